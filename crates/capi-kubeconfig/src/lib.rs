@@ -1,0 +1,1 @@
+//! Keeps Cluster API's kubeconfig for its own cluster fresh.

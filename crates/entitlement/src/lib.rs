@@ -1,0 +1,1 @@
+//! Keeps a verified entitlement token in a Secret.

@@ -1,0 +1,1 @@
+//! Follows Git repositories for Fleet.

@@ -1,0 +1,1 @@
+//! Lists a Git remote's refs over HTTP(S) and SSH.

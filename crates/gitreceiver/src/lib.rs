@@ -1,0 +1,1 @@
+//! Serves signed Git push webhooks.

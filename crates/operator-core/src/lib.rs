@@ -1,0 +1,1 @@
+//! What every Quintet operator needs around its reconciler.

@@ -1,0 +1,1 @@
+//! A local cluster, and black-box tests of the operators on it.
