@@ -1,2 +1,75 @@
-//! Development commands.
-fn main() {}
+//! Development commands: `cargo xtask --help`.
+
+mod cargo;
+mod gen_crds;
+mod lint;
+mod test;
+
+use anyhow::{Result, bail};
+use clap::{Args, Parser};
+use e2e::Operator;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Quintet's development commands. They fetch the programs that they need.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run the unit tests, then the tests on a real control plane
+    Test(test::Options),
+    /// Write the CRDs under deploy/ from the Rust types
+    GenCrds(gen_crds::Options),
+    /// Check formatting, Clippy, documentation and the generated CRDs
+    Lint,
+}
+
+/// The `--only` option.
+#[derive(Args, Default)]
+struct Selection {
+    /// Only this operator; repeat it, or use commas, for several
+    #[arg(long, value_name = "OPERATOR", value_delimiter = ',')]
+    only: Vec<Operator>,
+}
+
+impl Selection {
+    fn is_everything(&self) -> bool {
+        self.only.is_empty()
+    }
+
+    fn operators(&self) -> &[Operator] {
+        if self.is_everything() {
+            Operator::ALL
+        } else {
+            &self.only
+        }
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test(options) => interruptible(test::run(options)).await,
+        Task::GenCrds(options) => interruptible(gen_crds::run(options)).await,
+        Task::Lint => interruptible(lint::run()).await,
+    }
+}
+
+/// Runs `task`, but drops it on Ctrl-C, which ends its processes before this one exits.
+async fn interruptible(task: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::select! {
+        outcome = Box::pin(task) => outcome,
+        outcome = interrupted() => {
+            outcome?;
+            bail!("interrupted")
+        }
+    }
+}
+
+/// Waits for Ctrl-C or SIGTERM.
+async fn interrupted() -> Result<()> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+    }
+}

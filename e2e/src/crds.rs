@@ -1,0 +1,169 @@
+//! Choosing the CRDs of a control plane.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::{Api, Object, Operator, eventually, kinds, manifests};
+
+/// Names a folder whose CRDs replace ours. `cargo xtask test --crds` sets it.
+pub const REPLACEMENTS_VARIABLE: &str = "QUINTET_CRDS";
+
+/// With this group served, a cluster counts as OpenShift.
+const OPENSHIFT_GROUP: &str = "config.openshift.io";
+
+/// A set of CRDs. Under `cargo xtask test --crds DIR`, each gives way to its namesake in DIR.
+#[derive(Clone, Default)]
+pub struct Crds {
+    by_name: BTreeMap<String, Value>,
+    replacements: Option<PathBuf>,
+}
+
+impl Crds {
+    /// No CRDs.
+    pub fn none() -> Self {
+        Self::default()
+    }
+
+    /// What these operators need on plain Kubernetes: their own CRDs but OpenShift's, and for
+    /// gitreceiver also Fleet's, whose objects it wakes.
+    pub fn plain(operators: &[Operator]) -> Result<Self> {
+        let mut crds = Self::none();
+        for &operator in operators {
+            crds = crds.with_shipped(operator)?;
+        }
+        if operators.contains(&Operator::GitReceiver) {
+            crds = crds.with_shipped(Operator::FleetGitops)?;
+        }
+        crds.by_name
+            .retain(|_, crd| crd["spec"]["group"] != OPENSHIFT_GROUP);
+        Ok(crds)
+    }
+
+    /// Everything in `deploy/<operator>/crds`, OpenShift's included.
+    pub fn shipped(operator: Operator) -> Result<Self> {
+        Self::none().with_shipped(operator)
+    }
+
+    /// Adds everything in `deploy/<operator>/crds`. An operator without CRDs has no such folder.
+    pub fn with_shipped(self, operator: Operator) -> Result<Self> {
+        let dir = operator.deploy_dir().join("crds");
+        if !dir.exists() {
+            return Ok(self);
+        }
+        Ok(manifests::read_dir(&dir)?
+            .into_iter()
+            .fold(self, Self::with))
+    }
+
+    /// Adds one CRD.
+    #[must_use]
+    pub fn with(mut self, crd: Value) -> Self {
+        self.by_name.insert(crd.name().to_owned(), crd);
+        self
+    }
+
+    /// Leaves one out, by a name such as `imagescans.fleet.cattle.io`.
+    #[must_use]
+    pub fn without(mut self, name: &str) -> Self {
+        self.by_name.remove(name);
+        self
+    }
+
+    /// Takes replacements from `dir`, whatever the environment says.
+    #[must_use]
+    pub fn replaced_from(mut self, dir: &Path) -> Self {
+        self.replacements = Some(dir.to_owned());
+        self
+    }
+
+    /// Installs the set, and waits until each kind is served.
+    ///
+    /// A running garbage collector takes up to 40 s to learn of a new kind, so prefer to give
+    /// CRDs to [`ControlPlane::start`](crate::ControlPlane::start).
+    pub async fn install(&self, api: &Api) -> Result<()> {
+        let crds = self.resolve()?;
+        for crd in &crds {
+            let applied = api.apply(crd.clone()).await;
+            applied.with_context(|| format!("the API server refuses the CRD {}", crd.name()))?;
+        }
+        for crd in &crds {
+            api.wait_condition(kinds::CRD, crd.name(), "Established", "True")
+                .await?;
+            for version in crd
+                .items("/spec/versions")
+                .iter()
+                .filter(|v| v["served"] == true)
+            {
+                let path = format!(
+                    "/apis/{}/{}",
+                    crd.text("/spec/group"),
+                    version.text("/name")
+                );
+                let plural = crd.text("/spec/names/plural");
+                eventually(&format!("{path} to list {plural}"), async || {
+                    let served = api.read(&path).await?;
+                    ensure!(
+                        served
+                            .items("/resources")
+                            .iter()
+                            .any(|r| r["name"] == plural)
+                    );
+                    Ok(())
+                })
+                .await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn resolve(&self) -> Result<Vec<Value>> {
+        let mut by_name = self.by_name.clone();
+        let from_env = || std::env::var_os(REPLACEMENTS_VARIABLE).map(PathBuf::from);
+        if let Some(dir) = self.replacements.clone().or_else(from_env) {
+            let mut others = manifests::read_dir(&dir)?;
+            others.retain(|other| other["kind"] == kinds::CRD.kind);
+            ensure!(!others.is_empty(), "{} holds no CRD", dir.display());
+            for other in others {
+                if let Some(ours) = by_name.get_mut(other.name()) {
+                    *ours = other;
+                }
+            }
+        }
+        Ok(by_name.into_values().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Scratch;
+
+    fn crd(name: &str, source: &str) -> Value {
+        json!({"kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": source})
+    }
+
+    #[test]
+    fn replacements_take_the_place_of_namesakes_and_add_nothing() {
+        let dir = Scratch::new().unwrap();
+        let theirs = format!("{}\n---\n{}", crd("b", "theirs"), crd("c", "theirs"));
+        dir.write("all.yaml", theirs).unwrap();
+        let crds = Crds::none().with(crd("a", "ours")).with(crd("b", "ours"));
+        let resolved = crds.replaced_from(dir.path()).resolve().unwrap();
+        assert_eq!(resolved, [crd("a", "ours"), crd("b", "theirs")]);
+    }
+
+    #[test]
+    fn a_replacement_folder_without_crds_is_an_error() {
+        let dir = Scratch::new().unwrap();
+        let error = Crds::none()
+            .replaced_from(dir.path())
+            .resolve()
+            .unwrap_err();
+        assert!(error.to_string().ends_with("holds no CRD"), "{error}");
+    }
+}

@@ -1,0 +1,135 @@
+//! The programs that tests and `dev` run, and where each comes from.
+
+use super::{Conda, GoBuild, Program, Release};
+
+const KUBERNETES_SERVER: Conda = Conda {
+    package: "kubernetes-server",
+    version: "1.34.3",
+};
+const KUBERNETES_RELEASE: Release = Release {
+    url: "https://dl.k8s.io/release/v1.34.3/bin/{os}/{arch}/{name}",
+    checksums: "https://dl.k8s.io/release/v1.34.3/bin/{os}/{arch}/{name}.sha256",
+};
+
+/// The Kubernetes API server.
+pub const KUBE_APISERVER: Program = Program {
+    name: "kube-apiserver",
+    version_args: &["--version"],
+    accepted_version: "v1.34.",
+    conda: Some(KUBERNETES_SERVER),
+    go: None,
+    release: Some(KUBERNETES_RELEASE),
+};
+
+/// The Kubernetes controller manager.
+pub const KUBE_CONTROLLER_MANAGER: Program = Program {
+    name: "kube-controller-manager",
+    ..KUBE_APISERVER
+};
+
+/// The Kubernetes command line, which also renders kustomizations.
+pub const KUBECTL: Program = Program {
+    name: "kubectl",
+    version_args: &["version", "--client"],
+    conda: Some(Conda {
+        package: "kubernetes-client",
+        version: "1.34.3",
+    }),
+    ..KUBE_APISERVER
+};
+
+/// The API server's storage.
+pub const ETCD: Program = Program {
+    name: "etcd",
+    version_args: &["--version"],
+    accepted_version: "etcd Version: 3.",
+    conda: Some(Conda {
+        package: "etcd",
+        version: "3.4.16",
+    }),
+    go: None,
+    release: Some(Release {
+        url: "https://github.com/etcd-io/etcd/releases/download/v3.5.16/etcd-v3.5.16-{os}-{arch}.tar.gz",
+        checksums: "https://github.com/etcd-io/etcd/releases/download/v3.5.16/SHA256SUMS",
+    }),
+};
+
+/// Jaeger 2.12. Its Go module carries the tag of the last 1.x line: v1.75.0 is the same commit.
+pub const JAEGER: Program = Program {
+    name: "jaeger",
+    version_args: &["version"],
+    accepted_version: "v2.12.",
+    conda: None,
+    go: Some(GoBuild {
+        package: "github.com/jaegertracing/jaeger/cmd/jaeger",
+        version: "v1.75.0",
+        replace: &["github.com/Shopify/sarama=github.com/Shopify/sarama@v1.33.0"],
+    }),
+    release: Some(Release {
+        url: "https://github.com/jaegertracing/jaeger/releases/download/v1.75.0/jaeger-2.12.0-{os}-{arch}.tar.gz",
+        checksums: "https://github.com/jaegertracing/jaeger/releases/download/v1.75.0/jaeger-2.12.0.sha256sum.txt",
+    }),
+};
+
+/// Jaeger 1.31, which takes no OTLP. It lends its UI to a [`JAEGER`] built with Go, which has none.
+pub const JAEGER_WITH_UI: Program = Program {
+    name: "jaeger-all-in-one",
+    version_args: &["version"],
+    accepted_version: "1.31.",
+    conda: Some(Conda {
+        package: "jaeger-all-in-one",
+        version: "1.31.0",
+    }),
+    go: None,
+    release: None,
+};
+
+/// Git, with `git http-backend`.
+pub const GIT: Program = Program {
+    name: "git",
+    version_args: &["--version"],
+    accepted_version: "git version 2.",
+    conda: Some(Conda {
+        package: "git",
+        version: "2.56.0",
+    }),
+    go: None,
+    release: None,
+};
+
+/// Gitea, a real Git host.
+pub const GITEA: Program = Program {
+    name: "gitea",
+    version_args: &["--version"],
+    accepted_version: "1.25.",
+    conda: Some(Conda {
+        package: "gitea",
+        version: "1.25.5",
+    }),
+    go: None,
+    release: Some(Release {
+        url: "https://dl.gitea.com/gitea/1.25.5/gitea-1.25.5-{os}-{arch}",
+        checksums: "https://dl.gitea.com/gitea/1.25.5/gitea-1.25.5-{os}-{arch}.sha256",
+    }),
+};
+
+/// OpenSSH's server.
+pub const SSHD: Program = Program {
+    name: "sshd",
+    version_args: &["-V"],
+    accepted_version: "OpenSSH_",
+    conda: Some(Conda {
+        package: "openssh",
+        version: "10.5p1",
+    }),
+    go: None,
+    release: None,
+};
+
+/// OpenSSH's key generator. It cannot print a version, so any will do.
+pub const SSH_KEYGEN: Program = Program {
+    name: "ssh-keygen",
+    version_args: &[],
+    accepted_version: "",
+    ..SSHD
+};

@@ -1,0 +1,231 @@
+//! The command line and environment of a process in a scenario.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use super::replica::{Listeners, Recipe};
+use super::{Replica, Scenario, deployment};
+use crate::{Kubeconfig, Object, Operator, Port};
+
+/// A process about to start. A flag or variable given here replaces the harness's own.
+///
+/// By default an operator gets its ServiceAccount's `KUBECONFIG`, loopback ports for all its
+/// listeners, and whatever confines it to the scenario: `RUNTIME_NAMESPACE` or `--namespace`, and for
+/// fleet-gitops also `--shard-id`, all set to the namespace. It inherits only `RUST_LOG`.
+#[must_use]
+pub struct Launch<'a> {
+    scenario: &'a Scenario,
+    program: Option<PathBuf>,
+    is_peer: bool,
+    confined: bool,
+    webhook: bool,
+    kubeconfig: Kubeconfig,
+    args: Vec<String>,
+    omitted: Vec<String>,
+    env: BTreeMap<String, String>,
+}
+
+impl<'a> Launch<'a> {
+    pub(super) fn operator(scenario: &'a Scenario) -> Self {
+        Self {
+            scenario,
+            program: None,
+            is_peer: false,
+            confined: !scenario.in_place,
+            // fleet-gitops listens even unasked, and then on every interface.
+            webhook: scenario.in_place || scenario.operator == Operator::FleetGitops,
+            kubeconfig: scenario.identity.clone(),
+            args: Vec::new(),
+            omitted: Vec::new(),
+            env: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn peer(scenario: &'a Scenario, program: PathBuf) -> Self {
+        let kubeconfig = scenario.kubeconfig().clone();
+        Self {
+            program: Some(program),
+            is_peer: true,
+            kubeconfig,
+            ..Self::operator(scenario)
+        }
+    }
+
+    /// Adds an argument. They come before the harness's own flags.
+    pub fn arg(mut self, arg: impl Into<String>) -> Self {
+        self.args.push(arg.into());
+        self
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets a variable.
+    pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.env.insert(name.to_owned(), value.into());
+        self
+    }
+
+    /// Leaves out one of the harness's own flags or variables, such as `--shard-id`.
+    pub fn without(mut self, flag_or_variable: &str) -> Self {
+        self.omitted.push(flag_or_variable.to_owned());
+        self
+    }
+
+    /// Leaves out everything that confines the operator. Use it on a dedicated control plane.
+    pub fn unconfined(mut self) -> Self {
+        self.confined = false;
+        self
+    }
+
+    /// Turns on gitreceiver's listener, at [`Replica::webhook_url`]. fleet-gitops's is always on.
+    pub fn with_webhook(mut self) -> Self {
+        self.webhook = true;
+        self
+    }
+
+    /// Runs another build of the operator, such as an optimised one.
+    pub fn program(mut self, program: impl Into<PathBuf>) -> Self {
+        self.program = Some(program.into());
+        self
+    }
+
+    /// Uses other access to the API server, such as [`Scenario::identity`] through a proxy.
+    pub fn kubeconfig(mut self, kubeconfig: Kubeconfig) -> Self {
+        self.kubeconfig = kubeconfig;
+        self
+    }
+
+    /// Starts the operator and waits for `/readyz`.
+    pub async fn start(self) -> Result<Replica> {
+        let replica = self.spawn()?;
+        replica.ready().await?;
+        Ok(replica)
+    }
+
+    /// Starts the process without waiting for anything.
+    pub fn spawn(self) -> Result<Replica> {
+        let scenario = self.scenario;
+        let listeners = Listeners {
+            metrics: Port::reserve()?,
+            probes: Port::reserve()?,
+            webhook: Port::reserve()?,
+        };
+        let kubeconfig = scenario.scratch.unique("kubeconfig");
+        fs::write(&kubeconfig, self.kubeconfig.to_file_content())?;
+
+        let mut settings = Settings::default();
+        settings.set("KUBECONFIG", kubeconfig.display());
+        settings.set("HOME", scenario.scratch.path().display());
+        settings.set("TMPDIR", scenario.scratch.path().display());
+        settings.set("AWS_EC2_METADATA_DISABLED", "true");
+        if let Ok(filter) = std::env::var("RUST_LOG") {
+            settings.set("RUST_LOG", filter);
+        }
+        if !self.is_peer {
+            self.operator_settings(&listeners, &mut settings)?;
+        }
+
+        let Settings { mut args, mut env } = settings;
+        for name in self.args.iter().chain(&self.omitted) {
+            args.retain(|arg| flag_name(arg) != flag_name(name));
+        }
+        env.retain(|name, _| !self.omitted.contains(name));
+        env.extend(self.env);
+
+        let replica = Replica::spawn(Recipe {
+            program: self
+                .program
+                .map_or_else(|| scenario.operator.binary(), Ok)?,
+            args: [self.args, args].concat(),
+            env,
+            log: scenario.scratch.unique("log"),
+            listeners,
+            scrape_token: scenario.kubeconfig().token.clone(),
+            is_peer: self.is_peer,
+        })?;
+        scenario.replicas.lock().push(replica.clone());
+        Ok(replica)
+    }
+
+    fn operator_settings(&self, listeners: &Listeners, settings: &mut Settings) -> Result<()> {
+        let Scenario {
+            operator, in_place, ..
+        } = *self.scenario;
+        let namespace = self.scenario.namespace();
+        if in_place {
+            settings.take_shipped(self.scenario)?;
+        }
+        settings.set("--metrics-bind-address", &listeners.metrics);
+        settings.set("--health-probe-bind-address", &listeners.probes);
+        match operator {
+            Operator::GitReceiver if self.webhook => {
+                settings.set("--receiver-bind-address", &listeners.webhook);
+            }
+            Operator::FleetGitops => settings.set("--listen", &listeners.webhook),
+            _ => {}
+        }
+        if self.confined {
+            match operator {
+                Operator::Entitlement => settings.set("RUNTIME_NAMESPACE", namespace),
+                _ => settings.set("--namespace", namespace),
+            }
+            if operator == Operator::FleetGitops {
+                settings.set("--shard-id", namespace);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Settings {
+    args: Vec<String>,
+    env: BTreeMap<String, String>,
+}
+
+impl Settings {
+    /// Sets a `--flag` or a variable, replacing an earlier value.
+    fn set(&mut self, name: &str, value: impl std::fmt::Display) {
+        if name.starts_with("--") {
+            self.args.retain(|arg| flag_name(arg) != name);
+            self.args.push(format!("{name}={value}"));
+        } else {
+            self.env.insert(name.to_owned(), value.to_string());
+        }
+    }
+
+    /// Takes the shipped container's environment and arguments, as a kubelet would.
+    fn take_shipped(&mut self, scenario: &Scenario) -> Result<()> {
+        let container =
+            &deployment(&scenario.manifests)?["spec"]["template"]["spec"]["containers"][0];
+        for variable in container.items("/env") {
+            let name = variable.text("/name");
+            let value = match variable.text("/valueFrom/fieldRef/fieldPath") {
+                "metadata.namespace" => scenario.namespace().to_owned(),
+                "metadata.name" => scenario.operator.binary_name(),
+                _ if variable.get("valueFrom").is_none() => variable.text("/value").to_owned(),
+                _ => bail!("the variable {name} has a source that only a kubelet can read"),
+            };
+            self.set(name, value);
+        }
+        for arg in container.items("/args") {
+            let expand = |arg: String, (name, value): (&String, &String)| {
+                arg.replace(&format!("$({name})"), value)
+            };
+            self.args
+                .push(self.env.iter().fold(arg.text("").to_owned(), expand));
+        }
+        Ok(())
+    }
+}
+
+fn flag_name(arg: &str) -> &str {
+    arg.split_once('=').map_or(arg, |(name, _)| name)
+}

@@ -1,0 +1,4 @@
+//! Tests of the harness itself: a check that cannot fail would make every other test worthless.
+
+mod checks;
+mod git;

@@ -1,0 +1,41 @@
+//! Runs Cargo.
+
+use std::env;
+use std::process::Command;
+
+use anyhow::Result;
+use e2e::{process, workspace_root};
+
+use crate::Selection;
+
+/// Cargo, at the top of the checkout.
+pub fn command(args: &[&str]) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.args(args).current_dir(workspace_root());
+    // `cargo run` set these for xtask. A build script that watches one would run again.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// Builds the operators' binaries, which [`e2e::Operator::binary`] then finds.
+pub async fn build_operators(selection: &Selection) -> Result<()> {
+    eprintln!("==> Building the operators");
+    let mut cargo = command(&["build"]);
+    if selection.is_everything() {
+        // Asking for examples, though there are none, gives dependencies the features that they
+        // have in `cargo test`. Otherwise many would be compiled twice.
+        cargo.args(["--workspace", "--examples"]);
+    }
+    for operator in selection.operators() {
+        if !selection.is_everything() {
+            cargo.args(["--package", &operator.binary_name()]);
+        }
+        cargo.args(["--bin", &operator.binary_name()]);
+    }
+    process::run_visibly(cargo).await
+}

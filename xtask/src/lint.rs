@@ -1,0 +1,24 @@
+//! `cargo xtask lint`.
+
+use anyhow::Result;
+use e2e::process::run_visibly;
+
+use crate::{cargo, gen_crds};
+
+pub async fn run() -> Result<()> {
+    eprintln!("==> rustfmt");
+    run_visibly(cargo::command(&["fmt", "--all", "--check"])).await?;
+
+    eprintln!("==> Clippy");
+    let mut clippy = cargo::command(&["clippy", "--workspace", "--all-targets", "--all-features"]);
+    clippy.args(["--locked", "--", "--deny", "warnings"]);
+    run_visibly(clippy).await?;
+
+    eprintln!("==> rustdoc");
+    let mut doc = cargo::command(&["doc", "--workspace", "--all-features", "--no-deps"]);
+    doc.arg("--document-private-items")
+        .env("RUSTDOCFLAGS", "--deny warnings");
+    run_visibly(doc).await?;
+
+    gen_crds::run(gen_crds::Options::check_all()).await
+}

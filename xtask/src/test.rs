@@ -1,0 +1,167 @@
+//! `cargo xtask test`.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+use e2e::process::{self, run_visibly};
+use e2e::{ControlPlane, Crds, Object, Operator, Scratch, control_plane, crds, ledger, progress};
+use serde_json::Value;
+
+use crate::{Selection, cargo};
+
+/// Cluster tests mostly wait, so more of them than cores can run at once.
+const LEAST_TEST_THREADS: usize = 4;
+
+#[derive(Args)]
+pub struct Options {
+    /// Only tests whose names contain this
+    filter: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Only this tier
+    #[arg(long)]
+    tier: Option<Tier>,
+    /// Only this control-plane target of e2e/tests; with --only, that just picks what is built
+    #[arg(long = "target", value_name = "NAME", conflicts_with = "tier")]
+    targets: Vec<String>,
+    /// Leave out tests whose names contain this
+    #[arg(long, value_name = "TEXT")]
+    skip: Vec<String>,
+    /// Use the CRDs in this folder wherever they have the name of one of ours
+    #[arg(long, value_name = "DIR")]
+    crds: Option<PathBuf>,
+    /// Arguments for the test runner, such as --nocapture
+    #[arg(last = true)]
+    runner_args: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Tier {
+    /// Tests that need no cluster
+    Unit,
+    /// The real binaries, on a real API server
+    ControlPlane,
+}
+
+pub async fn run(mut options: Options) -> Result<()> {
+    if let Some(dir) = &mut options.crds {
+        *dir = dir
+            .canonicalize()
+            .with_context(|| format!("--crds {}", dir.display()))?;
+    }
+    if options.tier != Some(Tier::ControlPlane) && options.targets.is_empty() {
+        unit_tier(&options).await?;
+    }
+    if options.tier != Some(Tier::Unit) {
+        control_plane_tier(&options).await?;
+    }
+    Ok(())
+}
+
+async fn unit_tier(options: &Options) -> Result<()> {
+    eprintln!("==> Unit tests");
+    let mut cargo = cargo::command(&["test", "--no-fail-fast"]);
+    if options.selection.is_everything() {
+        cargo.arg("--workspace");
+    }
+    for &operator in &options.selection.only {
+        cargo.args(["--package", &operator.binary_name()]);
+        for library in libraries(operator) {
+            cargo.args(["--package", library]);
+        }
+    }
+    options.add_runner_args(&mut cargo);
+    run_visibly(cargo).await.context("the unit tests failed")
+}
+
+/// The libraries, other than `operator-core`, that are tested with an operator.
+fn libraries(operator: Operator) -> &'static [&'static str] {
+    match operator {
+        Operator::GitReceiver => &["git-webhook"],
+        Operator::FleetGitops => &["git-remote", "git-webhook"],
+        _ => &[],
+    }
+}
+
+async fn control_plane_tier(options: &Options) -> Result<()> {
+    let targets = control_plane_targets(options).await?;
+    let cargo_test = || {
+        let mut cargo = cargo::command(&["test", "--no-fail-fast", "--features=e2e/control-plane"]);
+        // The same packages as in the unit tier give dependencies the same features.
+        cargo.arg(if options.selection.is_everything() {
+            "--workspace"
+        } else {
+            "--package=e2e"
+        });
+        cargo.args(targets.iter().map(|target| format!("--test={target}")));
+        cargo
+    };
+    cargo::build_operators(&options.selection).await?;
+    let mut build = cargo_test();
+    build.arg("--no-run");
+    run_visibly(build).await?;
+
+    let mut cargo = cargo_test();
+    let mut crds = Crds::plain(options.selection.operators())?;
+    if let Some(dir) = &options.crds {
+        crds = crds.replaced_from(dir);
+        cargo.env(crds::REPLACEMENTS_VARIABLE, dir);
+    }
+    let plane = progress::step("Starting the control plane", ControlPlane::start(&crds)).await?;
+    let unfinished = Scratch::new()?;
+    cargo.env(control_plane::SHARED_VARIABLE, plane.dir());
+    cargo.env(ledger::VARIABLE, unfinished.path());
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        let cores = std::thread::available_parallelism()?.get();
+        cargo.env(
+            "RUST_TEST_THREADS",
+            cores.max(LEAST_TEST_THREADS).to_string(),
+        );
+    }
+    options.add_runner_args(&mut cargo);
+
+    eprintln!("==> Control-plane tests");
+    let outcome = run_visibly(cargo).await;
+    plane.ensure_running()?;
+    outcome.context("the control-plane tests failed")?;
+    ledger::ensure_all_finished(unfinished.path())
+}
+
+async fn control_plane_targets(options: &Options) -> Result<Vec<String>> {
+    if !options.targets.is_empty() {
+        return Ok(options.targets.clone());
+    }
+    let metadata = cargo::command(&["metadata", "--no-deps", "--format-version=1"]);
+    let metadata: Value = serde_json::from_str(&process::run(metadata).await?)?;
+    let selection = &options.selection;
+    let targets: Vec<String> = metadata
+        .items("/packages")
+        .iter()
+        .flat_map(|package| package.items("/targets"))
+        .filter(|target| {
+            target
+                .items("/required-features")
+                .contains(&"control-plane".into())
+        })
+        .map(|target| target.text("/name").to_owned())
+        .filter(|name| {
+            let is_named_after = |operator: &Operator| name.replace('_', "-") == operator.name();
+            selection.is_everything() || selection.only.iter().any(is_named_after)
+        })
+        .collect();
+    ensure!(
+        !targets.is_empty(),
+        "e2e/Cargo.toml has no `[[test]]` for that operator"
+    );
+    Ok(targets)
+}
+
+impl Options {
+    fn add_runner_args(&self, cargo: &mut Command) {
+        cargo.arg("--").args(&self.filter).args(&self.runner_args);
+        cargo.args(self.skip.iter().map(|text| format!("--skip={text}")));
+    }
+}
