@@ -1,0 +1,390 @@
+//! Makes objects match what a pass built: quietly, and only if they are ours.
+
+mod ledger;
+mod settled;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+use kube::api::ObjectMeta;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use self::ledger::Ledger;
+use crate::error::{ApiError, Failure, Retry};
+use crate::managed_fields::{self, Succession};
+use crate::objects::{self, Kind, Target};
+use crate::recent::fingerprint;
+use crate::{Key, merge_patch};
+
+/// No stored object has this version, so an apply that names it can create but never overwrite.
+const ONLY_IF_ABSENT: &str = "1";
+
+/// What marks an existing object as ours to overwrite or delete.
+#[derive(Clone, Copy, Debug)]
+pub enum Claim<'a> {
+    /// Its controller reference has this UID.
+    ControlledBy(&'a str),
+    /// One of its owner references has this UID.
+    OwnedBy(&'a str),
+    /// It has this label with this value.
+    Labelled(&'a str, &'a str),
+    /// Its name alone, which the operator's contract reserves.
+    Named,
+}
+
+impl Claim<'_> {
+    /// Whether the object is ours.
+    pub fn covers(self, meta: &ObjectMeta) -> bool {
+        let mut owners = meta.owner_references.iter().flatten();
+        match self {
+            Self::ControlledBy(uid) => {
+                owners.any(|owner| owner.uid == uid && owner.controller == Some(true))
+            }
+            Self::OwnedBy(uid) => owners.any(|owner| owner.uid == uid),
+            Self::Labelled(label, value) => meta
+                .labels
+                .as_ref()
+                .and_then(|labels| labels.get(label))
+                .is_some_and(|set| set == value),
+            Self::Named => true,
+        }
+    }
+}
+
+/// What was done to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// It did not exist.
+    Created,
+    /// It differed.
+    Updated,
+    /// It already matched.
+    Unchanged,
+}
+
+/// An object that now matches.
+#[derive(Debug)]
+pub struct Applied<K> {
+    /// The object as stored, to be [remembered](crate::watch::Cache::remember).
+    pub object: Arc<K>,
+    /// What that took.
+    pub effect: Effect,
+}
+
+/// Why an object was not written.
+#[derive(Debug, thiserror::Error)]
+pub enum ApplyError {
+    /// Someone else's object has the name.
+    #[error("{0} already exists and belongs to someone else; delete or rename it")]
+    NotOwned(String),
+    /// Our writes keep being undone.
+    #[error(
+        "{object} keeps being changed by {rival}; stop that writer or exclude this object from it"
+    )]
+    Contested {
+        /// Its kind and key.
+        object: String,
+        /// The other field manager, if it left a trace.
+        rival: String,
+        /// How long we hold back.
+        truce: Duration,
+    },
+    /// A request failed.
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+impl Failure for ApplyError {
+    fn reason(&self) -> &'static str {
+        match self {
+            Self::NotOwned(_) => "NotOwned",
+            Self::Contested { .. } => "Contested",
+            Self::Api(error) => error.reason(),
+        }
+    }
+
+    fn retry(&self) -> Retry {
+        match self {
+            // No watch of ours sees a foreign object go.
+            Self::NotOwned(_) => Retry::Backoff,
+            Self::Contested { truce, .. } => Retry::Wait(*truce),
+            Self::Api(error) => error.retry(),
+        }
+    }
+}
+
+/// Writes objects as one field manager.
+///
+/// Each method takes `live`, the object as last seen, or `None` if none was seen. A cache that feeds
+/// [`apply`](Self::apply) must [keep managed fields](crate::watch::Watch::keep_managed_fields).
+#[derive(Clone)]
+pub struct Applier {
+    client: Client,
+    manager: String,
+    predecessors: Vec<String>,
+    ledger: Arc<Mutex<Ledger>>,
+}
+
+impl Applier {
+    /// `manager` is the field manager's name.
+    pub fn new(client: Client, manager: impl Into<String>) -> Self {
+        Self {
+            client,
+            manager: manager.into(),
+            predecessors: Vec::new(),
+            ledger: Arc::default(),
+        }
+    }
+
+    /// Takes over the fields of a Go controller's field manager, so that an apply can remove them.
+    #[must_use]
+    pub fn succeeding(mut self, predecessor: impl Into<String>) -> Self {
+        self.predecessors.push(predecessor.into());
+        self
+    }
+
+    /// Server-side applies `desired`, unless `live` already matches. RBAC: `get`, `create`, `patch`.
+    ///
+    /// Fields that we set earlier and `desired` lacks are removed; other writers' fields stay. If
+    /// `desired` has a resource version, the write is conditional on it.
+    pub async fn apply<K: Kind + Serialize>(
+        &self,
+        desired: &K,
+        live: Option<Arc<K>>,
+        claim: Claim<'_>,
+    ) -> Result<Applied<K>, ApplyError> {
+        let mut write = Write::new(self, desired)?;
+        let mut live = if let Some(live) = live {
+            live
+        } else {
+            write.check_truce(None)?;
+            let mut body = write.body.clone();
+            body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
+            match write.target.apply(&body, &self.manager).await {
+                Ok(created) => return Ok(write.done(None, created)),
+                Err(error) => Arc::new(write.unseen(error).await?),
+            }
+        };
+        write.check_claim(live.meta(), claim)?;
+
+        let succession = Succession {
+            manager: &self.manager,
+            predecessors: &self.predecessors,
+        };
+        let inherits = succession.is_due(live.meta());
+        if !inherits && write.is_needless(&*live)? {
+            return Ok(Applied {
+                object: live,
+                effect: Effect::Unchanged,
+            });
+        }
+        write.check_truce(Some(live.meta()))?;
+        if inherits {
+            let (previous_version, object) = write.take_over::<K>(&succession, claim).await?;
+            // Our own patch must not fail the caller's condition.
+            if desired.meta().resource_version == Some(previous_version) {
+                write.body["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
+            }
+            live = Arc::new(object);
+        }
+
+        // With a UID, the apply can neither recreate a deleted object nor hit its successor.
+        write.body["metadata"]["uid"] = json!(live.meta().uid);
+        let stored = write.target.apply(&write.body, &self.manager).await?;
+        Ok(write.done(Some(live.meta()), stored))
+    }
+
+    /// Creates `desired`, or has `edit` bring the existing object in line and updates it
+    /// conditionally. RBAC: `get`, `create`, `update`.
+    ///
+    /// For where apply cannot serve: without `patch`, or with repeated keys in a list. `edit` must
+    /// change nothing in an object that already matches.
+    pub async fn create_or_update<K: Kind + Serialize>(
+        &self,
+        desired: &K,
+        live: Option<Arc<K>>,
+        claim: Claim<'_>,
+        edit: impl Fn(&mut K),
+    ) -> Result<Applied<K>, ApplyError> {
+        let write = Write::new(self, desired)?;
+        if let Some(live) = &live {
+            write.check_claim(live.meta(), claim)?;
+            if write.edits(&**live, &edit)?.is_none() {
+                return Ok(Applied {
+                    object: Arc::clone(live),
+                    effect: Effect::Unchanged,
+                });
+            }
+        }
+        write.check_truce(live.as_deref().map(K::meta))?;
+
+        // A cached object is trimmed, and a typed one lacks fields newer than our types, so the
+        // update is made on the server's own JSON.
+        let stored = if live.is_some() {
+            write.target.get().await?
+        } else {
+            None
+        };
+        let mut stored: Value = match stored {
+            Some(stored) => stored,
+            None => match write.target.create(&write.body, Some(&self.manager)).await {
+                Ok(created) => return Ok(write.done(None, created)),
+                Err(error) => write.unseen(error).await?,
+            },
+        };
+        let current: K = write.target.decode(&stored)?;
+        write.check_claim(current.meta(), claim)?;
+        let Some(edits) = write.edits(&current, &edit)? else {
+            return Ok(Applied {
+                object: Arc::new(current),
+                effect: Effect::Unchanged,
+            });
+        };
+        json_patch::merge(&mut stored, &edits);
+        let updated = write.target.replace(&stored, Some(&self.manager)).await?;
+        Ok(write.done(Some(current.meta()), updated))
+    }
+
+    /// Deletes `live` if it is ours and not already going. Returns whether it did.
+    pub async fn delete<K: Kind>(&self, live: &K, claim: Claim<'_>) -> Result<bool, ApiError> {
+        let meta = live.meta();
+        if !claim.covers(meta) || meta.deletion_timestamp.is_some() {
+            return Ok(false);
+        }
+        objects::delete::<K>(&self.client, meta).await
+    }
+}
+
+/// One attempt to store some content in one object.
+struct Write<'a> {
+    applier: &'a Applier,
+    target: Target<'a>,
+    name: String,
+    body: Value,
+    content: u64,
+}
+
+impl<'a> Write<'a> {
+    fn new<K: Kind + Serialize>(applier: &'a Applier, desired: &K) -> Result<Self, ApiError> {
+        let target = Target::of::<K>(&applier.client, &Key::of(desired));
+        let body = target.encode(desired)?;
+        let mut content = body.clone();
+        content["metadata"]["resourceVersion"] = Value::Null;
+        Ok(Self {
+            applier,
+            name: target.to_string(),
+            target,
+            body,
+            content: fingerprint(content),
+        })
+    }
+
+    fn check_claim(&self, live: &ObjectMeta, claim: Claim<'_>) -> Result<(), ApplyError> {
+        if claim.covers(live) {
+            Ok(())
+        } else {
+            Err(ApplyError::NotOwned(self.name.clone()))
+        }
+    }
+
+    fn check_truce(&self, live: Option<&ObjectMeta>) -> Result<(), ApplyError> {
+        let Some(truce) = self
+            .applier
+            .ledger
+            .lock()
+            .entry(&self.name, self.content)
+            .truce()
+        else {
+            return Ok(());
+        };
+        let rival = live.and_then(|live| managed_fields::last_rival(live, &self.applier.manager));
+        Err(ApplyError::Contested {
+            object: self.name.clone(),
+            rival: rival.unwrap_or("another writer").to_owned(),
+            truce,
+        })
+    }
+
+    fn is_needless<K: Kind + Serialize>(&self, live: &K) -> Result<bool, ApiError> {
+        let version = live.meta().resource_version.as_deref();
+        if self
+            .applier
+            .ledger
+            .lock()
+            .entry(&self.name, self.content)
+            .led_to(version)
+        {
+            return Ok(true);
+        }
+        let Some(owned) = managed_fields::applied_by(live.meta(), &self.applier.manager) else {
+            return Ok(false);
+        };
+        Ok(settled::is_settled(
+            &self.body,
+            &self.target.encode(live)?,
+            &owned,
+        ))
+    }
+
+    /// What `edit` changes, as a merge patch.
+    fn edits<K: Kind + Serialize>(
+        &self,
+        object: &K,
+        edit: impl Fn(&mut K),
+    ) -> Result<Option<Value>, ApiError> {
+        let mut edited = object.clone();
+        edit(&mut edited);
+        Ok(merge_patch::between(
+            &self.target.encode(object)?,
+            &self.target.encode(&edited)?,
+        ))
+    }
+
+    /// Reads the object that made a creation fail: one that the caller's cache lacks or filters out.
+    async fn unseen<T: serde::de::DeserializeOwned>(&self, error: ApiError) -> Result<T, ApiError> {
+        if error.is_conflict() {
+            self.target.get().await?.ok_or(error)
+        } else {
+            Err(error)
+        }
+    }
+
+    /// Returns the resource version before the change of ownership, and the object after it.
+    async fn take_over<K: Kind>(
+        &self,
+        succession: &Succession<'_>,
+        claim: Claim<'_>,
+    ) -> Result<(String, K), ApplyError> {
+        let mut current: K = self.target.read().await?;
+        self.check_claim(current.meta(), claim)?;
+        let meta = current.meta_mut();
+        let version = meta.resource_version.take().unwrap_or_default();
+        let entries = succession.entries(meta.managed_fields.take().unwrap_or_default());
+        let patch = json!({"metadata": {"resourceVersion": version, "managedFields": entries}});
+        Ok((version, self.target.merge(&patch).await?))
+    }
+
+    fn done<K: Kind>(&self, before: Option<&ObjectMeta>, stored: K) -> Applied<K> {
+        let version = stored.meta().resource_version.clone();
+        let effect = match before {
+            None => Effect::Created,
+            Some(before) if before.resource_version == version => Effect::Unchanged,
+            Some(_) => Effect::Updated,
+        };
+        if effect != Effect::Unchanged {
+            tracing::info!(object = self.name, ?effect, "wrote an object");
+        }
+        self.applier
+            .ledger
+            .lock()
+            .entry(&self.name, self.content)
+            .record(version, effect != Effect::Unchanged);
+        Applied {
+            object: Arc::new(stored),
+            effect,
+        }
+    }
+}

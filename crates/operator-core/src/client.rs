@@ -1,0 +1,291 @@
+//! Connections to the API server, with a deadline, a span and a count for each request.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use http::{HeaderValue, Method, Request, Response, header};
+use http_body_util::{BodyExt, Limited};
+use kube::client::{Body, ClientBuilder};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use tower::BoxError;
+use tracing::field::Empty;
+use tracing::{Instrument, Span};
+
+use crate::leader::Fence;
+use crate::metrics::Metrics;
+
+/// Room for a list page of the largest objects that etcd stores.
+const MAX_RESPONSE_BYTES: usize = 512 * 1024 * 1024;
+
+/// No client could be made.
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("cannot use the kubeconfig {path} (--kubeconfig)")]
+    File {
+        path: PathBuf,
+        source: Box<kube::config::KubeconfigError>,
+    },
+    #[error("cannot use the kubeconfig that KUBECONFIG names")]
+    Variable(#[source] Box<kube::config::KubeconfigError>),
+    #[error("cannot use the pod's service account")]
+    InCluster(#[source] kube::config::InClusterError),
+    #[error("no cluster found: give --kubeconfig, set KUBECONFIG or run in a pod")]
+    NoCluster(#[source] Box<kube::config::KubeconfigError>),
+    #[error("cannot set up the API client")]
+    Client(#[source] Box<kube::Error>),
+}
+
+/// Finds the cluster in controller-runtime's order, which differs from kube's.
+pub(crate) async fn load_config(file: Option<&Path>) -> Result<Config, ConnectError> {
+    let options = KubeConfigOptions::default();
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if let Some(path) = file {
+        let load =
+            async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
+        load.await.map_err(|source| ConnectError::File {
+            path: path.into(),
+            source: source.into(),
+        })
+    } else if is_set("KUBECONFIG") {
+        Config::from_kubeconfig(&options)
+            .await
+            .map_err(|error| ConnectError::Variable(error.into()))
+    } else if is_set("KUBERNETES_SERVICE_HOST") {
+        Config::incluster().map_err(ConnectError::InCluster)
+    } else {
+        Config::from_kubeconfig(&options)
+            .await
+            .map_err(|error| ConnectError::NoCluster(error.into()))
+    }
+}
+
+/// One connection pool, from which clients with different write rules are made.
+#[derive(Clone)]
+pub(crate) struct Connection {
+    transport: Client,
+    timeout: Duration,
+    host: String,
+    requests: Family<[(&'static str, String); 3], Counter>,
+}
+
+impl Connection {
+    /// `user_agent` also names the field manager of writes that give none.
+    pub(crate) fn new(
+        mut config: Config,
+        user_agent: &str,
+        timeout: Duration,
+        metrics: &Metrics,
+    ) -> Result<Self, ConnectError> {
+        // kube would repeat any request for minutes, creates included. Passes do their own retrying.
+        config.default_retry = false;
+        config
+            .headers
+            .extend(HeaderValue::from_str(user_agent).map(|agent| (header::USER_AGENT, agent)));
+        let host = config.cluster_url.host().unwrap_or_default().to_owned();
+        let builder = ClientBuilder::try_from((config, Untraced))
+            .map_err(|error| ConnectError::Client(error.into()))?;
+        let requests = metrics.register(
+            "rest_client_requests",
+            "Requests to the API server",
+            Family::default(),
+        );
+        Ok(Self {
+            transport: builder.build(),
+            timeout,
+            host,
+            requests,
+        })
+    }
+
+    /// A client whose writes must pass `fence`, if there is one.
+    pub(crate) fn client(&self, fence: Option<Fence>) -> Client {
+        let connection = self.clone();
+        let service = tower::service_fn(move |request: Request<Body>| {
+            let (connection, fence) = (connection.clone(), fence.clone());
+            let span = request_span(&request);
+            async move {
+                let _permit = match &fence {
+                    Some(fence) if request.method() != Method::GET => Some(fence.admit().await?),
+                    _ => None,
+                };
+                connection
+                    .send(request, &span)
+                    .instrument(span.clone())
+                    .await
+            }
+        });
+        Client::new(service, self.transport.default_namespace())
+    }
+
+    async fn send(&self, request: Request<Body>, span: &Span) -> Result<Response<Body>, BoxError> {
+        let method = request.method().to_string();
+        let result = tokio::time::timeout(self.timeout, self.exchange(request))
+            .await
+            .unwrap_or_else(|_| {
+                Err(format!("no answer from the API server within {:?}", self.timeout).into())
+            });
+
+        let code = result
+            .as_ref()
+            .ok()
+            .map(|response| response.status().as_u16());
+        span.record("http.response.status_code", code.map(i64::from));
+        // Not found and conflict are ordinary answers, which would paint most traces red.
+        if !matches!(code, Some(..400 | 404 | 409)) {
+            span.record("otel.status_code", "ERROR");
+        }
+        let code = code.map_or_else(|| "<error>".to_owned(), |code| code.to_string());
+        self.requests
+            .get_or_create(&[
+                ("code", code),
+                ("host", self.host.clone()),
+                ("method", method),
+            ])
+            .inc();
+        result
+    }
+
+    async fn exchange(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        let is_watch = request
+            .uri()
+            .query()
+            .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+        let response = self.transport.send(request).await?;
+        if is_watch && response.status().is_success() {
+            // The watcher has its own idle timeout.
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let body = Limited::new(body, MAX_RESPONSE_BYTES)
+            .collect()
+            .await?
+            .to_bytes();
+        Ok(Response::from_parts(head, body.into()))
+    }
+}
+
+/// Only requests made for something get a span: watches and Lease renewals would bury the passes.
+fn request_span(request: &Request<Body>) -> Span {
+    if Span::current().is_none() {
+        return Span::none();
+    }
+    let (method, path) = (request.method(), request.uri().path());
+    tracing::info_span!(
+        "request",
+        otel.name = format!("{method} {}", resource_of(path)),
+        otel.kind = "client",
+        otel.status_code = Empty,
+        http.request.method = method.as_str(),
+        http.response.status_code = Empty,
+        url.path = path,
+    )
+}
+
+/// The resource and subresource that a path addresses, as RBAC spells them.
+fn resource_of(path: &str) -> String {
+    let segments: Vec<_> = path
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .collect();
+    let (["api", _, scoped @ ..] | ["apis", _, _, scoped @ ..]) = segments.as_slice() else {
+        return path.to_owned();
+    };
+    match scoped {
+        ["namespaces", _, resource, _, subresource] => format!("{resource}/{subresource}"),
+        ["namespaces", _, resource, ..] => (*resource).to_owned(),
+        [resource, _, subresource] => format!("{resource}/{subresource}"),
+        [resource, ..] => (*resource).to_owned(),
+        [] => path.to_owned(),
+    }
+}
+
+/// Spawns hyper's connection tasks outside the current span, which they would keep from ending.
+#[derive(Clone)]
+struct Untraced;
+
+impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Untraced {
+    fn execute(&self, task: F) {
+        tokio::spawn(task);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Secret;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::{Key, objects};
+
+    #[test]
+    fn spans_are_named_by_resource_not_by_object() {
+        for (path, resource) in [
+            ("/api/v1/namespaces/team/secrets/token", "secrets"),
+            ("/api/v1/namespaces/team", "namespaces"),
+            ("/apis/batch/v1/jobs", "jobs"),
+            (
+                "/apis/x.io/v1/namespaces/team/widgets/a/status",
+                "widgets/status",
+            ),
+            (
+                "/apis/x.io/v1/clusteroperators/a/status",
+                "clusteroperators/status",
+            ),
+            ("/version", "/version"),
+        ] {
+            assert_eq!(resource_of(path), resource);
+        }
+    }
+
+    /// A peer that sends `answer` and then holds the connection open.
+    async fn stalling_after(answer: &'static [u8]) -> Connection {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            stream.read_u8().await.unwrap();
+            stream.write_all(answer).await.unwrap();
+            std::future::pending::<()>().await;
+        });
+        Connection::new(
+            Config::new(url.parse().unwrap()),
+            "test",
+            Duration::from_millis(200),
+            &Metrics::default(),
+        )
+        .unwrap()
+    }
+
+    #[tokio::test]
+    async fn the_deadline_covers_the_head_and_the_body() {
+        for answer in [
+            b"".as_slice(),
+            b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{",
+        ] {
+            let client = stalling_after(answer).await.client(None);
+            let error = objects::get::<Secret>(&client, &Key::new("a", "b"))
+                .await
+                .unwrap_err();
+            assert_eq!(
+                error.to_string(),
+                "cannot read Secret a/b: no answer from the API server within 200ms"
+            );
+        }
+    }
+
+    #[tokio::test]
+    async fn a_shut_fence_stops_a_write_before_it_is_sent() {
+        let client = stalling_after(b"").await.client(Some(Fence::default()));
+        let error = objects::merge::<Secret>(&client, &Key::new("a", "b"), &serde_json::json!({}))
+            .await
+            .unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "cannot patch Secret a/b: this replica is not the leader"
+        );
+    }
+}

@@ -1,0 +1,222 @@
+//! Runs passes: one at a time for each key, a bounded number at once, each in its own trace.
+//!
+//! This is kube's [`scheduler`](kube::runtime::scheduler()) without its `Controller`, which owns
+//! its watches and so could not keep a standby's caches warm. A pass gets a [`Key`], not an object:
+//! it also runs when the object has gone, to drop its metrics, and for operators that have no
+//! custom resource at all.
+
+mod metrics;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::runtime::scheduler;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tracing::field::Empty;
+use tracing::{Instrument, Span};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+pub(crate) use self::metrics::PassMetrics;
+pub use self::queue::Queue;
+use crate::Key;
+use crate::backoff::Backoff;
+use crate::error::{ApiError, Failure, Retry, describe};
+
+/// When a successful pass wants the next one. A watched change always brings it forward.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// Only when something changes.
+    Wait,
+    /// After this long at the latest.
+    After(Duration),
+}
+
+/// A controller's settings. [`Process::controller`](crate::process::Process::controller) runs it.
+pub struct Controller {
+    name: &'static str,
+    kind: &'static str,
+    queue: Queue,
+    concurrency: usize,
+    backoff: Backoff,
+}
+
+impl Controller {
+    /// `name` labels its metrics, and `kind`, what its keys stand for, names its spans.
+    pub fn new(name: &'static str, kind: &'static str, queue: &Queue) -> Self {
+        let backoff = Backoff::new(Duration::from_millis(250), Duration::from_mins(5));
+        Self {
+            name,
+            kind,
+            queue: queue.clone(),
+            concurrency: 8,
+            backoff,
+        }
+    }
+
+    /// The most passes at once; 8 unless set.
+    #[must_use]
+    pub fn concurrency(self, concurrency: usize) -> Self {
+        Self {
+            concurrency: concurrency.max(1),
+            ..self
+        }
+    }
+
+    /// The delays of [`Retry::Backoff`]; 250 ms to 5 min unless set.
+    #[must_use]
+    pub fn backoff(self, backoff: Backoff) -> Self {
+        Self { backoff, ..self }
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Runs passes until `shutdown`, then lets those in progress finish.
+    ///
+    /// The series are declared at once, so that a standby has them too.
+    pub(crate) fn run<P, F, E>(
+        self,
+        metrics: PassMetrics,
+        shutdown: CancellationToken,
+        pass: P,
+    ) -> impl Future<Output = ()>
+    where
+        P: Fn(Key) -> F,
+        F: Future<Output = Result<Next, E>> + Send + 'static,
+        E: Failure,
+    {
+        metrics.declare(self.name, self.concurrency);
+        async move {
+            let mut due = pin!(scheduler(self.queue.requests()));
+            let mut passes = JoinSet::new();
+            let mut busy = HashSet::new();
+            let mut failures = HashMap::new();
+            loop {
+                let has_room = passes.len() < self.concurrency;
+                let next_due = async {
+                    due.as_mut()
+                        .hold_unless(|key| !busy.contains(key))
+                        .next()
+                        .await
+                };
+                tokio::select! {
+                    biased;
+                    () = shutdown.cancelled() => break,
+                    Some(finished) = passes.join_next() => match finished {
+                        Ok((key, outcome)) => {
+                            busy.remove(&key);
+                            self.schedule_next(key, outcome, &mut failures);
+                        }
+                        // Nothing cancels a pass, so this is a panic, which must end the process.
+                        Err(error) => std::panic::resume_unwind(error.into_panic()),
+                    },
+                    Some(key) = next_due, if has_room => {
+                        busy.insert(key.clone());
+                        let span = self.span(&key);
+                        let observed = observe(self.name, metrics.clone(), span.in_scope(|| pass(key.clone())));
+                        passes.spawn(async { (key, observed.await) }.instrument(span));
+                    }
+                }
+            }
+            passes.join_all().await;
+        }
+    }
+
+    fn schedule_next(&self, key: Key, outcome: Outcome, failures: &mut HashMap<Key, u32>) {
+        let previous_failures = failures.remove(&key).unwrap_or(0);
+        let delay = match outcome {
+            Outcome::Succeeded(Next::Wait)
+            | Outcome::Failed {
+                retry: Retry::Stall,
+                ..
+            } => return,
+            Outcome::Succeeded(Next::After(delay))
+            | Outcome::Failed {
+                retry: Retry::Wait(delay),
+                ..
+            } => delay,
+            Outcome::Failed {
+                retry: Retry::Backoff,
+                ..
+            } => {
+                let count = previous_failures.saturating_add(1);
+                failures.insert(key.clone(), count);
+                self.backoff.delay(count)
+            }
+        };
+        self.queue.add_after(key, delay);
+    }
+
+    fn span(&self, key: &Key) -> Span {
+        let span = tracing::info_span!(
+            parent: None,
+            "reconcile",
+            otel.name = format!("reconcile {}", self.kind),
+            otel.status_code = Empty,
+            kind = self.kind,
+            namespace = key.scope(),
+            name = key.name,
+            outcome = Empty,
+            vcs.ref.head.revision = Empty,
+        );
+        self.queue
+            .take_causes(key)
+            .into_iter()
+            .for_each(|cause| span.add_link(cause));
+        span
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Outcome {
+    Succeeded(Next),
+    Failed { reason: &'static str, retry: Retry },
+}
+
+impl Outcome {
+    fn result(self) -> &'static str {
+        match self {
+            Self::Succeeded(Next::Wait) => "success",
+            Self::Succeeded(Next::After(_)) => "requeue_after",
+            Self::Failed { .. } => "error",
+        }
+    }
+}
+
+/// Awaits a pass inside its span, and reports how it went to the log, the span and the metrics.
+async fn observe<E: Failure>(
+    controller: &'static str,
+    metrics: PassMetrics,
+    pass: impl Future<Output = Result<Next, E>>,
+) -> Outcome {
+    let started = Instant::now();
+    metrics.started(controller);
+    let outcome = match pass.await {
+        Ok(next) => {
+            tracing::debug!(?next, "pass succeeded");
+            Span::current().record("outcome", "Succeeded");
+            Outcome::Succeeded(next)
+        }
+        Err(failure) => {
+            let (reason, retry) = (failure.reason(), failure.retry());
+            if reason == ApiError::CONFLICT {
+                tracing::debug!(reason, "{}", describe(&failure));
+            } else {
+                tracing::warn!(reason, ?retry, "{}", describe(&failure));
+                Span::current().record("otel.status_code", "ERROR");
+            }
+            Span::current().record("outcome", reason);
+            Outcome::Failed { reason, retry }
+        }
+    };
+    metrics.finished(controller, outcome, started.elapsed());
+    outcome
+}

@@ -1,0 +1,176 @@
+//! Errors that say what happens next.
+
+use std::error::Error;
+use std::time::Duration;
+
+use kube::core::Status;
+
+/// What the controller does after a failed pass. A watched change always starts a pass at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    /// The fault may pass by itself: retry with capped, jittered, per-object backoff.
+    Backoff,
+    /// Something that the message names is missing: look again after this long.
+    Wait(Duration),
+    /// Retrying cannot help: do nothing until an input changes.
+    Stall,
+}
+
+/// The error of a pass. Its message tells a person what to do.
+pub trait Failure: Error + Send + 'static {
+    /// A fixed `CamelCase` word: the condition reason, the Event reason and the metric label.
+    fn reason(&self) -> &'static str;
+
+    /// When to try again.
+    fn retry(&self) -> Retry;
+}
+
+/// A failed request to the API server, with what it was for.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action}: {}", explain(.cause))]
+pub struct ApiError {
+    action: String,
+    // Not a `source`: kube's own text repeats the whole response.
+    cause: Box<kube::Error>,
+}
+
+impl ApiError {
+    /// The reason of a write that lost a race. It is routine, and not worth a condition or an Event.
+    pub const CONFLICT: &str = "Conflict";
+
+    /// `action` completes "cannot …", as in `read Secret team/token`.
+    pub fn new(action: impl Into<String>, cause: kube::Error) -> Self {
+        Self {
+            action: action.into(),
+            cause: Box::new(cause),
+        }
+    }
+
+    /// The API server's answer, if it gave one.
+    pub fn status(&self) -> Option<&Status> {
+        match &*self.cause {
+            kube::Error::Api(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    /// The object, its namespace or its whole kind does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// The object changed since it was read, or already exists.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+}
+
+impl Failure for ApiError {
+    fn reason(&self) -> &'static str {
+        match self.code() {
+            Some(401 | 403) => "Forbidden",
+            Some(404) => "NotFound",
+            Some(409) => Self::CONFLICT,
+            Some(400 | 413 | 415 | 422) => "Rejected",
+            _ => "ApiUnavailable",
+        }
+    }
+
+    fn retry(&self) -> Retry {
+        let details = self.status().and_then(|status| status.details.as_ref());
+        match details.map(|details| details.retry_after_seconds) {
+            Some(seconds @ 1..) => Retry::Wait(Duration::from_secs(seconds.min(300).into())),
+            _ => Retry::Backoff,
+        }
+    }
+}
+
+fn explain(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.trim().to_owned(),
+        kube::Error::Service(cause) => describe(cause.as_ref()),
+        other => describe(other),
+    }
+}
+
+/// An error and its causes on one line, each said once.
+pub fn describe(error: &dyn Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+/// `text`, cut to at most `max_bytes` with a trailing ellipsis if it is longer.
+pub fn truncate(text: &str, max_bytes: usize) -> String {
+    const ELLIPSIS: char = '…';
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    let Some(room) = max_bytes.checked_sub(ELLIPSIS.len_utf8()) else {
+        return String::new();
+    };
+    format!("{}{ELLIPSIS}", &text[..text.floor_char_boundary(room)])
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn answered(status: serde_json::Value) -> ApiError {
+        ApiError::new(
+            "read Secret a/b",
+            kube::Error::Api(serde_json::from_value(status).unwrap()),
+        )
+    }
+
+    #[test]
+    fn an_api_error_names_the_action_and_the_servers_words() {
+        let error = answered(json!({"code": 403, "message": "not allowed\n"}));
+        assert_eq!(describe(&error), "cannot read Secret a/b: not allowed");
+        assert_eq!(
+            (error.reason(), error.retry()),
+            ("Forbidden", Retry::Backoff)
+        );
+    }
+
+    #[test]
+    fn a_throttled_request_waits_as_long_as_the_server_asks() {
+        let error = answered(json!({"code": 429, "details": {"retryAfterSeconds": 7}}));
+        assert_eq!(error.retry(), Retry::Wait(Duration::from_secs(7)));
+    }
+
+    #[test]
+    fn each_cause_is_said_once() {
+        #[derive(Debug, thiserror::Error)]
+        enum Outer {
+            #[error("outer")]
+            Silent(#[source] std::io::Error),
+            #[error("outer: {0}")]
+            Repeating(#[source] std::io::Error),
+        }
+        for wrap in [Outer::Silent, Outer::Repeating] {
+            assert_eq!(
+                describe(&wrap(std::io::Error::other("inner"))),
+                "outer: inner"
+            );
+        }
+    }
+
+    #[test]
+    fn truncation_respects_characters_and_the_limit() {
+        assert_eq!(truncate("ééé", 6), "ééé");
+        assert_eq!(truncate("éééé", 6), "é…");
+        assert_eq!(truncate("éééé", 2), "");
+    }
+}

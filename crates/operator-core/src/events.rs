@@ -1,0 +1,150 @@
+//! Kubernetes Events. RBAC: `create` on `events.k8s.io` events.
+//!
+//! kube's recorder merges repeats without looking at their text, which loses a changed message.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1 as api;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Client;
+use kube::api::ObjectMeta;
+use parking_lot::Mutex;
+
+use crate::error::{Failure, describe, truncate};
+use crate::recent::{Recent, fingerprint};
+use crate::{objects, process};
+
+const MAX_NOTE_BYTES: usize = 1024;
+const MAX_INSTANCE_BYTES: usize = 128;
+
+/// Something that happened to an object.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    type_: &'static str,
+    reason: &'static str,
+    action: &'static str,
+    note: String,
+}
+
+impl Event {
+    /// News that needs no attention.
+    pub fn normal(reason: &'static str, note: impl AsRef<str>) -> Self {
+        let note = truncate(note.as_ref(), MAX_NOTE_BYTES);
+        Self {
+            type_: "Normal",
+            reason,
+            action: "Reconciling",
+            note,
+        }
+    }
+
+    /// News that needs attention.
+    pub fn warning(reason: &'static str, note: impl AsRef<str>) -> Self {
+        Self {
+            type_: "Warning",
+            ..Self::normal(reason, note)
+        }
+    }
+
+    /// A warning with the failure's reason and message.
+    pub fn failure(failure: &impl Failure) -> Self {
+        Self::warning(failure.reason(), describe(failure))
+    }
+
+    /// Names what the operator was doing; `Reconciling` unless set.
+    #[must_use]
+    pub fn action(self, action: &'static str) -> Self {
+        Self { action, ..self }
+    }
+}
+
+/// Publishes Events. One that cannot be stored is logged, and never fails a pass.
+#[derive(Clone)]
+pub struct Events {
+    client: Client,
+    reporter: String,
+    instance: String,
+    /// The latest Event of each object and action.
+    latest: Arc<Mutex<Recent<u64>>>,
+}
+
+impl Events {
+    /// `reporter` is shown as the Events' source.
+    pub fn new(client: Client, reporter: impl Into<String>) -> Self {
+        let instance = truncate(&process::host_name(), MAX_INSTANCE_BYTES);
+        Self {
+            client,
+            reporter: reporter.into(),
+            instance,
+            latest: Arc::default(),
+        }
+    }
+
+    /// Publishes `event` about an object: see [`kube::Resource::object_ref`].
+    pub async fn publish(&self, regarding: &ObjectReference, event: Event) {
+        tracing::info!(reason = event.reason, "{}", event.note);
+        match objects::create(&self.client, &self.render(regarding, &event)).await {
+            Ok(_) => *self.latest.lock().entry(topic(regarding, &event)) = fingerprint(&event),
+            Err(error) => tracing::warn!(%error, reason = event.reason, "an Event was lost"),
+        }
+    }
+
+    /// Publishes `event` unless it repeats the latest one with the same object and action.
+    ///
+    /// For a state that every pass finds again, such as a lasting failure.
+    pub async fn publish_once(&self, regarding: &ObjectReference, event: Event) {
+        let latest = *self.latest.lock().entry(topic(regarding, &event));
+        if latest != fingerprint(&event) {
+            self.publish(regarding, event).await;
+        }
+    }
+
+    /// Ends a state reported by [`publish_once`](Self::publish_once), so that its return is news.
+    pub fn reset(&self, regarding: &ObjectReference, action: &'static str) {
+        *self
+            .latest
+            .lock()
+            .entry(topic(regarding, &Event::normal("", "").action(action))) = 0;
+    }
+
+    fn render(&self, regarding: &ObjectReference, event: &Event) -> api::Event {
+        let now = Timestamp::now();
+        let subject = regarding.name.as_deref().unwrap_or_default();
+        let subject = subject[..subject.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+        api::Event {
+            metadata: ObjectMeta {
+                name: Some(format!("{subject}.{:x}", now.as_nanosecond())),
+                // The API server wants Events about cluster-scoped objects in `default`.
+                namespace: Some(
+                    regarding
+                        .namespace
+                        .clone()
+                        .unwrap_or_else(|| "default".into()),
+                ),
+                ..ObjectMeta::default()
+            },
+            event_time: Some(MicroTime(now)),
+            type_: Some(event.type_.into()),
+            reason: Some(event.reason.into()),
+            action: Some(event.action.into()),
+            note: Some(event.note.clone()),
+            regarding: Some(regarding.clone()),
+            reporting_controller: Some(self.reporter.clone()),
+            reporting_instance: Some(self.instance.clone()),
+            ..api::Event::default()
+        }
+    }
+}
+
+fn topic(regarding: &ObjectReference, event: &Event) -> u64 {
+    let ObjectReference {
+        kind,
+        namespace,
+        name,
+        uid,
+        ..
+    } = regarding;
+    fingerprint((kind, namespace, name, uid, event.action))
+}

@@ -1,0 +1,247 @@
+//! A small HTTP/1 server with limits, for probes, metrics and webhooks.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode, header};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::flags::BindAddress;
+
+/// Further clients wait in the kernel's backlog.
+const MAX_CONNECTIONS: usize = 1024;
+/// Bounds a request's head, and what one connection buffers of a body.
+const MAX_BUFFER_BYTES: usize = 64 * 1024;
+/// With [`LAST_REQUEST_TIMEOUT`], this ends a client that never reads its answer.
+const MAX_CONNECTION_AGE: Duration = Duration::from_mins(5);
+const LAST_REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
+const LINGER: Duration = Duration::from_secs(2);
+
+/// A request whose body has not been read.
+pub type Request = http::Request<Incoming>;
+/// A complete response.
+pub type Response = http::Response<Full<Bytes>>;
+
+/// A plain-text response.
+pub fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; charset=utf-8"),
+    );
+    response
+}
+
+/// A listener could not be opened.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {address} ({setting})")]
+pub struct BindError {
+    setting: &'static str,
+    address: BindAddress,
+    source: std::io::Error,
+}
+
+/// A bound listener.
+#[derive(Debug)]
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    header_timeout: Duration,
+}
+
+impl Server {
+    /// Listens on `address`, unless it is off. `setting` is the flag that gave it.
+    pub async fn bind(
+        setting: &'static str,
+        address: &BindAddress,
+    ) -> Result<Option<Self>, BindError> {
+        let failed = |source| BindError {
+            setting,
+            address: address.clone(),
+            source,
+        };
+        let Some(listener) = address.bind().await.map_err(failed)? else {
+            return Ok(None);
+        };
+        let address = listener.local_addr().map_err(failed)?;
+        tracing::info!(setting, %address, "listening");
+        Ok(Some(Self {
+            listener,
+            address,
+            header_timeout: Duration::from_secs(10),
+        }))
+    }
+
+    /// How long a connection may take to send the head of its next request; 10 s unless set.
+    #[must_use]
+    pub fn header_timeout(self, header_timeout: Duration) -> Self {
+        Self {
+            header_timeout,
+            ..self
+        }
+    }
+
+    /// The address in use.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `shutdown`, then finishes the requests in progress.
+    ///
+    /// A handler that reads the body must limit its size and time.
+    pub async fn serve<H, F>(self, shutdown: CancellationToken, handler: H)
+    where
+        H: Fn(Request) -> F + Send + Sync + 'static,
+        F: Future<Output = Response> + Send + 'static,
+    {
+        let handler = Arc::new(handler);
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                biased;
+                Some(_) = connections.join_next() => {}
+                () = shutdown.cancelled() => break,
+                accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                    Ok((stream, _)) => {
+                        let handler = Arc::clone(&handler);
+                        connections.spawn(converse(stream, self.header_timeout, shutdown.clone(), handler));
+                    }
+                    Err(error) => {
+                        // Usually a lack of file descriptors, which trying at once would not cure.
+                        tracing::warn!(%error, "cannot accept a connection");
+                        sleep(Duration::from_millis(100)).await;
+                    }
+                },
+            }
+        }
+        drop(self.listener);
+        while connections.join_next().await.is_some() {}
+    }
+}
+
+async fn converse<H, F>(
+    mut stream: TcpStream,
+    header_timeout: Duration,
+    shutdown: CancellationToken,
+    handler: Arc<H>,
+) where
+    H: Fn(Request) -> F,
+    F: Future<Output = Response>,
+{
+    // Only latency depends on it.
+    stream.set_nodelay(true).ok();
+    let service = service_fn(move |request| {
+        let response = handler(request);
+        async move { Ok::<_, Infallible>(response.await) }
+    });
+    let mut connection = Box::pin(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(header_timeout)
+            .max_buf_size(MAX_BUFFER_BYTES)
+            .serve_connection(TokioIo::new(&mut stream), service),
+    );
+    // A connection's errors are its client's doing, and not worth a log line.
+    let retiring = timeout(MAX_CONNECTION_AGE, shutdown.cancelled());
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => {}
+        _ = retiring => {
+            connection.as_mut().graceful_shutdown();
+            timeout(LAST_REQUEST_TIMEOUT, connection.as_mut()).await.ok();
+        }
+    }
+    drop(connection);
+
+    // Closing with input unread resets the connection, and a client that is still sending the body
+    // of a refused request would lose the answer.
+    stream.shutdown().await.ok();
+    let mut discarded = tokio::io::sink();
+    let linger = timeout(LINGER, tokio::io::copy(&mut stream, &mut discarded));
+    shutdown.run_until_cancelled(linger).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+    use tokio::sync::mpsc;
+
+    use super::*;
+
+    async fn on_loopback() -> Server {
+        Server::bind("--test", &"127.0.0.1:0".parse().unwrap())
+            .await
+            .unwrap()
+            .unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_request_in_progress_is_answered_after_shutdown() {
+        let server = on_loopback().await;
+        let mut client = TcpStream::connect(server.address()).await.unwrap();
+        let shutdown = CancellationToken::new();
+        let (started, mut has_started) = mpsc::unbounded_channel();
+        let stopping = shutdown.clone();
+        let serving = tokio::spawn(server.serve(shutdown.clone(), move |_| {
+            started.send(()).unwrap();
+            let stopping = stopping.clone();
+            async move {
+                stopping.cancelled().await;
+                tokio::task::yield_now().await;
+                text(StatusCode::OK, "late")
+            }
+        }));
+
+        client
+            .write_all(b"GET / HTTP/1.1\r\nHost: test\r\n\r\n")
+            .await
+            .unwrap();
+        has_started.recv().await;
+        shutdown.cancel();
+        let mut answer = String::new();
+        client.read_to_string(&mut answer).await.unwrap();
+        assert!(
+            answer.starts_with("HTTP/1.1 200") && answer.ends_with("late"),
+            "{answer}"
+        );
+        serving.await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_client_that_never_finishes_its_head_is_dropped() {
+        let server = on_loopback()
+            .await
+            .header_timeout(Duration::from_millis(50));
+        let mut client = TcpStream::connect(server.address()).await.unwrap();
+        tokio::spawn(server.serve(CancellationToken::new(), |_| async {
+            text(StatusCode::OK, "")
+        }));
+        client.write_all(b"GET / HT").await.unwrap();
+        let closed = timeout(Duration::from_secs(30), client.read_to_end(&mut Vec::new())).await;
+        assert!(closed.is_ok(), "the connection stayed open");
+    }
+
+    #[tokio::test]
+    async fn a_taken_port_names_the_setting() {
+        let taken = on_loopback().await;
+        let address = taken.address().to_string().parse().unwrap();
+        let error = Server::bind("--listen", &address).await.unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            format!("cannot listen on {address} (--listen)")
+        );
+    }
+}

@@ -1,0 +1,345 @@
+//! The process around a controller: clients, probes, metrics, supervised tasks and shutdown.
+
+mod admin;
+mod readiness;
+mod supervisor;
+mod tasks;
+
+use std::time::Duration;
+
+use kube::Client;
+use kube::api::PartialObjectMeta;
+use kube::runtime::watcher;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+pub use self::readiness::Readiness;
+use self::supervisor::Supervisor;
+use crate::Key;
+use crate::client::{self, Connection};
+use crate::controller::{Controller, Next, PassMetrics};
+use crate::error::Failure;
+use crate::flags::ProcessArgs;
+use crate::leader::{self, Election, Timing};
+use crate::metrics::Metrics;
+use crate::objects::Kind;
+use crate::references::References;
+use crate::telemetry::{self, Telemetry};
+use crate::watch::{self, Cache, Sink, Source, Watch};
+
+/// Runs an operator's `run` on a runtime that stays small on a large node and never holds up the exit.
+pub fn block_on<T>(run: impl Future<Output = T>) -> std::io::Result<T> {
+    // The only failure is that a provider is installed already, and only one is built.
+    rustls::crypto::aws_lc_rs::default_provider()
+        .install_default()
+        .ok();
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        builder.worker_threads(
+            std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4)),
+        );
+    }
+    let runtime = builder.enable_all().build()?;
+    let output = runtime.block_on(run);
+    runtime.shutdown_timeout(Duration::from_millis(500));
+    Ok(output)
+}
+
+/// What an operator is called.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub(crate) binary: &'static str,
+    pub(crate) version: &'static str,
+    pub(crate) libraries: &'static [&'static str],
+    lease_name: String,
+    lease_namespace: Option<String>,
+}
+
+impl Identity {
+    /// `binary` names the service in traces, the user agent and, unless changed, the Lease.
+    pub fn new(binary: &'static str, version: &'static str) -> Self {
+        Self {
+            binary,
+            version,
+            libraries: &[],
+            lease_name: binary.to_owned(),
+            lease_namespace: None,
+        }
+    }
+
+    /// Names the Lease.
+    #[must_use]
+    pub fn lease_name(self, name: impl Into<String>) -> Self {
+        Self {
+            lease_name: name.into(),
+            ..self
+        }
+    }
+
+    /// Places the Lease; with `None`, it is in the pod's or the kubeconfig's namespace.
+    #[must_use]
+    pub fn lease_namespace(self, namespace: Option<&str>) -> Self {
+        Self {
+            lease_namespace: namespace.map(str::to_owned),
+            ..self
+        }
+    }
+
+    /// Further crates whose spans and verbose logs are known to hold no secret.
+    #[must_use]
+    pub fn libraries(self, libraries: &'static [&'static str]) -> Self {
+        Self { libraries, ..self }
+    }
+}
+
+/// Why a process could not start, or had to stop.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Cause);
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Telemetry(#[from] telemetry::TelemetryError),
+    #[error(transparent)]
+    Timing(#[from] leader::InvalidTiming),
+    #[error(transparent)]
+    Connect(#[from] client::ConnectError),
+    #[error(transparent)]
+    Bind(#[from] crate::http::BindError),
+    #[error("cannot listen for signals")]
+    Signals(#[source] std::io::Error),
+    #[error(transparent)]
+    Task(#[from] tasks::TaskEnded),
+    #[error(transparent)]
+    Deposed(#[from] leader::Deposed),
+}
+
+impl From<crate::http::BindError> for Error {
+    fn from(error: crate::http::BindError) -> Self {
+        Self(error.into())
+    }
+}
+
+/// An operator process being put together. Nothing added to it starts before [`run`](Self::run).
+pub struct Process {
+    client: Client,
+    replica_client: Client,
+    server: String,
+    watch_timeout: u32,
+    metrics: Metrics,
+    pass_metrics: PassMetrics,
+    telemetry: Telemetry,
+    supervisor: Supervisor,
+    stop: CancellationToken,
+}
+
+impl Process {
+    /// Sets up logs and traces, finds the cluster and opens the admin listeners. It sends no request.
+    pub async fn start(identity: Identity, args: &ProcessArgs) -> Result<Self, Error> {
+        Self::try_start(identity, args).await.map_err(Error)
+    }
+
+    async fn try_start(identity: Identity, args: &ProcessArgs) -> Result<Self, Cause> {
+        let stop = stop_on_signal().map_err(Cause::Signals)?;
+        let telemetry = Telemetry::install(&identity, args.log_format)?;
+        let timing = Timing::try_from(args)?;
+        let config = client::load_config(args.kubeconfig.as_deref()).await?;
+        let server = config
+            .cluster_url
+            .to_string()
+            .trim_end_matches('/')
+            .to_owned();
+        tracing::info!(version = identity.version, "starting {}", identity.binary);
+
+        let metrics = Metrics::default();
+        let user_agent = format!("{}/{}", identity.binary, identity.version);
+        let connection = Connection::new(config, &user_agent, args.api_timeout, &metrics)?;
+        let replica_client = connection.client(None);
+
+        let mut supervisor = Supervisor::default();
+        if args.leader_elect {
+            let namespace = identity
+                .lease_namespace
+                .as_deref()
+                .unwrap_or(replica_client.default_namespace());
+            let lease = Key::new(namespace, &identity.lease_name);
+            let fence = supervisor.fence.clone();
+            supervisor.election = Some(Election::new(
+                replica_client.clone(),
+                lease,
+                &host_name(),
+                timing,
+                fence,
+            ));
+            let leaders = Family::<[(&str, String); 1], Gauge>::default();
+            supervisor.is_leader = leaders.get_or_create_owned(&[("name", identity.lease_name)]);
+            metrics.register(
+                "leader_election_master_status",
+                "1 on the leader, 0 on a standby",
+                leaders,
+            );
+        }
+
+        let (readiness, shutdown) = (supervisor.readiness.clone(), supervisor.shutdown.clone());
+        let admin = admin::Admin {
+            metrics: metrics.clone(),
+            readiness,
+            shutdown,
+        };
+        for (server, routes) in admin::bind(args).await? {
+            supervisor.background.push((
+                "admin listener".into(),
+                Box::pin(admin.clone().serve(server, routes)),
+            ));
+        }
+
+        Ok(Self {
+            client: connection.client(Some(supervisor.fence.clone())),
+            replica_client,
+            server,
+            // kube refuses 295 s and more.
+            watch_timeout: u32::try_from(args.api_timeout.as_secs() * 4)
+                .unwrap_or(u32::MAX)
+                .clamp(1, 290),
+            pass_metrics: PassMetrics::register(&metrics),
+            metrics,
+            telemetry,
+            supervisor,
+            stop,
+        })
+    }
+
+    /// The client for passes. It reads at any time, but writes only while this replica leads.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// The client for work that every replica does, such as storing a webhook's delivery.
+    pub fn replica_client(&self) -> Client {
+        self.replica_client.clone()
+    }
+
+    /// The API server's URL.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// Where the operator registers its own metrics.
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    /// Tells a replica task when the caches can be trusted.
+    pub fn readiness(&self) -> Readiness {
+        self.supervisor.readiness.clone()
+    }
+
+    /// Cancelled when tasks should finish what they are doing and return.
+    pub fn shutdown(&self) -> CancellationToken {
+        self.supervisor.shutdown.child_token()
+    }
+
+    /// Awaits a step of start-up, unless a signal comes first; `run` should then return.
+    pub async fn unless_stopped<T>(&self, step: impl Future<Output = T>) -> Option<T> {
+        self.stop.run_until_cancelled(step).await
+    }
+
+    /// Adds a watch, and returns its cache.
+    pub fn watch<K: Kind>(&mut self, watch: Watch<K>) -> Cache<K> {
+        let (source, cache) = watch.into_parts();
+        self.follow(source, cache.clone());
+        cache
+    }
+
+    /// Follows referenced objects of kind `K` in one namespace or all. `wake` gets each referrer of
+    /// an object that appeared, changed or went.
+    pub fn references<K: Kind>(
+        &mut self,
+        namespace: Option<&str>,
+        wake: impl Fn(Key) + Send + Sync + 'static,
+    ) -> References<K> {
+        let references = References::new(self.replica_client(), wake);
+        // Small pages: a Secret's metadata may hold a copy of its data.
+        let config = watcher::Config::default().page_size(50);
+        let source = Source {
+            namespace: namespace.map(str::to_owned),
+            config,
+            optional: false,
+        };
+        self.follow::<PartialObjectMeta<K>>(source, references.clone());
+        references
+    }
+
+    /// Adds a controller, which runs once the caches are synced and this replica leads.
+    pub fn controller<P, F, E>(&mut self, controller: Controller, pass: P)
+    where
+        P: Fn(Key) -> F + Send + 'static,
+        F: Future<Output = Result<Next, E>> + Send + 'static,
+        E: Failure,
+    {
+        let name = format!("{} controller", controller.name());
+        let task = controller.run(self.pass_metrics.clone(), self.shutdown(), pass);
+        self.spawn_on_leader(name, task);
+    }
+
+    /// Adds a task for every replica. It must run until [`shutdown`](Self::shutdown), and then has
+    /// 10 s to return. If it ends earlier, so does the process.
+    pub fn spawn(
+        &mut self,
+        name: impl Into<String>,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
+        self.supervisor.replica.push((name.into(), Box::pin(task)));
+    }
+
+    /// Like [`spawn`](Self::spawn), but it starts with the controllers and has 1 s to return.
+    pub fn spawn_on_leader(
+        &mut self,
+        name: impl Into<String>,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
+        self.supervisor.leader.push((name.into(), Box::pin(task)));
+    }
+
+    /// Runs until SIGTERM or SIGINT. It fails if a task ends or the Lease is lost.
+    pub async fn run(self) -> Result<(), Error> {
+        let result = self.supervisor.run(self.stop.cancelled()).await;
+        self.telemetry.flush().await;
+        result.map_err(Error)
+    }
+
+    fn follow<K: Kind>(&mut self, mut source: Source, sink: impl Sink<K>) {
+        source.config.timeout = Some(self.watch_timeout);
+        let plural = K::plural(&()).into_owned();
+        let synced = self.supervisor.readiness.expect(plural.clone());
+        let task = watch::follow(self.replica_client(), source, sink, synced);
+        self.supervisor
+            .background
+            .push((format!("{plural} watch"), Box::pin(task)));
+    }
+}
+
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}
+
+/// In a pod, the pod's name.
+pub(crate) fn host_name() -> String {
+    let name =
+        std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"));
+    name.ok()
+        .map(|name| name.trim().to_owned())
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| "localhost".into())
+}

@@ -1,0 +1,230 @@
+//! The Secrets or ConfigMaps that objects refer to by name. RBAC: `get`, `list` and `watch`.
+//!
+//! A metadata-only watch notices changes and keeps nothing. Only referenced objects are read and
+//! held, so memory does not follow the number of Secrets in the cluster.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use kube::Client;
+use kube::api::PartialObjectMeta;
+use kube::runtime::watcher::Event;
+use parking_lot::Mutex;
+
+use crate::error::ApiError;
+use crate::objects::{self, Kind};
+use crate::watch::{Guarded, Sink};
+use crate::{Key, managed_fields};
+
+/// Who refers to which objects of kind `K`, and those objects.
+/// [`Process::references`](crate::process::Process::references) makes one.
+#[derive(Clone)]
+pub struct References<K> {
+    client: Client,
+    table: Arc<Mutex<Table<K>>>,
+    wake: Arc<dyn Fn(Key) + Send + Sync>,
+}
+
+impl<K: Kind> References<K> {
+    pub(crate) fn new(client: Client, wake: impl Fn(Key) + Send + Sync + 'static) -> Self {
+        Self {
+            client,
+            table: Arc::default(),
+            wake: Arc::new(wake),
+        }
+    }
+
+    /// Replaces what `referrer` refers to. Call it before reading, so that no change is missed.
+    pub fn track(&self, referrer: &Key, targets: impl IntoIterator<Item = Key>) {
+        self.table
+            .lock()
+            .track(referrer, targets.into_iter().collect());
+    }
+
+    /// Ends every reference of an object that has gone.
+    pub fn forget(&self, referrer: &Key) {
+        self.track(referrer, []);
+    }
+
+    /// The object, if it exists. A tracked one costs a request only after it has changed.
+    pub async fn get(&self, key: &Key) -> Result<Option<Arc<K>>, ApiError> {
+        let ticket = match self.table.lock().targets.get(key) {
+            Some(Target {
+                state: State::Present(object),
+                ..
+            }) => return Ok(Some(Arc::clone(object))),
+            Some(Target {
+                state: State::Absent,
+                ..
+            }) => return Ok(None),
+            Some(Target {
+                state: State::Unknown { ticket },
+                ..
+            }) => Some(*ticket),
+            None => None,
+        };
+        let object = objects::get::<K>(&self.client, key)
+            .await?
+            .map(|mut object| {
+                managed_fields::pack(object.meta_mut());
+                Arc::new(object)
+            });
+        if let Some(ticket) = ticket {
+            self.table.lock().fill(key, ticket, object.clone());
+        }
+        Ok(object)
+    }
+
+    /// Drops the held copy after our own write, so that the next pass cannot read the old content.
+    pub fn invalidate(&self, key: &Key) {
+        self.table.lock().invalidate(key);
+    }
+}
+
+impl<K: Kind> Sink<PartialObjectMeta<K>> for References<K> {
+    fn receive(&self, event: Event<Guarded<PartialObjectMeta<K>>>) {
+        let referrers = match event {
+            Event::Apply(object) | Event::Delete(object) => {
+                self.table.lock().invalidate(&Key::of(&object))
+            }
+            // Anything may have happened while the watch was down.
+            Event::InitDone => self.table.lock().invalidate_all(),
+            Event::Init | Event::InitApply(_) => return,
+        };
+        referrers.into_iter().for_each(&*self.wake);
+    }
+}
+
+struct Table<K> {
+    referrers: HashMap<Key, BTreeSet<Key>>,
+    targets: HashMap<Key, Target<K>>,
+    last_ticket: u64,
+}
+
+struct Target<K> {
+    referrers: BTreeSet<Key>,
+    state: State<K>,
+}
+
+enum State<K> {
+    /// Each change draws a new ticket, so that the answer to a read from before it is not kept.
+    Unknown {
+        ticket: u64,
+    },
+    Absent,
+    Present(Arc<K>),
+}
+
+impl<K> Default for Table<K> {
+    fn default() -> Self {
+        Self {
+            referrers: HashMap::new(),
+            targets: HashMap::new(),
+            last_ticket: 0,
+        }
+    }
+}
+
+impl<K> Table<K> {
+    fn track(&mut self, referrer: &Key, targets: BTreeSet<Key>) {
+        let previous = self.referrers.remove(referrer).unwrap_or_default();
+        for dropped in previous.difference(&targets) {
+            let target = self.targets.get_mut(dropped);
+            if target.is_some_and(|target| {
+                target.referrers.remove(referrer) && target.referrers.is_empty()
+            }) {
+                self.targets.remove(dropped);
+            }
+        }
+        for added in targets.difference(&previous) {
+            let state = self.unknown();
+            let target = self.targets.entry(added.clone()).or_insert(Target {
+                referrers: BTreeSet::new(),
+                state,
+            });
+            target.referrers.insert(referrer.clone());
+        }
+        if !targets.is_empty() {
+            self.referrers.insert(referrer.clone(), targets);
+        }
+    }
+
+    fn fill(&mut self, key: &Key, read_with: u64, object: Option<Arc<K>>) {
+        if let Some(target) = self.targets.get_mut(key)
+            && matches!(target.state, State::Unknown { ticket } if ticket == read_with)
+        {
+            target.state = object.map_or(State::Absent, State::Present);
+        }
+    }
+
+    /// Returns the referrers.
+    fn invalidate(&mut self, key: &Key) -> Vec<Key> {
+        let state = self.unknown();
+        let Some(target) = self.targets.get_mut(key) else {
+            return Vec::new();
+        };
+        target.state = state;
+        target.referrers.iter().cloned().collect()
+    }
+
+    fn invalidate_all(&mut self) -> Vec<Key> {
+        self.last_ticket += 1;
+        for target in self.targets.values_mut() {
+            target.state = State::Unknown {
+                ticket: self.last_ticket,
+            };
+        }
+        self.referrers.keys().cloned().collect()
+    }
+
+    fn unknown(&mut self) -> State<K> {
+        self.last_ticket += 1;
+        State::Unknown {
+            ticket: self.last_ticket,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(name: &str) -> Key {
+        Key::new("team", name)
+    }
+
+    fn ticket(table: &Table<&str>, name: &str) -> Option<u64> {
+        match table.targets[&key(name)].state {
+            State::Unknown { ticket } => Some(ticket),
+            State::Absent | State::Present(_) => None,
+        }
+    }
+
+    #[test]
+    fn a_target_is_held_only_while_someone_refers_to_it() {
+        let mut table = Table::<&str>::default();
+        table.track(&key("a"), [key("shared"), key("own")].into());
+        table.track(&key("b"), [key("shared")].into());
+        assert_eq!(table.invalidate(&key("shared")), [key("a"), key("b")]);
+        assert_eq!(table.invalidate(&key("unrelated")), []);
+
+        table.track(&key("a"), BTreeSet::new());
+        assert_eq!(table.targets.keys().collect::<Vec<_>>(), [&key("shared")]);
+        assert_eq!(table.invalidate_all(), [key("b")]);
+    }
+
+    #[test]
+    fn a_read_that_raced_with_a_change_is_not_kept() {
+        let mut table = Table::default();
+        table.track(&key("a"), [key("token")].into());
+        let before_change = ticket(&table, "token").unwrap();
+        table.invalidate(&key("token"));
+        table.fill(&key("token"), before_change, Some(Arc::new("stale")));
+
+        let after_change = ticket(&table, "token").unwrap();
+        table.fill(&key("token"), after_change, Some(Arc::new("fresh")));
+        assert!(
+            matches!(&table.targets[&key("token")].state, State::Present(value) if **value == "fresh")
+        );
+    }
+}

@@ -1,0 +1,169 @@
+//! Log lines: flat, with the fields of the spans around them and the trace id.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use opentelemetry::trace::TraceContextExt;
+use serde_json::{Map, Value};
+use tracing::{Event, Subscriber};
+use tracing_subscriber::fmt::format::{JsonFields, Writer};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
+use tracing_subscriber::registry::{LookupSpan, Scope};
+
+use crate::flags::LogFormat;
+
+pub(super) struct Lines(pub(super) LogFormat);
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for Lines {
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, JsonFields>,
+        mut out: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        let mut fields = fields_of(context, event)?;
+        let time = format!("{:.3}", Timestamp::now());
+        let level = event.metadata().level();
+        match self.0 {
+            LogFormat::Json => {
+                fields.insert("time".into(), time.into());
+                fields.insert("level".into(), level.as_str().to_lowercase().into());
+                fields.insert("target".into(), event.metadata().target().into());
+                writeln!(out, "{}", Value::Object(fields))
+            }
+            LogFormat::Text => {
+                let message = fields.remove("message").unwrap_or_default();
+                write!(out, "{time} {level:>5} ")?;
+                write_on_one_line(&mut out, message.as_str().unwrap_or_default())?;
+                for (name, value) in &fields {
+                    match value.as_str().filter(|text| is_word(text)) {
+                        Some(word) => write!(out, " {name}={word}")?,
+                        None => write!(out, " {name}={value}")?,
+                    }
+                }
+                writeln!(out)
+            }
+        }
+    }
+}
+
+fn fields_of<S>(
+    context: &FmtContext<'_, S, JsonFields>,
+    event: &Event<'_>,
+) -> Result<Map<String, Value>, fmt::Error>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    let mut fields = Map::new();
+    let mut add =
+        |json: &str| fields.extend(serde_json::from_str::<Map<_, _>>(json).unwrap_or_default());
+    for span in context.event_scope().into_iter().flat_map(Scope::from_root) {
+        if let Some(span_fields) = span.extensions().get::<FormattedFields<JsonFields>>() {
+            add(span_fields);
+        }
+    }
+    let mut own = String::new();
+    context.format_fields(Writer::new(&mut own), event)?;
+    add(&own);
+
+    fields.retain(|name, _| !name.starts_with("otel."));
+    let trace = opentelemetry::Context::current();
+    let span = trace.span();
+    if span.span_context().is_valid() {
+        fields.insert(
+            "trace_id".into(),
+            span.span_context().trace_id().to_string().into(),
+        );
+    }
+    Ok(fields)
+}
+
+/// Messages quote outside text, which must not forge a line or drive the terminal.
+fn write_on_one_line(out: &mut Writer<'_>, text: &str) -> fmt::Result {
+    text.chars().try_for_each(|c| {
+        if c.is_control() {
+            write!(out, "{}", c.escape_default())
+        } else {
+            out.write_char(c)
+        }
+    })
+}
+
+fn is_word(text: &str) -> bool {
+    !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic() && byte != b'"')
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use opentelemetry::trace::TracerProvider;
+    use opentelemetry_sdk::trace::SdkTracerProvider;
+    use parking_lot::Mutex;
+    use tracing_opentelemetry::OpenTelemetrySpanExt;
+    use tracing_subscriber::layer::SubscriberExt;
+
+    use super::*;
+
+    #[derive(Clone, Default)]
+    struct Output(Arc<Mutex<Vec<u8>>>);
+
+    impl std::io::Write for Output {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0.lock().write(bytes)
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+
+    /// A line logged two spans deep, and its trace id.
+    fn logged(format: LogFormat) -> (String, String) {
+        let output = Output::default();
+        let writer = output.clone();
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(move || writer.clone())
+            .fmt_fields(JsonFields::new())
+            .event_format(Lines(format));
+        let traces = tracing_opentelemetry::layer()
+            .with_tracer(SdkTracerProvider::builder().build().tracer("test"));
+        let trace_id = tracing::subscriber::with_default(
+            tracing_subscriber::registry().with(traces).with(lines),
+            || {
+                let pass =
+                    tracing::info_span!("pass", otel.name = "hidden", name = "web").entered();
+                tracing::info_span!("read")
+                    .in_scope(|| tracing::warn!(cause = "two words", "first\nsecond"));
+                pass.context().span().span_context().trace_id()
+            },
+        );
+        let line = String::from_utf8(output.0.lock().clone()).unwrap();
+        (line, trace_id.to_string())
+    }
+
+    #[test]
+    fn a_json_line_is_flat_and_carries_the_trace_id() {
+        let (line, trace_id) = logged(LogFormat::Json);
+        let line: Value = serde_json::from_str(&line).unwrap();
+        assert_eq!(
+            (&line["level"], &line["message"]),
+            (&"warn".into(), &"first\nsecond".into())
+        );
+        assert_eq!(
+            (&line["name"], &line["trace_id"]),
+            (&"web".into(), &trace_id.into())
+        );
+    }
+
+    #[test]
+    fn a_text_line_stays_one_line() {
+        let (line, trace_id) = logged(LogFormat::Text);
+        let expected =
+            format!(" WARN first\\nsecond cause=\"two words\" name=web trace_id={trace_id}\n");
+        assert!(line.ends_with(&expected), "{line}");
+    }
+}

@@ -1,0 +1,174 @@
+//! Logs on standard error, and traces over OTLP.
+
+mod logs;
+mod otlp;
+
+use std::time::Duration;
+
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing::level_filters::LevelFilter;
+use tracing::{Level, Metadata};
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::{Targets, filter_fn};
+use tracing_subscriber::fmt::format::JsonFields;
+use tracing_subscriber::layer::SubscriberExt;
+
+use crate::flags::LogFormat;
+use crate::process::Identity;
+
+/// An unreachable collector must not hold up the exit.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Logging or tracing is misconfigured.
+#[derive(Debug, thiserror::Error)]
+pub enum TelemetryError {
+    #[error("invalid value for {variable}: expected {expected}")]
+    Setting {
+        variable: &'static str,
+        expected: &'static str,
+    },
+    #[error("cannot set up the OTLP exporter")]
+    Exporter(#[from] opentelemetry_otlp::ExporterBuildError),
+    #[error("cannot set up TLS for the OTLP endpoint")]
+    Tls(#[source] std::io::Error),
+    #[error("logging is already set up")]
+    Installed(#[from] tracing::subscriber::SetGlobalDefaultError),
+}
+
+pub(crate) struct Telemetry {
+    provider: Option<SdkTracerProvider>,
+}
+
+impl Telemetry {
+    /// Installs the global subscriber. Must run inside Tokio.
+    pub(crate) fn install(identity: &Identity, format: LogFormat) -> Result<Self, TelemetryError> {
+        let sources = Sources::of(identity);
+        let wanted = wanted_levels(variable("RUST_LOG").as_deref())?;
+        let provider = otlp::provider(identity, &variable)?;
+
+        let traces = provider.as_ref().map(|provider| {
+            let sources = sources.clone();
+            tracing_opentelemetry::layer()
+                .with_tracer(provider.tracer(identity.binary))
+                .with_location(false)
+                .with_target(false)
+                .with_threads(false)
+                .with_tracked_inactivity(false)
+                .with_filter(filter_fn(move |site| sources.may_trace(site)))
+        });
+        let logs = tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .fmt_fields(JsonFields::new())
+            .event_format(logs::Lines(format))
+            .with_filter(filter_fn(move |site| {
+                // Spans pass at any log level: they tell a warning which object it is about.
+                if site.is_span() {
+                    return sources.may_trace(site);
+                }
+                sources.may_log(site.target(), *site.level())
+                    && wanted.would_enable(site.target(), site.level())
+            }));
+        tracing::subscriber::set_global_default(
+            tracing_subscriber::registry().with(traces).with(logs),
+        )?;
+        Ok(Self { provider })
+    }
+
+    /// Sends the last spans. The wait blocks, so it must leave the workers free for the export.
+    pub(crate) async fn flush(self) {
+        let Some(provider) = self.provider else {
+            return;
+        };
+        let flush =
+            tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT));
+        if let Ok(Err(error)) = flush.await {
+            tracing::warn!(%error, "the last spans were not exported");
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
+}
+
+fn wanted_levels(setting: Option<&str>) -> Result<Targets, TelemetryError> {
+    let targets: Targets =
+        setting
+            .unwrap_or("info")
+            .parse()
+            .map_err(|_| TelemetryError::Setting {
+                variable: "RUST_LOG",
+                expected: "a level, or a list such as warn,operator_core=debug",
+            })?;
+    let default = targets.default_level().unwrap_or(LevelFilter::INFO);
+    Ok(targets.with_default(default))
+}
+
+/// Decides whose lines are safe to show. Libraries print headers and bodies at their verbose
+/// levels, and kube prints whole Secrets in a warning, so `RUST_LOG` opens up only our own crates.
+#[derive(Clone)]
+struct Sources {
+    own: Vec<String>,
+}
+
+impl Sources {
+    fn of(identity: &Identity) -> Self {
+        let fixed = [identity.binary, env!("CARGO_CRATE_NAME")];
+        Self {
+            own: fixed
+                .iter()
+                .chain(identity.libraries)
+                .map(|name| name.replace('-', "_"))
+                .collect(),
+        }
+    }
+
+    fn is_own(&self, target: &str) -> bool {
+        let krate = target.split("::").next().unwrap_or(target);
+        self.own.iter().any(|own| own == krate)
+    }
+
+    fn may_log(&self, target: &str, level: Level) -> bool {
+        self.is_own(target) || (level <= Level::WARN && !target.starts_with("kube"))
+    }
+
+    fn may_trace(&self, site: &Metadata<'_>) -> bool {
+        *site.level() <= Level::INFO && self.is_own(site.target())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_crates_may_be_verbose() {
+        let sources = Sources::of(&Identity::new("demo-operator", "1").libraries(&["git-remote"]));
+        for own in [
+            "demo_operator::reconcile",
+            "operator_core",
+            "git_remote::ssh",
+        ] {
+            assert!(sources.may_log(own, Level::TRACE), "{own}");
+        }
+        assert!(sources.may_log("opentelemetry_sdk", Level::WARN));
+        assert!(!sources.may_log("hyper::proto", Level::INFO));
+        assert!(!sources.may_log("kube_client::client", Level::WARN));
+    }
+
+    #[test]
+    fn naming_one_target_does_not_silence_the_rest() {
+        let wanted = wanted_levels(Some("operator_core=debug")).unwrap();
+        assert!(wanted.would_enable("operator_core::watch", &Level::DEBUG));
+        assert!(wanted.would_enable("demo_operator", &Level::INFO));
+        assert!(
+            wanted_levels(Some("a=loud"))
+                .unwrap_err()
+                .to_string()
+                .contains("RUST_LOG")
+        );
+    }
+}
