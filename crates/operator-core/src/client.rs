@@ -85,8 +85,8 @@ impl Connection {
             .headers
             .extend(HeaderValue::from_str(user_agent).map(|agent| (header::USER_AGENT, agent)));
         let host = config.cluster_url.host().unwrap_or_default().to_owned();
-        let builder = ClientBuilder::try_from((config, Untraced))
-            .map_err(|error| ConnectError::Client(error.into()))?;
+        let builder =
+            ClientBuilder::try_from(config).map_err(|error| ConnectError::Client(error.into()))?;
         let requests = metrics.register(
             "rest_client_requests",
             "Requests to the API server",
@@ -199,16 +199,6 @@ fn resource_of(path: &str) -> String {
         [resource, _, subresource] => format!("{resource}/{subresource}"),
         [resource, ..] => (*resource).to_owned(),
         [] => path.to_owned(),
-    }
-}
-
-/// Spawns hyper's connection tasks outside the current span, which they would keep from ending.
-#[derive(Clone)]
-struct Untraced;
-
-impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Untraced {
-    fn execute(&self, task: F) {
-        tokio::spawn(task);
     }
 }
 

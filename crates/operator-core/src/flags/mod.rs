@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Arg, ArgAction, ValueEnum};
+use clap::{ArgAction, Command, ValueEnum};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 pub use address::{BindAddress, InvalidAddress};
@@ -76,23 +76,24 @@ pub enum LogFormat {
 }
 
 /// Parses the command line, or ends the process: with 0 after `--help`, `--version` and
-/// `--print-crds`, and with 1 after naming a bad setting.
+/// `crds`, and with 1 after naming a bad setting.
 ///
 /// `crds` lists the operator's CRDs; an operator without any passes `Vec::new`.
 pub fn parse<A: clap::Parser>(crds: fn() -> Vec<CustomResourceDefinition>) -> A {
-    const PRINT_CRDS: &str = "print-crds";
-    let print_crds = Arg::new(PRINT_CRDS)
-        .long(PRINT_CRDS)
-        .action(ArgAction::SetTrue)
-        .exclusive(true)
-        .help("Print this operator's CRDs as YAML and exit");
+    const CRDS: &str = "crds";
+    let print_crds = Command::new(CRDS)
+        .long_flag("print-crds")
+        .about("Print this operator's CRDs as YAML");
     // As with Go's flags, the last of a repeated flag wins, so that an overlay can append one.
-    let mut command = A::command().arg(print_crds).args_override_self(true);
+    let mut command = A::command()
+        .subcommand(print_crds)
+        .subcommand_negates_reqs(true)
+        .args_override_self(true);
 
     let matches = command
         .try_get_matches_from_mut(std::env::args_os())
         .unwrap_or_else(|error| exit(&error));
-    if matches.get_flag(PRINT_CRDS) {
+    if matches.subcommand_name() == Some(CRDS) {
         if let Err(error) = print(&crds()) {
             exit(&command.error(clap::error::ErrorKind::Io, error));
         }
