@@ -42,6 +42,12 @@ impl RepoUrl {
         ))
     }
 
+    /// Text that is equal exactly when the addresses are, for an index. Unlike `Display`, it
+    /// withholds nothing, so it is not for logs.
+    pub fn as_key(&self) -> &str {
+        &self.0
+    }
+
     /// The same address on a standard port, for callers that match a repository on any port.
     #[must_use]
     pub fn without_port(&self) -> Self {
