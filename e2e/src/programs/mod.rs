@@ -6,6 +6,8 @@
 mod install;
 mod pins;
 mod release;
+#[cfg(test)]
+mod tests;
 
 use std::env;
 use std::fs::{self, File};

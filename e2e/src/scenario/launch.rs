@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 
 use super::replica::{Listeners, Recipe};
 use super::{Replica, Scenario, deployment};
-use crate::{Kubeconfig, Object, Operator, Port};
+use crate::{Jaeger, Kubeconfig, Object, Operator, Port, Protocol};
 
 /// A process about to start. A flag or variable given here replaces the harness's own.
 ///
@@ -70,6 +70,12 @@ impl<'a> Launch<'a> {
     pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {
         self.env.insert(name.to_owned(), value.into());
         self
+    }
+
+    /// Sends the operator's spans to `jaeger`.
+    pub fn traced(self, jaeger: &Jaeger, protocol: Protocol) -> Self {
+        let variables = jaeger.exporter_env(protocol).into_iter();
+        variables.fold(self, |launch, (name, value)| launch.env(name, value))
     }
 
     /// Leaves out one of the harness's own flags or variables, such as `--shard-id`.

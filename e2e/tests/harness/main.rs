@@ -2,3 +2,5 @@
 
 mod checks;
 mod git;
+mod jaeger;
+mod lifetime;
