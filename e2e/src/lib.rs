@@ -74,6 +74,7 @@ mod port;
 pub mod process;
 pub mod programs;
 pub mod progress;
+pub mod proxy;
 mod scenario;
 mod wait;
 pub mod web;

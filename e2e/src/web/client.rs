@@ -92,6 +92,14 @@ impl Client {
             .context(what)
     }
 
+    /// Sends a request and leaves the answer's body unread, with no deadline: it may be a watch.
+    pub(crate) async fn open(
+        &self,
+        request: Request<Bytes>,
+    ) -> Result<http::Response<hyper::body::Incoming>> {
+        Ok(self.inner.request(request.map(Full::new)).await?)
+    }
+
     /// Sends a GET.
     pub async fn get(&self, url: &str) -> Result<Reply> {
         self.send(Request::get(url).body("")?).await
