@@ -1,1 +1,53 @@
-//! Serves signed Git push webhooks.
+//! Serves Git hosts' push webhooks, and wakes the Flux and Fleet objects that follow each push.
+//!
+//! It has two halves. The controller (`reconcile`) runs on the leader, and publishes each
+//! GitReceiver's secret path in its status. The `listener` runs on every replica: it finds the
+//! receiver by that path, authenticates the delivery, and wakes the matching `targets`.
+
+mod api;
+mod args;
+mod build;
+mod coalesce;
+mod error;
+mod listener;
+mod metrics;
+mod path;
+mod receivers;
+mod reconcile;
+mod rivals;
+mod targets;
+
+use std::sync::Arc;
+
+use operator_core::controller::{Controller, Queue};
+use operator_core::http::Server;
+use operator_core::process::{self, Identity, Process};
+
+pub use crate::api::crds;
+pub use crate::args::Args;
+use crate::listener::Listener;
+use crate::receivers::Receivers;
+use crate::reconcile::{Context, reconcile};
+
+const NAME: &str = env!("CARGO_PKG_NAME");
+
+/// Runs the operator until it is told to stop.
+pub async fn run(args: Args) -> Result<(), process::Error> {
+    let identity = Identity::new(NAME, env!("CARGO_PKG_VERSION"));
+    let mut process = Process::start(identity, &args.process).await?;
+    let server = Server::bind("--receiver-bind-address", &args.receiver_bind_address).await?;
+
+    let queue = Queue::new();
+    let receivers = Receivers::watch(&mut process, &args, &queue);
+
+    let context = Arc::new(Context::new(process.client(), &receivers, server.is_some()));
+    let controller = Controller::new("gitreceiver", "GitReceiver", &queue);
+    process.controller(controller, move |key| reconcile(Arc::clone(&context), key));
+
+    if let Some(server) = server {
+        let listener = Listener::new(&mut process, &args, receivers);
+        let task = listener.serve(server, process.readiness(), process.shutdown());
+        process.spawn("webhook listener", task);
+    }
+    process.run().await
+}

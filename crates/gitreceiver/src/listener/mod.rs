@@ -1,0 +1,127 @@
+//! The webhook listener, which runs on every replica.
+
+mod answer;
+mod body;
+mod deliver;
+mod limits;
+
+use std::sync::Arc;
+
+use http::Method;
+use kube::Client;
+use operator_core::Key;
+use operator_core::http::{Request, Response, Server};
+use operator_core::process::{Process, Readiness};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::field::Empty;
+use tracing::{Instrument, Span, info_span};
+
+use self::answer::Refusal;
+pub use self::limits::Limits;
+use crate::api::GitReceiver;
+use crate::coalesce::Coalescer;
+use crate::receivers::Receivers;
+use crate::reconcile::Context;
+use crate::targets::{Targets, Waker};
+use crate::{Args, path};
+
+pub struct Listener {
+    client: Client,
+    receivers: Receivers,
+    targets: Targets,
+    waker: Waker,
+    /// For passes that cannot wait for the leader's timer. Their status write is conditional, so it
+    /// is safe on a standby too.
+    passes: Arc<Context>,
+    refreshes: Coalescer<Key, ()>,
+    /// Work that may outlive its request.
+    tasks: TaskTracker,
+}
+
+impl Listener {
+    pub fn new(process: &mut Process, args: &Args, receivers: Receivers) -> Self {
+        let (client, tasks) = (process.replica_client(), TaskTracker::new());
+        Self {
+            targets: Targets::watch(process, args),
+            waker: Waker::new(client.clone(), tasks.clone()),
+            passes: Arc::new(Context::new(client.clone(), &receivers, true)),
+            refreshes: Coalescer::new(tasks.clone()),
+            client,
+            receivers,
+            tasks,
+        }
+    }
+
+    /// Serves until `shutdown`, then finishes the deliveries and wakes in progress.
+    pub async fn serve(self, server: Server, readiness: Readiness, shutdown: CancellationToken) {
+        // Empty caches would turn good deliveries away, so early clients wait in the backlog.
+        if shutdown
+            .run_until_cancelled(readiness.wait())
+            .await
+            .is_none()
+        {
+            return;
+        }
+        let tasks = self.tasks.clone();
+        let listener = Arc::new(self);
+        server
+            .serve(shutdown, move |request| {
+                Arc::clone(&listener).route(request)
+            })
+            .await;
+        tasks.close();
+        tasks.wait().await;
+    }
+
+    /// A request for anything but a published path costs one lookup, and leaves no log or trace.
+    async fn route(self: Arc<Self>, request: Request) -> Response {
+        if !request.uri().path().starts_with(path::PREFIX) {
+            return answer::not_found();
+        }
+        if request.method() != Method::POST {
+            return answer::method_not_allowed();
+        }
+        let Some(receiver) = self.receivers.at(request.uri().path()) else {
+            return answer::not_found();
+        };
+        let span = info_span!(
+            parent: None,
+            "delivery",
+            otel.kind = "server",
+            otel.status_code = Empty,
+            kind = "GitReceiver",
+            namespace = receiver.metadata.namespace,
+            name = receiver.metadata.name,
+            outcome = Empty,
+            http.response.status_code = Empty,
+            vcs.ref.head.revision = Empty,
+        );
+        // Boxed, so that only deliveries pay for the size of this future.
+        Box::pin(self.answer(&receiver, request).instrument(span)).await
+    }
+
+    async fn answer(&self, receiver: &GitReceiver, request: Request) -> Response {
+        let span = Span::current();
+        let (outcome, response) = match self.deliver(receiver, request).await {
+            Ok(outcome) => (outcome, answer::accepted()),
+            // Counted but not logged: a flood must not fill the log too.
+            Err(refusal @ Refusal::Busy) => (refusal.outcome(), refusal.response()),
+            Err(refusal) => {
+                tracing::warn!(
+                    outcome = refusal.outcome().name(),
+                    "delivery refused: {refusal}"
+                );
+                span.record("otel.status_code", "ERROR");
+                (refusal.outcome(), refusal.response())
+            }
+        };
+        span.record("outcome", outcome.name());
+        span.record(
+            "http.response.status_code",
+            i64::from(response.status().as_u16()),
+        );
+        self.receivers.count(receiver, outcome);
+        response
+    }
+}

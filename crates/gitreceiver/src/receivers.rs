@@ -1,0 +1,94 @@
+//! The GitReceivers that this process serves, and what each replica keeps for them.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+use operator_core::Key;
+use operator_core::controller::Queue;
+use operator_core::process::Process;
+use operator_core::references::References;
+use operator_core::watch::{Cache, Change, Watch};
+
+use crate::Args;
+use crate::api::GitReceiver;
+use crate::listener::Limits;
+use crate::metrics::{Metrics, Outcome};
+use crate::rivals::Rivals;
+
+const BY_PATH: &str = "path";
+
+pub struct Receivers {
+    pub cache: Cache<GitReceiver>,
+    /// Present with `--watch-secrets`.
+    pub secrets: Option<References<Secret>>,
+    pub limits: Arc<Limits>,
+    pub rivals: Arc<Rivals>,
+    metrics: Metrics,
+}
+
+impl Receivers {
+    pub fn watch(process: &mut Process, args: &Args, queue: &Queue) -> Self {
+        let metrics = Metrics::register(process.metrics());
+        let limits = Arc::new(Limits::new(args.max_body_size));
+        let rivals = Arc::new(Rivals::default());
+        let secrets = args.watch_secrets.then(|| {
+            let queue = queue.clone();
+            process.references(args.namespace(), move |receiver| queue.add(receiver))
+        });
+
+        let on_change = {
+            let (secrets, limits) = (secrets.clone(), Arc::clone(&limits));
+            let (metrics, queue) = (metrics.clone(), queue.clone());
+            let rivals = Arc::clone(&rivals);
+            move |change: &Change<'_, GitReceiver>| {
+                metrics.follow(change);
+                if let Some(secrets) = &secrets {
+                    secrets.track(change.key, change.new.map(GitReceiver::secret_key));
+                }
+                if change.new.is_none() {
+                    limits.forget(change.key);
+                    rivals.forget(change.key);
+                }
+                // A standby that finds a rotated token moves the path, and the leader takes it from there.
+                let [old_path, new_path] =
+                    [change.old, change.new].map(|version| version?.published_path());
+                if change.is_of_intent() || (old_path.is_some() && old_path != new_path) {
+                    queue.add(change.key.clone());
+                }
+            }
+        };
+        let paths =
+            |receiver: &GitReceiver| Vec::from_iter(receiver.published_path().map(str::to_owned));
+        let watch = Watch::within(args.namespace())
+            .index(BY_PATH, paths)
+            .on_change(on_change);
+
+        Self {
+            cache: process.watch(watch),
+            secrets,
+            limits,
+            rivals,
+            metrics,
+        }
+    }
+
+    /// The receiver that publishes `path`, unless none or several do.
+    pub fn at(&self, path: &str) -> Option<Arc<GitReceiver>> {
+        let [receiver] = self.cache.find(BY_PATH, path).try_into().ok()?;
+        Some(receiver)
+    }
+
+    /// Counts a delivery that has ended.
+    pub fn count(&self, receiver: &GitReceiver, outcome: Outcome) {
+        self.metrics.count(receiver, outcome);
+        // If the receiver went or changed meanwhile, the watch has tidied up too early.
+        let key = Key::of(receiver);
+        let current = self.cache.get(&key).map(|current| current.spec.host);
+        if current != Some(receiver.spec.host) {
+            self.metrics.forget_deliveries(receiver);
+        }
+        if current.is_none() {
+            self.limits.forget(&key);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Notices another controller that keeps undoing our status, so that the two do not spin.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use kube::api::ObjectMeta;
+use operator_core::Key;
+use operator_core::conditions::{self, READY};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::NAME;
+use crate::api::GitReceiverStatus;
+
+const MAX_REPAIRS: u32 = 5;
+const WINDOW: Duration = Duration::from_mins(1);
+
+/// Our last status was undone.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Undone {
+    /// How long to leave the status alone, if it has been repaired too often.
+    pub truce: Option<Duration>,
+}
+
+/// The last status that this process stored for each receiver.
+#[derive(Default)]
+pub struct Rivals(Mutex<HashMap<Key, Stored>>);
+
+struct Stored {
+    content: u64,
+    repairs: u32,
+    window_end: Instant,
+}
+
+impl Rivals {
+    /// To be asked before writing `status`. Having to write the same again means that it was undone.
+    pub fn check(&self, receiver: &ObjectMeta, status: &GitReceiverStatus) -> Option<Undone> {
+        let stored = self.0.lock();
+        let stored = stored.get(&receiver.into())?;
+        let left = stored.window_end.saturating_duration_since(Instant::now());
+        (stored.content == content(receiver, status)).then(|| Undone {
+            truce: (stored.repairs >= MAX_REPAIRS && !left.is_zero()).then_some(left),
+        })
+    }
+
+    pub fn record(&self, receiver: &ObjectMeta, status: &GitReceiverStatus) {
+        let (content, now) = (content(receiver, status), Instant::now());
+        let mut all = self.0.lock();
+        match all.get_mut(&receiver.into()) {
+            Some(stored) if stored.content == content && now < stored.window_end => {
+                stored.repairs += 1;
+            }
+            _ => {
+                let stored = Stored {
+                    content,
+                    repairs: 0,
+                    window_end: now + WINDOW,
+                };
+                all.insert(receiver.into(), stored);
+            }
+        }
+    }
+
+    pub fn forget(&self, receiver: &Key) {
+        self.0.lock().remove(receiver);
+    }
+}
+
+/// The last field manager to write the status, other than our own replicas.
+pub fn last_rival(receiver: ObjectMeta) -> Option<String> {
+    let writers = receiver.managed_fields?.into_iter();
+    let rivals = writers.filter(|writer| {
+        writer.subresource.as_deref() == Some("status") && writer.manager.as_deref() != Some(NAME)
+    });
+    rivals.max_by_key(|writer| writer.time.clone())?.manager
+}
+
+fn content(receiver: &ObjectMeta, status: &GitReceiverStatus) -> u64 {
+    let ready =
+        conditions::find(&status.conditions, READY).map(|ready| (&ready.reason, &ready.message));
+    let mut hasher = DefaultHasher::new();
+    (
+        &receiver.uid,
+        receiver.generation,
+        &status.webhook_path,
+        ready,
+    )
+        .hash(&mut hasher);
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn repeated_repairs_lead_to_a_truce_that_ends() {
+        let (rivals, meta) = (Rivals::default(), ObjectMeta::default());
+        let mut status = GitReceiverStatus::default();
+        let undone = |truce| Some(Undone { truce });
+        assert_eq!(rivals.check(&meta, &status), None, "a takeover is no fight");
+        rivals.record(&meta, &status);
+        for _ in 0..MAX_REPAIRS {
+            assert_eq!(rivals.check(&meta, &status), undone(None));
+            rivals.record(&meta, &status);
+        }
+        assert_eq!(rivals.check(&meta, &status), undone(Some(WINDOW)));
+        tokio::time::advance(WINDOW).await;
+        assert_eq!(rivals.check(&meta, &status), undone(None));
+
+        status.webhook_path = Some("/moved".into());
+        assert_eq!(rivals.check(&meta, &status), None, "nor is a new status");
+    }
+
+    #[test]
+    fn only_another_writer_of_the_status_is_a_rival() {
+        let rival = |manager| {
+            let writers =
+                json!([{"manager": "kubectl"}, {"manager": manager, "subresource": "status"}]);
+            last_rival(serde_json::from_value(json!({"managedFields": writers})).unwrap())
+        };
+        assert_eq!(rival("manager").as_deref(), Some("manager"));
+        assert_eq!(rival(NAME), None);
+    }
+}

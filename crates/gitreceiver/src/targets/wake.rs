@@ -1,0 +1,102 @@
+//! Stores wakes in the API server.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use git_webhook::CommitId;
+use jiff::Timestamp;
+use kube::Client;
+use operator_core::error::ApiError;
+use operator_core::{Key, objects};
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
+use tracing::info_span;
+
+use super::{GitRepo, GitRepository, Signal, Wake};
+use crate::coalesce::Coalescer;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum WakeError {
+    #[error(transparent)]
+    Api(Arc<ApiError>),
+    #[error("the operator stopped before the wake was stored")]
+    Aborted,
+}
+
+pub struct Waker {
+    client: Client,
+    writes: Coalescer<(&'static str, Key), Result<(), WakeError>>,
+}
+
+impl Waker {
+    pub fn new(client: Client, tasks: TaskTracker) -> Self {
+        Self {
+            client,
+            writes: Coalescer::new(tasks),
+        }
+    }
+
+    /// Succeeds once each wake is stored, or covered by a later one. `permits` bounds the patches
+    /// in flight.
+    ///
+    /// All are scheduled before the first is awaited. So an older push cannot overtake a newer one,
+    /// and neither a failure nor a client that hangs up stops the rest.
+    pub async fn wake(&self, wakes: Vec<Wake>, permits: &Arc<Semaphore>) -> Result<(), WakeError> {
+        let scheduled = wakes.into_iter().map(
+            |Wake {
+                 target,
+                 signal,
+                 commit,
+             }| {
+                let kind = match signal {
+                    Signal::Flux => "GitRepository",
+                    Signal::Fleet(_) => "GitRepo",
+                };
+                let span = info_span!(
+                    "wake",
+                    otel.name = format!("wake {kind}"),
+                    kind,
+                    namespace = target.namespace,
+                    name = target.name,
+                    vcs.ref.head.revision = commit.as_ref().map(CommitId::as_str),
+                );
+                let (client, permits) = (self.client.clone(), Arc::clone(permits));
+                self.writes
+                    .submit((kind, target.clone()), span, async move {
+                        let _permit = permits.acquire().await;
+                        match store(&client, &target, signal).await {
+                            // A target that has just gone has nothing left to fetch.
+                            Err(error) if !error.is_not_found() => {
+                                Err(WakeError::Api(error.into()))
+                            }
+                            _ => Ok(()),
+                        }
+                    })
+            },
+        );
+        let results = join_all(scheduled).await;
+        results
+            .into_iter()
+            .try_for_each(|result| result.unwrap_or(Err(WakeError::Aborted)))
+    }
+}
+
+async fn store(client: &Client, target: &Key, signal: Signal) -> Result<(), ApiError> {
+    let now = Timestamp::now();
+    match signal {
+        Signal::Flux => {
+            let annotations = json!({"reconcile.fluxcd.io/requestedAt": format!("{now:.9}")});
+            let patch = json!({"metadata": {"annotations": annotations}});
+            objects::merge::<GitRepository>(client, target, &patch).await?;
+        }
+        Signal::Fleet(commit) => {
+            let patch = json!({"status": {
+                "webhookCommit": commit.as_str(),
+                "lastWebhookTime": format!("{now:.0}"),
+            }});
+            objects::merge_status::<GitRepo>(client, target, &patch).await?;
+        }
+    }
+    Ok(())
+}
