@@ -135,11 +135,6 @@ impl Process {
         self.child.lock().id()
     }
 
-    /// The file that holds the output.
-    pub fn log_file(&self) -> &Path {
-        &self.log
-    }
-
     /// Everything written so far.
     pub fn logs(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()

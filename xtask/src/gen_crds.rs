@@ -36,7 +36,7 @@ pub async fn run(options: Options) -> Result<()> {
     let mut drifted = Vec::new();
     for operator in options.selection.operators() {
         let mut command = Command::new(operator.binary()?);
-        command.arg("--print-crds").env_clear();
+        command.arg("crds").env_clear();
         let printed = process::run(command).await?;
         let dir = operator.deploy_dir().join("crds");
         for (file, content) in

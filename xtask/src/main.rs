@@ -1,9 +1,12 @@
 //! Development commands: `cargo xtask --help`.
 
 mod cargo;
+mod dev;
 mod gen_crds;
 mod lint;
 mod test;
+
+use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::{Args, Parser};
@@ -14,6 +17,8 @@ use tokio::signal::unix::{SignalKind, signal};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run the operators on a local control plane, with Jaeger and a Git server
+    Dev(dev::Options),
     /// Run the unit tests, then the tests on a real control plane
     Test(test::Options),
     /// Write the CRDs under deploy/ from the Rust types
@@ -45,8 +50,19 @@ impl Selection {
 }
 
 #[tokio::main]
-async fn main() -> Result<()> {
-    match Task::parse() {
+async fn main() -> ExitCode {
+    match run(Task::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Dev(options) => dev::run(options).await,
         Task::Test(options) => interruptible(test::run(options)).await,
         Task::GenCrds(options) => interruptible(gen_crds::run(options)).await,
         Task::Lint => interruptible(lint::run()).await,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -100,6 +100,11 @@ impl Replica {
     /// Its standard output and error so far, across restarts.
     pub fn logs(&self) -> String {
         self.process().logs()
+    }
+
+    /// The file that holds [`Self::logs`].
+    pub fn log_file(&self) -> &Path {
+        &self.0.recipe.log
     }
 
     /// Waits for a log line that contains `text`, and returns the first.

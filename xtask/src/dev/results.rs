@@ -1,0 +1,170 @@
+//! Waits for what each operator should produce, and describes what is really there.
+
+use anyhow::{Context, Result};
+use e2e::kinds::{DEPLOYMENT, GIT_RECEIVER, GIT_REPO, IRONIC, JOB, SECRET, SERVICE};
+use e2e::{Api, Jaeger, Kind, Kubeconfig, Object, Operator, Scenario, eventually};
+use serde_json::{Value, json};
+
+use super::examples::{Examples, namespace, title};
+use super::push::Push;
+
+pub async fn wait_for(
+    scenario: &Scenario,
+    examples: &Examples,
+    push: &Push,
+) -> Result<Vec<String>> {
+    match scenario.operator() {
+        Operator::Entitlement => entitlement(scenario).await,
+        Operator::CapiKubeconfig => capi_kubeconfig(scenario).await,
+        Operator::GitReceiver => gitreceiver(scenario, examples, push).await,
+        Operator::Ironic => ironic(scenario, examples).await,
+        Operator::FleetGitops => fleet_gitops(scenario, examples, push).await,
+    }
+}
+
+/// Finds one of the operator's passes in Jaeger.
+pub async fn traced(jaeger: &Jaeger, operator: Operator) -> Result<String> {
+    let is_pass = |trace: &e2e::jaeger::Trace| {
+        trace
+            .root()
+            .is_some_and(|root| root.name.starts_with("reconcile"))
+            && trace
+                .spans
+                .iter()
+                .any(|span| span.tag("span.kind") == "client")
+    };
+    let trace = jaeger.wait_trace(&operator.binary_name(), is_pass).await?;
+    Ok(format!(
+        "a pass in Jaeger: {}/trace/{}",
+        jaeger.url(),
+        trace.id
+    ))
+}
+
+async fn entitlement(admin: &Api) -> Result<Vec<String>> {
+    const NAME: &str = "flux-operator-entitlement";
+    let api = admin.in_namespace("flux-system");
+    let secret = api
+        .wait_for(SECRET, NAME, |secret| {
+            !secret.text("/data/token").is_empty()
+        })
+        .await?;
+    let vendor = api
+        .secret_data(NAME)
+        .await?
+        .remove("vendor")
+        .context("the Secret names no vendor")?;
+    Ok(vec![format!(
+        "{}: a token for the vendor {vendor}",
+        title(&secret)
+    )])
+}
+
+async fn capi_kubeconfig(api: &Api) -> Result<Vec<String>> {
+    const NAME: &str = "management-kubeconfig";
+    let secret = api.wait_exists(SECRET, NAME).await?;
+    let kubeconfig = api
+        .secret_data(NAME)
+        .await?
+        .remove("value")
+        .context("the Secret has no value")?;
+    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview", "metadata": {}});
+    let answer = Api::new(Kubeconfig::parse(&kubeconfig)?)?
+        .create(review)
+        .await?;
+    let user = answer.text("/status/userInfo/username");
+    Ok(vec![format!(
+        "{}: a kubeconfig that signs in as {user}",
+        title(&secret)
+    )])
+}
+
+async fn gitreceiver(admin: &Api, examples: &Examples, push: &Push) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for example in examples.of(GIT_RECEIVER)? {
+        let api = admin.in_namespace(namespace(example));
+        let receiver = api
+            .wait_condition(GIT_RECEIVER, example.name(), "Ready", "True")
+            .await?;
+        lines.push(format!("{}: {}", title(&receiver), readiness(&receiver)));
+    }
+    lines.push(push.delivery.clone());
+    for example in examples.of(GIT_REPO)? {
+        let api = admin.in_namespace(namespace(example));
+        let is_woken = |repo: &Value| repo.text("/status/webhookCommit") == push.commit;
+        let repo = api.wait_for(GIT_REPO, example.name(), is_woken).await?;
+        lines.push(format!("{}: woken for {:.7}", title(&repo), push.commit));
+    }
+    Ok(lines)
+}
+
+async fn ironic(admin: &Api, examples: &Examples) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for example in examples.of(IRONIC)? {
+        let api = admin.in_namespace(namespace(example));
+        for kind in [SECRET, DEPLOYMENT, SERVICE] {
+            lines.push(title(&child(&api, example, kind, |_| true).await?));
+        }
+        let ironic = api
+            .wait_reason(IRONIC, example.name(), "Ready", "DeploymentInProgress")
+            .await?;
+        lines.push(format!("{}: {}", title(&ironic), readiness(&ironic)));
+    }
+    Ok(lines)
+}
+
+async fn fleet_gitops(admin: &Api, examples: &Examples, push: &Push) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for example in examples.of(GIT_REPO)? {
+        let api = admin.in_namespace(namespace(example));
+        let is_current = |repo: &Value| repo.text("/status/commit") == push.commit;
+        let repo = api.wait_for(GIT_REPO, example.name(), is_current).await?;
+        lines.push(format!(
+            "{}: at the pushed commit, {:.7}",
+            title(&repo),
+            push.commit
+        ));
+        let is_for_commit = |job: &Value| job.text("/metadata/annotations/commit") == push.commit;
+        let job = child(&api, example, JOB, is_for_commit).await?;
+        lines.push(format!("{}: for that commit", title(&job)));
+    }
+    Ok(lines)
+}
+
+/// Waits for an object that `owner` owns. A timeout shows the owner's status, which holds the cause.
+async fn child(
+    api: &Api,
+    owner: &Value,
+    kind: Kind,
+    accept: impl Fn(&Value) -> bool,
+) -> Result<Value> {
+    let is_owned = |object: &Value| {
+        let references = object.items("/metadata/ownerReferences");
+        references
+            .iter()
+            .any(|reference| reference["uid"] == owner["metadata"]["uid"])
+    };
+    let owner_path = format!("{}/{}", api.collection_of(owner).await?, owner.name());
+    eventually(
+        &format!("a {} for {}", kind.kind, title(owner)),
+        async || {
+            let found = api
+                .list(kind)
+                .await?
+                .into_iter()
+                .find(|object| is_owned(object) && accept(object));
+            let status = api.read(&owner_path).await?["status"].take();
+            found.with_context(|| format!("none; its status is {status:#}"))
+        },
+    )
+    .await
+}
+
+fn readiness(object: &Value) -> String {
+    let ready = object.condition("Ready");
+    format!(
+        "Ready={} ({})",
+        ready.text("/status"),
+        ready.text("/reason")
+    )
+}
