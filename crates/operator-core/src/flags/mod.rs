@@ -2,6 +2,7 @@
 
 mod address;
 mod duration;
+mod names;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 
 pub use address::{BindAddress, InvalidAddress};
 pub use duration::{InvalidDuration, duration, positive_duration};
+pub use names::{InvalidName, dns_label, dns_subdomain};
 
 /// Flags common to all operators.
 ///
