@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::pki::Authority;
 use crate::{
-    Api, Crds, Kubeconfig, Port, Process, Scratch, kinds, process, programs, random_hex, web,
+    Api, Crds, Kubeconfig, Port, Process, Scratch, Signal, eventually, kinds, process, programs,
+    random_hex, web,
 };
 
 /// Names the folder of the control plane that `cargo xtask test` shares between test binaries.
@@ -36,8 +38,10 @@ pub struct ExtraFlags<'a> {
 }
 
 struct Servers {
-    processes: [Process; 3],
-    _ports: [Port; 3],
+    /// The controller manager, the API server and etcd, in the order of stopping.
+    processes: Mutex<[Process; 3]>,
+    ports: [Port; 3],
+    api_server_flags: Vec<String>,
     _scratch: Scratch,
 }
 
@@ -74,13 +78,9 @@ impl ControlPlane {
         let api = Api::new(admin.clone())?;
 
         let etcd = start_etcd(&dir, etcd_port, peer_port).await?;
-        let api_server = start_api_server(&dir, api_port, etcd_port, flags.api_server).await?;
-        let ready = async || {
-            api.send("GET", "/readyz", "", &Value::Null)
-                .await?
-                .success()
-        };
-        api_server.wait_until("to be ready", ready).await?;
+        let api_server_flags: Vec<_> = flags.api_server.iter().map(ToString::to_string).collect();
+        let api_server = start_api_server(&dir, api_port, etcd_port, &api_server_flags).await?;
+        wait_ready(&api_server, &api).await?;
 
         // The garbage collector looks for new kinds only every 30 s, so they come first.
         crds.install(&api).await?;
@@ -93,10 +93,10 @@ impl ControlPlane {
             .wait_until("to start its controllers", working)
             .await?;
 
-        let processes = [manager, api_server, etcd];
         let servers = Servers {
-            processes,
-            _ports: ports,
+            processes: Mutex::new([manager, api_server, etcd]),
+            ports,
+            api_server_flags,
             _scratch: scratch,
         };
         Ok(Self {
@@ -123,8 +123,32 @@ impl ControlPlane {
 
     /// Fails, with its last output, if a server that this process started has ended.
     pub fn ensure_running(&self) -> Result<()> {
-        let mut processes = self.servers.iter().flat_map(|servers| &servers.processes);
-        processes.try_for_each(Process::ensure_running)
+        let mut servers = self.servers.iter();
+        servers.try_for_each(|servers| {
+            servers
+                .processes
+                .lock()
+                .iter()
+                .try_for_each(Process::ensure_running)
+        })
+    }
+
+    /// Kills the API server of a plane that this process started, and starts it again.
+    pub async fn restart_api_server(&self) -> Result<()> {
+        let servers = self
+            .servers
+            .as_ref()
+            .context("the shared plane is not ours to restart")?;
+        let [api_port, etcd_port, _] = &servers.ports;
+        servers.processes.lock()[1].signal(Signal::KILL)?;
+        let ended = async || servers.processes.lock()[1].exit_status().context("it runs");
+        eventually("the API server to end", ended).await?;
+
+        let api_server =
+            start_api_server(&self.dir, api_port, etcd_port, &servers.api_server_flags).await?;
+        wait_ready(&api_server, &self.admin()?).await?;
+        servers.processes.lock()[1] = api_server;
+        Ok(())
     }
 
     pub(crate) fn audit_log(&self) -> PathBuf {
@@ -209,7 +233,12 @@ async fn start_etcd(dir: &Path, client: &Port, peer: &Port) -> Result<Process> {
     Ok(etcd)
 }
 
-async fn start_api_server(dir: &Path, port: &Port, etcd: &Port, extra: &[&str]) -> Result<Process> {
+async fn start_api_server(
+    dir: &Path,
+    port: &Port,
+    etcd: &Port,
+    extra: &[String],
+) -> Result<Process> {
     let mut command = programs::KUBE_APISERVER.command().await?;
     command
         .current_dir(dir)
@@ -239,6 +268,15 @@ async fn start_api_server(dir: &Path, port: &Port, etcd: &Port, extra: &[&str]) 
         command.arg("--feature-gates=WatchList=false");
     }
     Process::spawn(command.args(extra), dir.join("kube-apiserver.log"))
+}
+
+async fn wait_ready(api_server: &Process, api: &Api) -> Result<()> {
+    let ready = async || {
+        api.send("GET", "/readyz", "", &Value::Null)
+            .await?
+            .success()
+    };
+    api_server.wait_until("to be ready", ready).await.map(drop)
 }
 
 /// With such an etcd and `WatchList` on, every watch without a resource version fails.

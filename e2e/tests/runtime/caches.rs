@@ -1,0 +1,196 @@
+//! Caches that are too large, out of date, or fed an object that does not fit.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use e2e::kinds::{DEPLOYMENT, IRONIC, SECRET, SERVICE};
+use e2e::proxy::{Exchange, Fault};
+use e2e::{ControlPlane, Crds, Object, Operator, Scenario, eventually, manifests};
+use serde_json::{Value, json};
+
+use crate::for_each_operator;
+use crate::quiet::wait_for_rest;
+use crate::subject::Subject;
+
+for_each_operator!(unrelated_secrets_and_config_maps_are_never_downloaded);
+async fn unrelated_secrets_and_config_maps_are_never_downloaded(subject: &Subject) -> Result<()> {
+    subject
+        .put_secret("unrelated", &[("key", "not the operator's business")])
+        .await?;
+    subject.start_working(subject.launch()).await?;
+    for request in subject.proxy.exchanges() {
+        let is_bulk = request.is_list() || request.is_watch();
+        let accept = request
+            .headers
+            .get("accept")
+            .map_or(Ok(""), |accept| accept.to_str())?;
+        let is_narrow =
+            request.query.contains("Selector=") || accept.contains("PartialObjectMetadata");
+        let holds_data = request.is_for("secrets") || request.is_for("configmaps");
+        ensure!(!(is_bulk && holds_data) || is_narrow, "{request:?}");
+        ensure!(!request.is_for("unrelated"), "{request:?}");
+    }
+    Ok(())
+}
+
+fn delay_watch_events(subject: &Subject) {
+    subject.proxy.inject(|request| {
+        request
+            .is_watch()
+            .then_some(Fault::Delay(Duration::from_millis(700)))
+    });
+}
+
+for_each_operator!(a_lagging_cache_repeats_no_side_effect);
+async fn a_lagging_cache_repeats_no_side_effect(subject: &Subject) -> Result<()> {
+    delay_watch_events(subject);
+    subject.launch().start().await?;
+    let work = if subject.operator().own_kind().is_some() {
+        Some(subject.give_work().await?)
+    } else {
+        None
+    };
+    if let (Some(work), Some(kind)) = (&work, subject.operator().own_kind()) {
+        // Each of these reaches the operator late, after the writes of its earlier passes.
+        for round in 0..3 {
+            subject.patch(kind, &work.0, json!({"metadata": {"finalizers": null, "annotations": {"round": round.to_string()}}})).await?;
+        }
+        subject.wait_done(work).await?;
+    }
+    eventually("a write", async || {
+        subject
+            .proxy
+            .exchanges()
+            .into_iter()
+            .find(Exchange::is_work)
+            .context("none")
+    })
+    .await?;
+    wait_for_rest(subject).await?;
+
+    // Jobs, generated passwords and tokens are what must not be made twice.
+    let created = |resource: &str| {
+        let requests = subject.proxy.exchanges().into_iter();
+        requests
+            .filter(|request| request.is_for(resource) && request.answer == Some(201))
+            .count()
+    };
+    let expected = match subject.operator() {
+        Operator::Entitlement | Operator::Ironic => [1, 0, 0],
+        Operator::CapiKubeconfig => [1, 0, 1],
+        Operator::GitReceiver => [0, 0, 0],
+        Operator::FleetGitops => [0, 1, 0],
+    };
+    let made = ["secrets", "jobs", "token"].map(created);
+    ensure!(made == expected, "Secrets, Jobs and tokens made: {made:?}");
+    Ok(())
+}
+
+fn is_child_of(child: &Value, parent: &Value) -> bool {
+    child.text("/metadata/ownerReferences/0/uid") == parent.text("/metadata/uid")
+}
+
+#[tokio::test]
+async fn a_recreated_object_gets_and_keeps_children_of_its_own() -> Result<()> {
+    let subject = Subject::new(Operator::Ironic).await?;
+    delay_watch_events(&subject);
+    subject.launch().start().await?;
+    let name = subject.see_work_done().await?.0;
+
+    // A deleted child returns.
+    let service = subject.get(SERVICE, &name).await?;
+    subject.delete(SERVICE, &name).await?;
+    subject
+        .wait_for(SERVICE, &name, |new| {
+            new["metadata"]["uid"] != service["metadata"]["uid"]
+        })
+        .await?;
+
+    // The parent is replaced before the operator hears that the old one is being deleted.
+    subject.delete(IRONIC, &name).await?;
+    subject
+        .patch(IRONIC, &name, json!({"metadata": {"finalizers": null}}))
+        .await?;
+    let successor = subject
+        .create(subject.object(&name).context("no kind")?)
+        .await?;
+    let workload = format!("{name}-service");
+    let deployment = subject
+        .wait_for(DEPLOYMENT, &workload, |child| {
+            is_child_of(child, &successor)
+        })
+        .await?;
+    subject
+        .wait_for(SERVICE, &name, |child| is_child_of(child, &successor))
+        .await?;
+    wait_for_rest(&subject).await?;
+
+    ensure!(
+        subject.get(DEPLOYMENT, &workload).await?["metadata"]["uid"]
+            == deployment["metadata"]["uid"]
+    );
+    let stored = subject.get(IRONIC, &name).await?;
+    ensure!(
+        stored["metadata"]["finalizers"] == json!(["ironic.metal3.io"]),
+        "{stored}"
+    );
+    subject
+        .get(SECRET, stored.text("/spec/apiCredentialsName"))
+        .await?;
+    subject.finish().await
+}
+
+/// Our CRDs, but accepting anything, as an older or newer one might.
+fn loose_crds(operators: &[Operator]) -> Result<Crds> {
+    let mut crds = Crds::none();
+    for operator in operators {
+        for mut crd in manifests::read_dir(&operator.deploy_dir().join("crds"))? {
+            let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+            crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = anything;
+            crds = crds.with(crd);
+        }
+    }
+    Ok(crds)
+}
+
+#[tokio::test]
+async fn an_undecodable_object_fails_alone_under_a_loosened_own_schema() -> Result<()> {
+    let operators = [
+        Operator::GitReceiver,
+        Operator::Ironic,
+        Operator::FleetGitops,
+    ];
+    let plane = ControlPlane::start(&loose_crds(&operators)?).await?;
+    for operator in operators {
+        let subject =
+            Subject::within(Scenario::builder(operator).on(&plane).build().await?).await?;
+        let kind = operator.own_kind().context("no kind")?;
+        let mut before_start = subject.object("early").context("no kind")?;
+        before_start["spec"] = json!(["not", "an", "object"]);
+        subject.apply(before_start).await?;
+        subject.start_working(subject.launch()).await?;
+
+        // This one breaks mid-watch, with whatever finalizer the operator has given it.
+        let late = subject.see_work_done().await?.0;
+        subject.patch(kind, &late, json!({"spec": 7})).await?;
+        subject.see_work_done().await?;
+        for name in ["early", &late] {
+            subject.wait_event(kind, name, "Undecodable").await?;
+        }
+
+        subject.delete(kind, &late).await?;
+        subject.wait_gone(kind, &late).await?;
+        subject
+            .put_secret("early", &[("token", "a token to be found")])
+            .await?;
+        let repaired = subject.object("early").context("no kind")?;
+        subject
+            .patch(kind, "early", json!({"spec": repaired["spec"]}))
+            .await?;
+        subject
+            .wait_done(&crate::subject::Work("early".into()))
+            .await?;
+        subject.finish().await?;
+    }
+    Ok(())
+}

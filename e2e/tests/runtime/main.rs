@@ -1,0 +1,30 @@
+//! The ways in which operators fail in production, tried on the real binaries through a proxy that
+//! injects faults. What `operator-core` alone decides is tried on one operator, the rest on all five.
+
+mod api_server;
+mod caches;
+mod exporter;
+mod leadership;
+mod quiet;
+mod shutdown;
+mod subject;
+
+/// Turns `async fn name(Subject) -> Result<()>` into one test for each operator.
+macro_rules! for_each_operator {
+    ($name:ident) => {
+        crate::for_each_operator!($name:
+            entitlement Entitlement, capi_kubeconfig CapiKubeconfig, gitreceiver GitReceiver,
+            ironic Ironic, fleet_gitops FleetGitops);
+    };
+    ($name:ident: $($test:ident $operator:ident),+) => {
+        mod $name {$(
+            #[tokio::test]
+            async fn $test() -> anyhow::Result<()> {
+                let subject = crate::subject::Subject::new(e2e::Operator::$operator).await?;
+                super::$name(&subject).await?;
+                subject.finish().await
+            }
+        )+}
+    };
+}
+use for_each_operator;
