@@ -159,7 +159,13 @@ impl ControlPlane {
 /// Writes the files that the servers' flags name, and returns the administrator's access.
 fn write_configuration(scratch: &Scratch, api_port: &Port) -> Result<Kubeconfig> {
     let authority = Authority::new()?;
-    let serving = authority.issue(&["127.0.0.1", "localhost", "kubernetes.default.svc"])?;
+    // Pods, where there is a node, reach it at the first Service address.
+    let serving = authority.issue(&[
+        "127.0.0.1",
+        "localhost",
+        "10.96.0.1",
+        "kubernetes.default.svc",
+    ])?;
     scratch.write("ca.crt", authority.certificate())?;
     scratch.write("serving.crt", serving.certificate)?;
     scratch.write("serving.key", serving.key)?;

@@ -60,8 +60,11 @@ impl Operator {
         format!("{self}-operator")
     }
 
-    /// Its binary, from the same build folder as the running test or `xtask`.
+    /// Its binary: in the folder `QUINTET_BINARIES`, or else built beside the running test or `xtask`.
     pub fn binary(self) -> Result<PathBuf> {
+        if let Some(dir) = std::env::var_os("QUINTET_BINARIES") {
+            return Ok(Path::new(&dir).join(self.binary_name()));
+        }
         let current = std::env::current_exe()?;
         let dir = current
             .ancestors()

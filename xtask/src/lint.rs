@@ -16,8 +16,14 @@ pub async fn run() -> Result<()> {
 
     eprintln!("==> rustdoc");
     let mut doc = cargo::command(&["doc", "--workspace", "--all-features", "--no-deps"]);
-    doc.arg("--document-private-items")
-        .env("RUSTDOCFLAGS", "--deny warnings");
+    // As in `cargo::build_operators`, `--examples` lets it reuse the dependencies just checked.
+    doc.args([
+        "--lib",
+        "--bin=xtask",
+        "--examples",
+        "--document-private-items",
+    ])
+    .env("RUSTDOCFLAGS", "--deny warnings");
     run_visibly(doc).await?;
 
     gen_crds::run(gen_crds::Options::check_all()).await

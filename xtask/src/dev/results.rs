@@ -41,9 +41,8 @@ pub async fn traced(jaeger: &Jaeger, operator: Operator) -> Result<String> {
     ))
 }
 
-async fn entitlement(admin: &Api) -> Result<Vec<String>> {
+async fn entitlement(api: &Api) -> Result<Vec<String>> {
     const NAME: &str = "flux-operator-entitlement";
-    let api = admin.in_namespace("flux-system");
     let secret = api
         .wait_for(SECRET, NAME, |secret| {
             !secret.text("/data/token").is_empty()
