@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use e2e::process::run_visibly;
+use e2e::{programs, workspace_root};
 
 use crate::{cargo, gen_crds};
 
@@ -25,6 +26,12 @@ pub async fn run() -> Result<()> {
     ])
     .env("RUSTDOCFLAGS", "--deny warnings");
     run_visibly(doc).await?;
+
+    eprintln!("==> Licences, bans and sources");
+    let mut deny = programs::CARGO_DENY.command().await?;
+    deny.current_dir(workspace_root());
+    deny.args(["--locked", "check", "licenses", "bans", "sources"]);
+    run_visibly(deny).await?;
 
     gen_crds::run(gen_crds::Options::check_all()).await
 }

@@ -133,3 +133,16 @@ pub const SSH_KEYGEN: Program = Program {
     accepted_version: "",
     ..SSHD
 };
+
+/// Checks the dependencies' licences and sources.
+pub const CARGO_DENY: Program = Program {
+    name: "cargo-deny",
+    version_args: &["--version"],
+    accepted_version: "cargo-deny 0.19.",
+    conda: Some(Conda {
+        package: "cargo-deny",
+        version: "0.19.0",
+    }),
+    go: None,
+    release: None,
+};
