@@ -1,1 +1,110 @@
-//! Keeps Cluster API's kubeconfig for its own cluster fresh.
+//! Keeps Cluster API's kubeconfig for its own cluster fresh, as the kubeconfig controller of
+//! OpenShift's cluster-capi-operator does, on OpenShift or on plain Kubernetes.
+//!
+//! The token comes from the TokenRequest API or from a service-account token Secret. A failed pass
+//! never touches the published kubeconfig.
+
+mod api;
+mod args;
+mod cluster;
+mod cluster_operator;
+mod error;
+mod kubeconfig;
+mod metrics;
+mod output;
+mod reconcile;
+mod report;
+mod startup;
+mod token_request;
+mod token_secret;
+
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use operator_core::Key;
+use operator_core::apply::Applier;
+use operator_core::backoff::Backoff;
+use operator_core::controller::{Controller, Queue};
+use operator_core::events::Events;
+use operator_core::process::{Identity, Process};
+
+pub use self::api::crds;
+pub use self::args::Args;
+use self::args::TokenSource;
+use self::cluster::ClusterSource;
+use self::cluster_operator::StatusReporter;
+pub use self::error::Fatal;
+use self::error::StartError;
+use self::kubeconfig::Destination;
+use self::metrics::Metrics;
+use self::reconcile::{Context, Source, reconcile};
+use self::report::Reporter;
+use self::startup::Mode;
+use self::token_request::TokenRequester;
+use self::token_secret::TokenSecret;
+
+const NAME: &str = env!("CARGO_PKG_NAME");
+/// The cap leaves room for several attempts before even the shortest token expires.
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
+
+/// Runs the operator until it is told to stop.
+pub async fn run(args: Args) -> Result<(), Fatal> {
+    Ok(start(args).await?)
+}
+
+async fn start(args: Args) -> Result<(), StartError> {
+    let identity = Identity::new(NAME, env!("CARGO_PKG_VERSION"));
+    let mut process = Process::start(identity, &args.process).await?;
+    let client = process.client();
+    let destination = Destination {
+        namespace: args.namespace.clone(),
+        server: match &args.server {
+            Some(server) => server.clone(),
+            None => args::server(process.server()).map_err(StartError::OwnServer)?,
+        },
+    };
+    let detected = process.unless_stopped(Mode::detect(&client, &args, BACKOFF));
+    let Some(mode) = detected.await.transpose()? else {
+        return Ok(());
+    };
+
+    // There is one job, whatever the cluster turns out to be called.
+    let (queue, job) = (Queue::new(), Key::new(&args.namespace, "kubeconfig"));
+    queue.add(job.clone());
+    let waker = queue.clone();
+    let secrets = process.references(Some(&args.namespace), move |job| waker.add(job));
+    let cluster = match &args.cluster_name {
+        Some(name) => ClusterSource::Flag(name.clone()),
+        None => ClusterSource::watch_infrastructure(&mut process, &queue, &job),
+    };
+    let source = match mode.source {
+        TokenSource::Request => {
+            Source::Request(TokenRequester::watch(&mut process, &args, &queue, &job))
+        }
+        TokenSource::Secret => {
+            Source::Secret(TokenSecret::new(client.clone(), secrets.clone(), &args))
+        }
+    };
+    let cluster_operator = (mode.cluster_operator)
+        .map(|name| StatusReporter::watch(&mut process, &name, &args, &queue, &job));
+
+    let context = Arc::new(Context {
+        cluster,
+        destination,
+        source,
+        secrets,
+        applier: Applier::new(client.clone(), NAME),
+        reporter: Reporter {
+            namespace: args.namespace,
+            events: Events::new(client, NAME),
+            metrics: Metrics::register(process.metrics(), mode.source),
+            cluster_operator,
+        },
+        first_pass: Once::new(),
+    });
+    let controller = Controller::new("kubeconfig", "Secret", &queue)
+        .concurrency(1)
+        .backoff(BACKOFF);
+    process.controller(controller, move |job| reconcile(Arc::clone(&context), job));
+    Ok(process.run().await?)
+}

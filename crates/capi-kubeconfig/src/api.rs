@@ -1,0 +1,122 @@
+//! The parts of OpenShift's `config.openshift.io/v1` that this operator uses.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{CustomResource, CustomResourceExt, KubeSchema};
+use operator_core::crd::keep_unknown_fields;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub const GROUP: &str = "config.openshift.io";
+
+/// Stand-ins for OpenShift's CRDs, for trying its mode on another cluster.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    [Infrastructure::crd(), ClusterOperator::crd()]
+        .map(keep_unknown_fields)
+        .into()
+}
+
+/// Cluster-wide facts about the platform. The only instance is named `cluster`.
+#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[kube(
+    group = "config.openshift.io",
+    version = "v1",
+    kind = "Infrastructure",
+    status = "InfrastructureStatus",
+    doc = "Cluster-wide facts about the platform. The only instance is named `cluster`."
+)]
+pub struct InfrastructureSpec {}
+
+/// What the installer found.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InfrastructureStatus {
+    /// The cluster's name in Cluster API.
+    pub infrastructure_name: Option<String>,
+    /// No kubeconfig is published while this is absent.
+    pub platform_status: Option<PlatformStatus>,
+}
+
+/// The platform that the cluster runs on.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct PlatformStatus {
+    /// For example `AWS` or `BareMetal`.
+    #[serde(rename = "type")]
+    pub type_: Option<String>,
+}
+
+/// The health of one OpenShift component.
+#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[kube(
+    group = "config.openshift.io",
+    version = "v1",
+    kind = "ClusterOperator",
+    shortname = "co",
+    status = "ClusterOperatorStatus",
+    doc = "The health of one OpenShift component."
+)]
+pub struct ClusterOperatorSpec {}
+
+/// Shared by all controllers of the component.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterOperatorStatus {
+    /// The component's state.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[x_kube(merge_strategy = ListMerge::Map(vec!["type".into()]))]
+    pub conditions: Vec<OperatorCondition>,
+    /// The versions of the operator and of what it runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub versions: Vec<OperandVersion>,
+    /// What to collect when debugging the component.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub related_objects: Vec<RelatedObject>,
+}
+
+impl ClusterOperatorStatus {
+    pub fn condition(&self, type_: &str) -> Option<&OperatorCondition> {
+        self.conditions.iter().find(|c| c.type_ == type_)
+    }
+}
+
+/// Unlike the standard condition, this has no `observedGeneration` and needs no reason.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OperatorCondition {
+    /// The aspect that is reported.
+    #[serde(rename = "type")]
+    pub type_: String,
+    /// `True`, `False` or `Unknown`.
+    pub status: String,
+    /// The cause, in one word.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// The cause, for a person.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// When `status` last changed.
+    pub last_transition_time: Time,
+}
+
+/// The version of one part of the component.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct OperandVersion {
+    /// `operator` stands for the operator itself.
+    pub name: String,
+    /// The release that is running.
+    pub version: String,
+}
+
+/// One object, or all objects of a resource.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+pub struct RelatedObject {
+    /// Empty for the core group.
+    pub group: String,
+    /// The resource's name in the API.
+    pub resource: String,
+    /// Empty for all objects.
+    pub name: String,
+    /// Absent for a cluster-scoped resource.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+}

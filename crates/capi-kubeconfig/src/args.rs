@@ -1,0 +1,220 @@
+//! The command line. Defaults and spellings are cluster-capi-operator's.
+
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+use http::Uri;
+use operator_core::flags::{
+    InvalidName, ProcessArgs, dns_label, dns_subdomain, duration, positive_duration,
+};
+
+use crate::token_request::MIN_LIFETIME;
+
+/// Ages are stored in whole seconds, so anything much shorter would rotate without pause.
+const MIN_TOKEN_AGE: Duration = Duration::from_secs(5);
+/// The API server refuses more.
+const MAX_LIFETIME: Duration = Duration::from_secs(1 << 32);
+
+/// Keeps Cluster API's kubeconfig for its own cluster fresh.
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    mut_arg("leader_elect", |arg| arg.default_value("true")),
+    mut_arg("leader_elect_lease_duration", |arg| arg.default_value("137s")),
+    mut_arg("leader_elect_renew_deadline", |arg| arg.default_value("107s")),
+    mut_arg("leader_elect_retry_period", |arg| arg.default_value("26s")),
+    mut_arg("health_probe_bind_address", |arg| arg.default_value(":9440").visible_alias("health-addr"))
+)]
+pub struct Args {
+    /// The namespace of the Cluster object; it holds the kubeconfig and the token's source
+    #[arg(long, value_parser = dns_label, default_value = "openshift-cluster-api")]
+    pub(crate) namespace: String,
+
+    /// The name of the Cluster object; on OpenShift, the infrastructure name unless given
+    #[arg(long, value_name = "NAME", value_parser = cluster_name)]
+    pub(crate) cluster_name: Option<String>,
+
+    /// The address in the kubeconfig; the one that this operator uses unless given
+    #[arg(long, value_name = "URL", value_parser = server)]
+    pub(crate) server: Option<String>,
+
+    /// Where the token comes from; secret on OpenShift, else request
+    #[arg(long, value_name = "SOURCE", value_enum)]
+    pub(crate) token_source: Option<TokenSource>,
+
+    /// request: the ServiceAccount that the kubeconfig acts as
+    #[arg(long, value_name = "NAME", value_parser = dns_subdomain, default_value = "capi-kubeconfig")]
+    pub(crate) service_account: String,
+
+    /// request: the ConfigMap whose ca.crt verifies the server
+    #[arg(long, value_name = "NAME", value_parser = dns_subdomain, default_value = "kube-root-ca.crt")]
+    pub(crate) ca_config_map: String,
+
+    /// request: the lifetime to ask for, at least 10m; the API server may grant less
+    #[arg(long, value_name = "DURATION", value_parser = lifetime, default_value = "1h")]
+    pub(crate) token_lifetime: Duration,
+
+    /// request: the share of the granted lifetime after which a token is replaced
+    #[arg(long, value_name = "FRACTION", value_parser = fraction, default_value = "0.5")]
+    pub(crate) token_renew_at: f64,
+
+    /// secret: the service-account token Secret
+    #[arg(long, value_name = "NAME", value_parser = dns_subdomain, default_value = "cluster-capi-operator-secret")]
+    pub(crate) token_secret: String,
+
+    /// secret: the age at which it is rotated
+    #[arg(long, value_name = "DURATION", value_parser = max_age, default_value = "30m")]
+    pub(crate) token_max_age: Duration,
+
+    /// secret: how it is rotated
+    #[arg(long, value_name = "METHOD", value_enum, default_value = "clear")]
+    pub(crate) token_rotation: Rotation,
+
+    /// secret: how long it may be missing or empty before that counts as a failure
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration, default_value = "10m")]
+    pub(crate) token_wait: Duration,
+
+    /// OpenShift: the ClusterOperator to report to; empty for none
+    #[arg(long, value_name = "NAME", value_parser = optional_name, default_value = "cluster-api")]
+    pub(crate) cluster_operator: String,
+
+    /// OpenShift: the version to report in the ClusterOperator
+    #[arg(long, value_name = "VERSION", env = "RELEASE_VERSION")]
+    pub(crate) release_version: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) process: ProcessArgs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum TokenSource {
+    /// Short-lived tokens from the TokenRequest API, which overlap
+    Request,
+    /// A service-account token Secret, which is briefly dead at each rotation
+    Secret,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Rotation {
+    /// Empty it, and Kubernetes refills it
+    Clear,
+    /// Delete it, and OpenShift's Cluster Version Operator recreates it
+    Delete,
+}
+
+/// It goes into a Secret's name and into a label value, and has to suit both.
+pub fn cluster_name(text: &str) -> Result<String, &'static str> {
+    dns_subdomain(text)
+        .ok()
+        .filter(|name| name.len() <= 63)
+        .ok_or("expected 1 to 63 of a-z, 0-9, '-' and '.', with a letter or digit at each end")
+}
+
+/// Spells the port out, as Go's in-cluster configuration does and kube's does not.
+pub fn server(text: &str) -> Result<String, &'static str> {
+    const FORM: &str = "expected https://HOST[:PORT][/PATH]";
+    let uri: Uri = text.parse().map_err(|_| FORM)?;
+    let (authority, host) = uri.authority().zip(uri.host()).ok_or(FORM)?;
+    let port = match authority.as_str().strip_prefix(host) {
+        Some("") => 443,
+        Some(rest) if rest.starts_with(':') && !rest.contains('@') => uri.port_u16().ok_or(FORM)?,
+        _ => return Err(FORM),
+    };
+    if uri.scheme_str() != Some("https") || host.is_empty() || uri.query().is_some() {
+        return Err(FORM);
+    }
+    let path = uri.path().trim_end_matches('/');
+    Ok(format!("https://{host}:{port}{path}"))
+}
+
+fn optional_name(text: &str) -> Result<String, InvalidName> {
+    match text {
+        "" => Ok(String::new()),
+        _ => dns_subdomain(text),
+    }
+}
+
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    duration(text)
+        .ok()
+        .filter(|lifetime| (MIN_LIFETIME..=MAX_LIFETIME).contains(lifetime))
+        .ok_or("expected a duration from 10m to 136 years, such as 1h or 1h30m")
+}
+
+fn max_age(text: &str) -> Result<Duration, &'static str> {
+    duration(text)
+        .ok()
+        .filter(|age| *age >= MIN_TOKEN_AGE)
+        .ok_or("expected a duration of at least 5s, such as 30m or 1h30m")
+}
+
+fn fraction(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|share| *share > 0.0 && *share <= 0.9)
+        .ok_or("expected a number above 0 and at most 0.9, such as 0.5")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_are_cluster_capi_operators() {
+        let args = Args::parse_from(["operator"]);
+        assert_eq!(args.namespace, "openshift-cluster-api");
+        assert_eq!(args.token_secret, "cluster-capi-operator-secret");
+        assert_eq!(args.token_max_age, Duration::from_mins(30));
+        assert_eq!(args.process.leader_elect_lease_duration.as_secs(), 137);
+        let probes = args.process.health_probe_bind_address;
+        assert_eq!(probes, ":9440".parse().unwrap());
+    }
+
+    #[test]
+    fn a_server_gets_its_port_and_loses_its_last_slash() {
+        for (given, expected) in [
+            ("https://172.30.0.1", "https://172.30.0.1:443"),
+            ("https://[fd00::1]/", "https://[fd00::1]:443"),
+            ("https://[fd00::1]:6443", "https://[fd00::1]:6443"),
+            (
+                "https://api.example:1/k8s/a/",
+                "https://api.example:1/k8s/a",
+            ),
+        ] {
+            assert_eq!(server(given).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_server_that_cannot_be_given_a_token_is_refused() {
+        for given in [
+            "",
+            "api.example:6443",
+            "http://api.example",
+            "https://:6443",
+            "https://api.example:99999",
+            "https://user:password@api.example",
+            "https://api:password@api:6443",
+            "https://api.example/?a=b",
+        ] {
+            assert!(server(given).is_err(), "{given}");
+        }
+    }
+
+    #[test]
+    fn values_that_would_leave_a_gap_or_loop_are_refused() {
+        for flag in [
+            "--token-renew-at=0",
+            "--token-renew-at=1",
+            "--token-renew-at=NaN",
+            "--token-renew-at=50%",
+            "--token-lifetime=599s",
+            "--token-lifetime=2000000h",
+            "--token-max-age=1s",
+            "--cluster-name=",
+            "--cluster-name=Demo",
+        ] {
+            assert!(Args::try_parse_from(["operator", flag]).is_err(), "{flag}");
+        }
+    }
+}

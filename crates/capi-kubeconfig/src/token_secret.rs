@@ -1,0 +1,130 @@
+//! `--token-source=secret`: the token of a service-account token Secret, rotated by age.
+
+mod rotation;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use operator_core::references::References;
+use operator_core::{Key, objects, secrets};
+use parking_lot::Mutex;
+use serde_json::json;
+use tracing::instrument;
+
+use crate::args::{Args, Rotation};
+use crate::error::Error;
+use crate::kubeconfig::{Destination, Kubeconfig};
+
+const SERVICE_ACCOUNT_TOKEN: &str = "kubernetes.io/service-account-token";
+
+pub struct TokenSecret {
+    pub key: Key,
+    client: Client,
+    secrets: References<Secret>,
+    max_age: Duration,
+    rotation: Rotation,
+    patience: Duration,
+    waiting_since: Mutex<Option<Timestamp>>,
+}
+
+pub enum Reading {
+    Filled {
+        kubeconfig: Kubeconfig,
+        /// `None` for a Secret of another type, which nothing would refill.
+        rotation_in: Option<Duration>,
+    },
+    /// It was due, and is now empty or gone.
+    Rotated(Wait),
+    Unfilled(Wait),
+}
+
+/// There is no token, and that is not a failure yet.
+pub struct Wait {
+    pub message: String,
+    pub left: Duration,
+}
+
+impl TokenSecret {
+    pub fn new(client: Client, secrets: References<Secret>, args: &Args) -> Self {
+        Self {
+            key: Key::new(&args.namespace, &args.token_secret),
+            client,
+            secrets,
+            max_age: args.token_max_age,
+            rotation: args.token_rotation,
+            patience: args.token_wait,
+            waiting_since: Mutex::default(),
+        }
+    }
+
+    /// Takes over a wait that the previous leader began.
+    pub fn resume_waiting(&self, since: Option<Timestamp>) {
+        *self.waiting_since.lock() = since;
+    }
+
+    pub async fn read_or_rotate(
+        &self,
+        destination: &Destination,
+        cluster: &str,
+    ) -> Result<Reading, Error> {
+        let secret = self.secrets.get(&self.key).await?;
+        let Some(secret) = secret.filter(|s| s.metadata.deletion_timestamp.is_none()) else {
+            return self.wait().map(Reading::Unfilled);
+        };
+
+        let rotation_in = (secret.type_.as_deref() == Some(SERVICE_ACCOUNT_TOKEN))
+            .then(|| rotation::due_in(&secret.metadata, self.max_age, Timestamp::now()));
+        if rotation_in == Some(Duration::ZERO) {
+            let rotated = self.rotate(&secret).await;
+            self.secrets.invalidate(&self.key);
+            return rotated.and_then(|()| self.wait()).map(Reading::Rotated);
+        }
+
+        let [Some(token), Some(ca)] = ["token", "ca.crt"].map(|key| secrets::value(&secret, key))
+        else {
+            return self.wait().map(Reading::Unfilled);
+        };
+        self.resume_waiting(None);
+        let token =
+            str::from_utf8(token.expose()).map_err(|_| Error::TokenMalformed(self.key.clone()))?;
+        // A line break from `echo` would make an invalid HTTP header.
+        let token = token.trim().into();
+        Ok(Reading::Filled {
+            kubeconfig: Kubeconfig::new(&destination.target(cluster, ca.expose()), &token),
+            rotation_in,
+        })
+    }
+
+    #[instrument(skip_all)]
+    async fn rotate(&self, secret: &Secret) -> Result<(), Error> {
+        match self.rotation {
+            Rotation::Clear => {
+                let metadata = json!({
+                    "resourceVersion": secret.metadata.resource_version,
+                    "annotations": {rotation::LAST_REFRESH: format!("{:.0}", Timestamp::now())},
+                });
+                let patch = json!({"metadata": metadata, "data": null});
+                objects::merge::<Secret>(&self.client, &self.key, &patch).await?;
+            }
+            Rotation::Delete => {
+                objects::delete::<Secret>(&self.client, &secret.metadata).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn wait(&self) -> Result<Wait, Error> {
+        let now = Timestamp::now();
+        let since = *self.waiting_since.lock().get_or_insert(now);
+        let waited = now.duration_since(since).try_into().unwrap_or_default();
+        let left = self.patience.saturating_sub(waited);
+        let message = format!("Secret {} is missing or has no token and ca.crt", self.key);
+        if left.is_zero() {
+            Err(Error::TokenUnavailable(message))
+        } else {
+            Ok(Wait { message, left })
+        }
+    }
+}

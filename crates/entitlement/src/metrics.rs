@@ -1,0 +1,53 @@
+//! This operator's own series.
+
+use jiff::Timestamp;
+use operator_core::metrics::Metrics as Registry;
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+
+type Labelled<M> = Family<[(&'static str, String); 1], M>;
+
+/// A series appears with its first value, so a standby claims nothing about the token.
+#[derive(Clone)]
+pub struct Metrics {
+    vendor: [(&'static str, String); 1],
+    valid: Labelled<Gauge>,
+    key_retired: Labelled<Gauge>,
+    registrations: Labelled<Counter>,
+}
+
+impl Metrics {
+    pub fn register(registry: &Registry, vendor: &str) -> Self {
+        Self {
+            vendor: [("vendor", vendor.into())],
+            valid: registry.register(
+                "entitlement_token_valid",
+                "1 if the last check left a verified token in the Secret, else 0",
+                Family::default(),
+            ),
+            key_retired: registry.register(
+                "entitlement_key_retired_timestamp_seconds",
+                "When the vendor retired the configured public key",
+                Family::default(),
+            ),
+            registrations: registry.register(
+                "entitlement_registrations",
+                "Calls to the vendor, by result",
+                Family::default(),
+            ),
+        }
+    }
+
+    pub fn set_valid(&self, valid: bool) {
+        self.valid.get_or_create(&self.vendor).set(valid.into());
+    }
+
+    pub fn set_key_retired(&self, at: Timestamp) {
+        let series = self.key_retired.get_or_create(&self.vendor);
+        series.set(at.as_second());
+    }
+
+    pub fn count_registration(&self, result: &str) {
+        let labels = [("result", result.into())];
+        self.registrations.get_or_create(&labels).inc();
+    }
+}

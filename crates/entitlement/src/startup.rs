@@ -1,0 +1,58 @@
+//! What every replica does, leader or not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::Client;
+use operator_core::backoff::Backoff;
+use operator_core::error::{Failure, Retry};
+use operator_core::events::{Event, Events};
+use operator_core::secrets;
+use tokio::time::{sleep, timeout};
+
+use crate::error::{Error, StartError};
+use crate::registrar::Registrar;
+use crate::secret::Layout;
+use crate::{read, report};
+
+const PREPARE_DEADLINE: Duration = Duration::from_secs(15);
+
+/// Creates the Secret if there is none, and returns the installation.
+///
+/// An existing one is left to the leader, so that a standby with other settings changes nothing.
+pub async fn prepare(client: &Client, layout: &Layout) -> Result<String, StartError> {
+    let steps = async {
+        let installation = read::installation(client, &layout.key.namespace).await?;
+        secrets::ensure(client, &layout.build(None)).await?;
+        Ok::<_, Error>(installation)
+    };
+    let finished = timeout(PREPARE_DEADLINE, steps).await;
+    Ok(finished.map_err(|_| StartError::PrepareTimeout(PREPARE_DEADLINE))??)
+}
+
+/// Registers this process whatever is stored, which is how AWS meters a pod and checks its
+/// subscription. It keeps trying until the vendor agrees.
+pub async fn register(
+    registrar: Arc<Registrar>,
+    installation: String,
+    events: Events,
+    secret: ObjectReference,
+    backoff: Backoff,
+) {
+    let mut failures = 0_u32;
+    let registration = loop {
+        let failure = match registrar.register(&installation).await {
+            Ok(registration) => break registration,
+            Err(failure) => failure,
+        };
+        failures = failures.saturating_add(1);
+        events.publish_once(&secret, Event::failure(&failure)).await;
+        sleep(match failure.retry() {
+            Retry::Wait(delay) => delay,
+            Retry::Backoff | Retry::Stall => backoff.delay(failures),
+        })
+        .await;
+    };
+    report::registered(&events, &secret, &registration).await;
+}

@@ -1,0 +1,10 @@
+# The input of --token-source=secret: Kubernetes fills it with a token for the account.
+# The default Deployment uses --token-source=request and needs no such Secret.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: cluster-capi-operator-secret
+  namespace: quintet-capi-kubeconfig
+  annotations:
+    kubernetes.io/service-account.name: capi-kubeconfig
+type: kubernetes.io/service-account-token
