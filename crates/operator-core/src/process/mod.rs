@@ -53,6 +53,7 @@ pub struct Identity {
     pub(crate) binary: &'static str,
     pub(crate) version: &'static str,
     pub(crate) libraries: &'static [&'static str],
+    pub(crate) debug: bool,
     lease_name: String,
     lease_namespace: Option<String>,
 }
@@ -64,6 +65,7 @@ impl Identity {
             binary,
             version,
             libraries: &[],
+            debug: false,
             lease_name: binary.to_owned(),
             lease_namespace: None,
         }
@@ -85,6 +87,12 @@ impl Identity {
             lease_namespace: namespace.map(str::to_owned),
             ..self
         }
+    }
+
+    /// Logs at debug level unless `RUST_LOG` says otherwise, for an upstream that has such a flag.
+    #[must_use]
+    pub fn debug(self, debug: bool) -> Self {
+        Self { debug, ..self }
     }
 
     /// Further crates whose spans and verbose logs are known to hold no secret.

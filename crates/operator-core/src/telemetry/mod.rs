@@ -44,7 +44,11 @@ impl Telemetry {
     /// Installs the global subscriber. Must run inside Tokio.
     pub(crate) fn install(identity: &Identity, format: LogFormat) -> Result<Self, TelemetryError> {
         let sources = Sources::of(identity);
-        let wanted = wanted_levels(variable("RUST_LOG").as_deref())?;
+        let wanted = wanted_levels(
+            variable("RUST_LOG")
+                .as_deref()
+                .or(identity.debug.then_some("debug")),
+        )?;
         let provider = otlp::provider(identity, &variable)?;
 
         let traces = provider.as_ref().map(|provider| {
