@@ -1,0 +1,35 @@
+//! Labels, annotations and the finalizer.
+
+/// On a GitRepo: holds its deletion until its Bundles are gone.
+pub const FINALIZER: &str = "fleet.cattle.io/gitrepo-finalizer";
+/// On a GitRepo and what it makes: the shard that handles it.
+pub const SHARD: &str = "fleet.cattle.io/shard-ref";
+/// On a GitRepo: the Rancher user who made it.
+pub const CREATED_BY_USER_ID: &str = "fleet.cattle.io/created-by-user-id";
+/// On a GitRepo: a person's name, which older Rancher versions left behind.
+pub const CREATED_BY_DISPLAY_NAME: &str = "fleet.cattle.io/created-by-display-name";
+
+/// On a GitRepo and its Job: the content hash of `clientSecretName`.
+pub const CLIENT_SECRET_HASH: &str = "fleet.cattle.io/client-secret-hash";
+/// On a GitRepo and its Job: the content hash of `helmSecretName`.
+pub const HELM_SECRET_HASH: &str = "fleet.cattle.io/helm-secret-hash";
+/// On a GitRepo and its Job: the content hash of `helmSecretNameForPaths`.
+pub const HELM_PATHS_SECRET_HASH: &str = "fleet.cattle.io/helm-secret-for-paths-hash";
+
+/// On a Bundle or BundleDeployment: its GitRepo's name.
+pub const REPO_NAME: &str = "fleet.cattle.io/repo-name";
+/// On a BundleDeployment: its GitRepo's namespace.
+pub const BUNDLE_NAMESPACE: &str = "fleet.cattle.io/bundle-namespace";
+/// On a BundleDeployment: its cluster's name.
+pub const CLUSTER: &str = "fleet.cattle.io/cluster";
+/// On a BundleDeployment: its cluster's namespace.
+pub const CLUSTER_NAMESPACE: &str = "fleet.cattle.io/cluster-namespace";
+
+/// A Job's label: the generation of the GitRepo that it serves.
+pub const GENERATION: &str = "fleet.cattle.io/gitrepo-generation";
+/// A Job's label: the `forceSyncGeneration` that it serves.
+pub const FORCE_SYNC_GENERATION: &str = "fleet.cattle.io/force-sync-generation";
+/// A Job's annotation: the commit that it serves.
+pub const COMMIT: &str = "commit";
+/// A Job's annotation: how many Jobs for the same trigger failed before it.
+pub const RETRIES: &str = "fleet.cattle.io/retries";

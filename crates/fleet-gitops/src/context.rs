@@ -1,0 +1,102 @@
+//! What the controllers, the poller and the webhook listener share.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::OnceLock;
+
+use git_remote::ProxySettings;
+use kube::Client;
+use operator_core::Key;
+use operator_core::apply::Applier;
+use operator_core::controller::Queue;
+use operator_core::events::Events;
+use operator_core::process::Process;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::args::Settings;
+use crate::config::Config;
+use crate::error::RunError;
+use crate::metrics::Metrics;
+use crate::poll::Poller;
+use crate::slots::{Demand, Slots};
+use crate::watches::Watches;
+
+/// Unrelated GitRepos share one of this many locks.
+const LOCKS: usize = 1024;
+
+/// The work of the two controllers.
+#[derive(Clone, Default)]
+pub struct Queues {
+    pub lifecycle: Queue,
+    pub rollout: Queue,
+}
+
+pub struct Context {
+    pub settings: Settings,
+    pub config: Config,
+    pub client: Client,
+    pub applier: Applier,
+    pub events: Events,
+    pub metrics: Metrics,
+    pub queues: Queues,
+    pub watches: Watches,
+    pub poller: Poller,
+    slots: OnceLock<Mutex<Slots>>,
+    locks: Vec<tokio::sync::Mutex<()>>,
+    hasher: RandomState,
+}
+
+impl Context {
+    pub fn new(process: &mut Process, settings: Settings) -> Result<Self, RunError> {
+        let queues = Queues::default();
+        Ok(Self {
+            config: Config::watch(process, &settings.namespace),
+            client: process.client(),
+            applier: Applier::new(process.client(), crate::BINARY),
+            events: Events::new(process.client(), settings.shard.qualify("fleet-gitops")),
+            metrics: Metrics::register(process.metrics()),
+            watches: Watches::start(process, &settings, &queues),
+            poller: Poller::new(git_remote::Client::new(&ProxySettings::from_env())?),
+            slots: OnceLock::new(),
+            locks: (0..LOCKS).map(|_| tokio::sync::Mutex::default()).collect(),
+            hasher: RandomState::new(),
+            queues,
+            settings,
+        })
+    }
+
+    /// Both controllers write a GitRepo's status, so they take turns rather than conflict.
+    pub async fn take_turn(&self, key: &Key) -> tokio::sync::MutexGuard<'_, ()> {
+        let hash = usize::try_from(self.hasher.hash_one(key) >> 32).unwrap_or_default();
+        self.locks[hash % LOCKS].lock().await
+    }
+
+    /// Whether the GitRepo may start a Job now. If not, it is woken when it may.
+    pub fn acquire_slot(&self, key: &Key) -> bool {
+        self.slots().acquire(key)
+    }
+
+    pub fn settle_slot(&self, key: &Key, demand: Demand) {
+        let next = self.slots().settle(key, demand);
+        for key in next {
+            self.queues.lifecycle.add(key);
+        }
+    }
+
+    /// The first use is in the leader's first pass, when the cache has its predecessor's Jobs.
+    fn slots(&self) -> MutexGuard<'_, Slots> {
+        let inherit = || {
+            let running = self.watches.with_running_jobs(&self.settings.shard);
+            Mutex::new(Slots::new(self.settings.max_running_jobs, running))
+        };
+        self.slots.get_or_init(inherit).lock()
+    }
+
+    /// Drops all that is held for a GitRepo that has gone, or moved to another shard.
+    pub fn forget(&self, key: &Key) {
+        self.poller.forget(key);
+        self.watches.secrets.forget(key);
+        self.watches.config_maps.forget(key);
+        self.settle_slot(key, Demand::Nothing);
+        self.metrics.forget(key);
+    }
+}

@@ -1,0 +1,8 @@
+//! The `fleet-gitops-operator` binary.
+
+use fleet_gitops_operator::{crds, run};
+use operator_core::{flags, process};
+
+fn main() -> anyhow::Result<()> {
+    Ok(process::block_on(run(flags::parse(crds)))??)
+}

@@ -1,0 +1,169 @@
+//! Tells the GitRepos that a push concerns, by way of their status.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use git_webhook::{CommitId, Delivery, Provider, Push, Ref};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use operator_core::error::ApiError;
+use operator_core::{Key, objects};
+use serde_json::json;
+use tracing::{Instrument, Span};
+
+use super::verify::{Guard, Trust};
+use super::{Listener, Refusal};
+use crate::api::{GitRepo, GitRepoSpec, Text};
+
+const SHARED_SECRET: &str = "gitjob-webhook";
+/// Once webhooks are known to arrive, polling is only a safety net.
+const RELAXED_INTERVAL: &str = "1h0m0s";
+const WRITES_AT_ONCE: usize = 16;
+
+struct Match {
+    repo: Arc<GitRepo>,
+    commit: CommitId,
+}
+
+impl Listener {
+    /// Each GitRepo is judged by its own Secret, and one's refusal never keeps another untold.
+    pub(super) async fn announce(
+        &self,
+        provider: Provider,
+        delivery: &Delivery<'_>,
+        push: &Push,
+    ) -> Result<(), Refusal> {
+        let commit = push
+            .updates
+            .iter()
+            .find_map(|update| update.commit.as_ref());
+        Span::current().record("vcs.ref.head.revision", commit.map(CommitId::as_str));
+
+        let (mut writes, mut refusals) = (Vec::new(), Vec::new());
+        for (guard, matches) in self.matches(push) {
+            match guard.check(&self.client, provider, delivery).await {
+                Ok(trust) => {
+                    writes.extend(matches.into_iter().map(|found| self.store(found, trust)));
+                }
+                Err(refusal) => refusals.push(refusal),
+            }
+        }
+        let is_taken = !writes.is_empty();
+        let stored: Vec<_> = stream::iter(writes)
+            .buffer_unordered(WRITES_AT_ONCE)
+            .collect()
+            .await;
+        refusals.extend(stored.into_iter().filter_map(Result::err));
+
+        match refusals.into_iter().max() {
+            Some(refusal) if !is_taken || refusal == Refusal::NotStored => Err(refusal),
+            _ => Ok(()),
+        }
+    }
+
+    fn matches(&self, push: &Push) -> BTreeMap<Guard, Vec<Match>> {
+        let repos = push
+            .repositories
+            .iter()
+            .flat_map(|url| self.context.watches.gitrepos_at(url));
+        let repos: BTreeMap<_, _> = repos.map(|repo| (Key::of(&*repo), repo)).collect();
+
+        let mut matches = BTreeMap::<_, Vec<_>>::new();
+        for (key, repo) in repos {
+            let mut updates = push
+                .updates
+                .iter()
+                .filter(|update| follows(&repo.spec, &update.reference));
+            let Some(commit) = updates.find_map(|update| update.commit.clone()) else {
+                continue;
+            };
+            let guard = match repo.spec.webhook_secret.non_empty() {
+                Some(name) => Guard::Own(key.sibling(name)),
+                None => Guard::Shared(Key::new(&self.context.settings.namespace, SHARED_SECRET)),
+            };
+            matches
+                .entry(guard)
+                .or_default()
+                .push(Match { repo, commit });
+        }
+        matches
+    }
+
+    async fn store(&self, Match { repo, commit }: Match, trust: Trust) -> Result<(), Refusal> {
+        if repo
+            .status
+            .as_ref()
+            .is_some_and(|status| status.webhook_commit == commit.as_str())
+        {
+            return Ok(());
+        }
+        let key = Key::of(&*repo);
+        let span = tracing::info_span!("announce", namespace = key.namespace, name = key.name);
+        match self.write(&repo, &commit, trust).instrument(span).await {
+            Err(error) if !error.is_not_found() => {
+                tracing::warn!("{error}");
+                Err(Refusal::NotStored)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn write(&self, repo: &GitRepo, commit: &CommitId, trust: Trust) -> Result<(), ApiError> {
+        let key = Key::of(repo);
+        // The spec goes first. Changed afterwards, it would overtake the new commit's Job.
+        if trust == Trust::Verified && repo.spec.polling_interval.is_none() {
+            let patch = json!({"spec": {"pollingInterval": RELAXED_INTERVAL}});
+            objects::merge::<GitRepo>(&self.client, &key, &patch).await?;
+        }
+        let patch = json!({"status": {"webhookCommit": commit.as_str(), "lastWebhookTime": Time(Timestamp::now())}});
+        objects::merge_status::<GitRepo>(&self.client, &key, &patch).await?;
+
+        // The watch would bring a pass too, but this one links to the delivery's trace.
+        if self.context.settings.shard.owns(&repo.metadata) {
+            self.context.queues.lifecycle.add(key);
+        }
+        Ok(())
+    }
+}
+
+/// Whether a push to `reference` is news to a GitRepo. One that names no ref takes any.
+fn follows(spec: &GitRepoSpec, reference: &Ref) -> bool {
+    match (
+        spec.revision.non_empty(),
+        spec.branch.non_empty(),
+        reference,
+    ) {
+        (Some(followed), _, Ref::Tag(pushed)) | (None, Some(followed), Ref::Branch(pushed)) => {
+            followed == pushed
+        }
+        (None, None, _) => true,
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_push_concerns_those_who_follow_its_ref() {
+        let pushes = [
+            Ref::Branch("main".into()),
+            Ref::Tag("main".into()),
+            Ref::Tag("v1".into()),
+        ];
+        let concerns = |branch: &str, revision: &str| {
+            let spec = GitRepoSpec {
+                branch: Some(branch.into()),
+                revision: Some(revision.into()),
+                ..GitRepoSpec::default()
+            };
+            pushes.each_ref().map(|reference| follows(&spec, reference))
+        };
+        assert_eq!(concerns("main", ""), [true, false, false]);
+        assert_eq!(concerns("main", "v1"), [false, false, true]);
+        assert_eq!(concerns("main", &"a".repeat(40)), [false, false, false]);
+        assert_eq!(concerns("", ""), [true, true, true]);
+    }
+}

@@ -1,0 +1,108 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fleet-gitops-operator
+  namespace: quintet-fleet-gitops
+  labels:
+    app.kubernetes.io/name: fleet-gitops-operator
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleet-gitops-operator
+  labels:
+    app.kubernetes.io/name: fleet-gitops-operator
+rules:
+  - apiGroups: [fleet.cattle.io]
+    resources: [gitrepos]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [fleet.cattle.io]
+    resources: [gitrepos/status]
+    verbs: [patch]
+  - apiGroups: [fleet.cattle.io]
+    resources: [gitreporestrictions, policies, bundledeployments]
+    verbs: [list, watch]
+  - apiGroups: [fleet.cattle.io]
+    resources: [bundles]
+    verbs: [list, watch, delete]
+  - apiGroups: [fleet.cattle.io]
+    resources: [imagescans]
+    verbs: [list, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  # A failed Job's message is in its pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [create]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, create, update]
+  # Jobs inherit its tolerations, node selector and pull Secrets.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [fleet-controller]
+    verbs: [get]
+  # For spec.deleteNamespace.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  # The rest of what each Job's Role grants. Holding it spares the operator `escalate` and `bind`.
+  - apiGroups: [fleet.cattle.io]
+    resources: [bundles, imagescans]
+    verbs: [get, create, update]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fleet-gitops-operator
+  labels:
+    app.kubernetes.io/name: fleet-gitops-operator
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: fleet-gitops-operator
+subjects:
+  - kind: ServiceAccount
+    name: fleet-gitops-operator
+    namespace: quintet-fleet-gitops
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fleet-gitops-operator
+  namespace: quintet-fleet-gitops
+  labels:
+    app.kubernetes.io/name: fleet-gitops-operator
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fleet-gitops-operator
+  namespace: quintet-fleet-gitops
+  labels:
+    app.kubernetes.io/name: fleet-gitops-operator
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: fleet-gitops-operator
+subjects:
+  - kind: ServiceAccount
+    name: fleet-gitops-operator
+    namespace: quintet-fleet-gitops
