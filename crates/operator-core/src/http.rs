@@ -101,7 +101,7 @@ impl Server {
 
     /// Serves until `shutdown`, then finishes the requests in progress.
     ///
-    /// A handler that reads the body must limit its size and time.
+    /// A handler reads the body, if at all, through [`crate::body`].
     pub async fn serve<H, F>(self, shutdown: CancellationToken, handler: H)
     where
         H: Fn(Request) -> F + Send + Sync + 'static,

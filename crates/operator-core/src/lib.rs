@@ -31,6 +31,7 @@
 
 pub mod apply;
 pub mod backoff;
+pub mod body;
 pub mod conditions;
 pub mod controller;
 pub mod crd;
