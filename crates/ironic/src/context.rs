@@ -1,0 +1,121 @@
+//! What every pass shares: the settings, the clients and the watches.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::Client;
+use kube::api::PartialObjectMeta;
+use operator_core::Key;
+use operator_core::apply::Applier;
+use operator_core::controller::Queue;
+use operator_core::events::Events;
+use operator_core::objects::Kind;
+use operator_core::process::Process;
+use operator_core::references::References;
+use operator_core::watch::{Cache, Watch};
+
+use crate::NAME;
+use crate::api::{Ironic, ServiceMonitor};
+use crate::args::Args;
+use crate::credentials::Checker;
+use crate::names::{CONSENT_LABEL, INSTANCE_LABEL, IRONIC_LABEL};
+use crate::settings::Settings;
+
+const BY_OWNER: &str = "owner";
+
+pub struct Context {
+    pub settings: Settings,
+    pub adopt_secrets: bool,
+    pub client: Client,
+    pub applier: Applier,
+    pub events: Events,
+    pub checker: Checker,
+
+    pub ironics: Cache<Ironic>,
+    pub secrets: References<Secret>,
+    pub config_maps: References<ConfigMap>,
+    /// Shows which Secrets an Ironic owns, including those that its spec no longer names.
+    pub labelled_secrets: Cache<PartialObjectMeta<Secret>>,
+
+    pub deployments: Cache<Deployment>,
+    pub daemon_sets: Cache<DaemonSet>,
+    pub services: Cache<Service>,
+    pub ingresses: Cache<Ingress>,
+    pub jobs: Cache<Job>,
+    pub service_monitors: Cache<ServiceMonitor>,
+    // Upstream labels these two differently, and a selector cannot say "or".
+    pub networking_deployments: Cache<Deployment>,
+    pub networking_services: Cache<Service>,
+}
+
+impl Context {
+    pub fn new(process: &mut Process, args: &Args, queue: &Queue) -> Self {
+        let namespace = args.namespace();
+        let ironics = process.watch(Watch::<Ironic>::within(namespace).enqueue(queue));
+        let wake = || {
+            let queue = queue.clone();
+            move |key| queue.add(key)
+        };
+        let (all, wake_one) = (ironics.clone(), wake());
+        let service_monitors = children(namespace, IRONIC_LABEL, queue)
+            .optional()
+            .on_served(move |_| all.list().iter().for_each(|i| wake_one(Key::of(&**i))));
+        let consenting = format!("{CONSENT_LABEL}=true");
+        Self {
+            settings: args.settings.clone(),
+            adopt_secrets: args.adopt_secrets,
+            client: process.client(),
+            applier: Applier::new(process.client(), NAME),
+            events: Events::new(process.client(), "ironic-controller"),
+            checker: Checker::new(process.metrics()),
+            ironics,
+            secrets: process.references(namespace, wake()),
+            config_maps: process.references(namespace, wake()),
+            labelled_secrets: process.watch(owned(namespace, &consenting, queue)),
+            deployments: process.watch(children(namespace, IRONIC_LABEL, queue)),
+            daemon_sets: process.watch(children(namespace, IRONIC_LABEL, queue)),
+            services: process.watch(children(namespace, IRONIC_LABEL, queue)),
+            ingresses: process.watch(children(namespace, IRONIC_LABEL, queue)),
+            jobs: process.watch(owned(namespace, IRONIC_LABEL, queue)),
+            service_monitors: process.watch(service_monitors),
+            networking_deployments: process.watch(children(namespace, INSTANCE_LABEL, queue)),
+            networking_services: process.watch(children(namespace, INSTANCE_LABEL, queue)),
+        }
+    }
+
+    pub fn secrets_owned_by(&self, uid: &str) -> Vec<Arc<PartialObjectMeta<Secret>>> {
+        self.labelled_secrets.find(BY_OWNER, uid)
+    }
+
+    pub fn jobs_owned_by(&self, uid: &str) -> Vec<Arc<Job>> {
+        self.jobs.find(BY_OWNER, uid)
+    }
+
+    /// Drops what is held for an Ironic that has gone.
+    pub fn forget(&self, key: &Key) {
+        self.secrets.forget(key);
+        self.config_maps.forget(key);
+        self.checker.forget(key);
+    }
+}
+
+fn owned<K: Kind>(namespace: Option<&str>, selector: &str, queue: &Queue) -> Watch<K> {
+    Watch::within(namespace)
+        .labels(selector)
+        .enqueue_owners::<Ironic>(queue)
+        .index(BY_OWNER, |object: &K| {
+            let owners = object.meta().owner_references.iter().flatten();
+            owners.map(|owner| owner.uid.clone()).collect()
+        })
+}
+
+/// For the kinds that are applied.
+fn children<K: Kind>(namespace: Option<&str>, selector: &str, queue: &Queue) -> Watch<K> {
+    Watch::within(namespace)
+        .labels(selector)
+        .enqueue_owners::<Ironic>(queue)
+        .keep_managed_fields()
+}

@@ -1,0 +1,53 @@
+//! Looking things up in a pod.
+
+use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec};
+
+use crate::names::IRONIC_CONTAINER;
+
+pub fn ironic_container(pod: &PodSpec) -> Option<&Container> {
+    pod.containers.iter().find(|c| c.name == IRONIC_CONTAINER)
+}
+
+/// The value of a variable in the `ironic` container.
+pub fn variable<'a>(pod: &'a PodSpec, name: &str) -> Option<&'a str> {
+    let env = ironic_container(pod)?.env.as_ref()?;
+    env.iter().rfind(|v| v.name == name)?.value.as_deref()
+}
+
+/// The name of the Secret behind a volume.
+pub fn mounted_secret<'a>(pod: &'a PodSpec, volume: &str) -> Option<&'a str> {
+    let volume = pod.volumes.as_ref()?.iter().find(|v| v.name == volume)?;
+    volume.secret.as_ref()?.secret_name.as_deref()
+}
+
+pub fn all_containers(pod: &PodSpec) -> impl Iterator<Item = &Container> {
+    pod.init_containers.iter().flatten().chain(&pod.containers)
+}
+
+/// Visits each container of `live` with its namesake in `wanted`.
+pub fn for_each_pair(
+    live: &mut PodSpec,
+    wanted: &PodSpec,
+    visit: impl Fn(&mut Container, &Container),
+) {
+    for container in live
+        .init_containers
+        .iter_mut()
+        .flatten()
+        .chain(&mut live.containers)
+    {
+        if let Some(namesake) = all_containers(wanted).find(|c| c.name == container.name) {
+            visit(container, namesake);
+        }
+    }
+}
+
+pub fn label<'a>(template: &'a PodTemplateSpec, key: &str) -> Option<&'a str> {
+    let labels = template.metadata.as_ref()?.labels.as_ref()?;
+    labels.get(key).map(String::as_str)
+}
+
+pub fn annotation<'a>(template: &'a PodTemplateSpec, key: &str) -> Option<&'a str> {
+    let annotations = template.metadata.as_ref()?.annotations.as_ref()?;
+    annotations.get(key).map(String::as_str)
+}

@@ -1,0 +1,121 @@
+//! Reads what a pass works from. An object that is missing is for a later phase to report.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use operator_core::Key;
+use operator_core::apply::Claim;
+use operator_core::watch::Cache;
+
+use crate::api::{Ironic, SourceKind};
+use crate::context::Context;
+use crate::error::Error;
+use crate::linked::{self, Content, Contents, Link, Role};
+use crate::names::{CONSENT_LABEL, Names};
+use crate::template::RunsPods;
+use crate::upgrade::History;
+
+pub struct Inputs {
+    /// Each link, with the metadata of its object if that exists.
+    pub links: Vec<(Link, Option<ObjectMeta>)>,
+    /// Of those objects that may be used.
+    pub contents: Contents,
+    pub credentials: Option<Arc<Secret>>,
+    pub jobs: Vec<Arc<Job>>,
+    pub running: Option<PodTemplateSpec>,
+}
+
+#[tracing::instrument(skip_all)]
+pub async fn read(context: &Context, ironic: &Ironic) -> Result<Inputs, Error> {
+    let key = Key::of(ironic);
+    let (names, uid) = (Names(&key.name), ironic.uid().unwrap_or_default());
+    let links = linked::links(names, &ironic.spec);
+    let of_kind = |kind| {
+        let links = links.iter().filter(move |link| link.kind == kind);
+        links.map(|link| key.sibling(&link.name))
+    };
+    context.secrets.track(&key, of_kind(SourceKind::Secret));
+    context
+        .config_maps
+        .track(&key, of_kind(SourceKind::ConfigMap));
+
+    let workload = key.sibling(names.workload());
+    let mut inputs = Inputs {
+        links: Vec::new(),
+        contents: Contents::new(),
+        credentials: None,
+        jobs: context.jobs_owned_by(&uid),
+        running: template(&context.deployments, &workload, &uid)
+            .or_else(|| template(&context.daemon_sets, &workload, &uid)),
+    };
+    for link in links {
+        let target = key.sibling(&link.name);
+        let found = match link.kind {
+            SourceKind::Secret => {
+                let secret = context.secrets.get(&target).await?;
+                if link.role == Role::Api {
+                    inputs.credentials.clone_from(&secret);
+                }
+                secret.map(|secret| (secret.metadata.clone(), Content::of_secret(&secret)))
+            }
+            SourceKind::ConfigMap => (context.config_maps.get(&target).await?)
+                .map(|found| (found.metadata.clone(), Content::of_config_map(&found))),
+        };
+        let (metadata, data) = found.unzip();
+        if metadata
+            .as_ref()
+            .is_some_and(|meta| may_use(context, &link, meta))
+        {
+            inputs.contents.extend(data.map(|data| (link.role, data)));
+        }
+        inputs.links.push((link, metadata));
+    }
+    Ok(inputs)
+}
+
+fn template<K: RunsPods>(cache: &Cache<K>, key: &Key, owner: &str) -> Option<PodTemplateSpec> {
+    let live = cache.get(key)?;
+    let ours = Claim::ControlledBy(owner).covers(live.meta());
+    live.template().filter(|_| ours).cloned()
+}
+
+fn may_use(context: &Context, link: &Link, object: &ObjectMeta) -> bool {
+    !link.role.needs_consent()
+        || Claim::Labelled(CONSENT_LABEL, "true").covers(object)
+        || (context.adopt_secrets && link.kind == SourceKind::Secret)
+}
+
+impl Inputs {
+    pub fn history<'a>(&'a self, ironic: &'a Ironic) -> History<'a> {
+        History {
+            ironic,
+            jobs: &self.jobs,
+            running: self.running.as_ref(),
+        }
+    }
+
+    /// Fails at the first object that is missing or not ours to use.
+    pub fn require_links(&self) -> Result<(), Error> {
+        let unusable = |(link, _): &&(Link, _)| !self.contents.contains_key(&link.role);
+        for (link, object) in self.links.iter().filter(unusable) {
+            let (kind, name) = (link.kind.as_str(), link.name.clone());
+            match (object, link.field) {
+                (Some(object), _) => {
+                    let namespace = object.namespace.clone().unwrap_or_default();
+                    return Err(Error::Unlabelled {
+                        kind,
+                        namespace,
+                        name,
+                    });
+                }
+                (None, Some(field)) => return Err(Error::Missing { kind, name, field }),
+                // The pass will create it.
+                (None, None) => {}
+            }
+        }
+        Ok(())
+    }
+}

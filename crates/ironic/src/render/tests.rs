@@ -1,0 +1,108 @@
+use super::*;
+
+const HEAD: &str = "apiVersion: ironic.metal3.io/v1alpha1\nkind: Ironic\nmetadata:\n  name: a\n";
+
+fn objects(manifest: impl AsRef<[u8]>) -> Vec<Value> {
+    let rendering = render(manifest.as_ref(), &Settings::default());
+    rendering.unwrap().objects
+}
+
+fn problem(manifest: impl AsRef<[u8]>) -> String {
+    let rendering = render(manifest.as_ref(), &Settings::default());
+    rendering.unwrap_err().to_string()
+}
+
+#[test]
+fn every_way_of_saving_a_manifest_gives_the_same_objects() {
+    let plain = format!("{HEAD}spec:\n  version: \"38.0\"\n");
+    let expected = objects(&plain);
+    let kinds: Vec<_> = expected.iter().map(|object| &object["kind"]).collect();
+    assert_eq!(kinds, ["Secret", "Deployment", "Service"]);
+
+    let json: Value = serde_saphyr::from_str(&plain).unwrap();
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "b"}});
+    for text in [
+        plain.replace('\n', "\r\n"),
+        format!("\u{feff}{plain}"),
+        format!("---\n# nothing\n---\n{namespace}\n---\n\u{feff}{plain}---\n"),
+        format!("{plain}  networking:\nstatus: {{}}\n"),
+        format!("{json:#}").replace("  ", "\t"),
+        format!("{namespace}\n{json}\n"),
+        json!({"apiVersion": "v1", "kind": "List", "items": [namespace, json]}).to_string(),
+    ] {
+        assert_eq!(objects(&text), expected, "{text}");
+    }
+    let utf16 = format!("\u{feff}{plain}");
+    let utf16: Vec<_> = utf16.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(objects(utf16), expected);
+}
+
+#[test]
+fn a_mode_with_a_leading_zero_is_octal_as_for_kubectl() {
+    let volumes = "{volumes: [{name: x, secret: {secretName: x, defaultMode: 0440}}]}";
+    let deployment = &objects(format!("{HEAD}spec:\n  overrides: {volumes}\n"))[1];
+    let volume = &deployment["spec"]["template"]["spec"]["volumes"][2];
+    assert_eq!(volume["secret"]["defaultMode"], 0o440);
+}
+
+#[test]
+fn every_misspelt_or_mistyped_field_is_named() {
+    let spec = r#"spec:
+  version: 38.0
+  networking: {apiport: 1, imageServerPort: "80", colour: red}
+  database: {host: db, name: ironic}
+  overrides: {containers: [{name: a, imgae: b}]}
+"#;
+    insta::assert_snapshot!(problem(format!("{HEAD}{spec}")), @r"
+    the manifest is invalid:
+      Ironic a: spec.database.credentialsName: is required
+      Ironic a: spec.networking.apiport: unknown field; did you mean apiPort?
+      Ironic a: spec.networking.colour: unknown field
+      Ironic a: spec.networking.imageServerPort: must be a whole number, without quotes
+      Ironic a: spec.overrides.containers[0].imgae: unknown field; did you mean image?
+      Ironic a: spec.version: must be a string, but YAML reads it as a number: put it in quotes
+    ");
+}
+
+#[test]
+fn the_violations_of_every_ironic_are_listed() {
+    let first = format!("{HEAD}spec: {{version: '36.0', networking: {{externalIP: nowhere}}}}");
+    let second = HEAD.replace("name: a", "name: 1a");
+    let problem = problem(format!("{first}\n---\n{second}"));
+    for line in [
+        "Ironic a: spec.version: 36.0 is not supported",
+        "Ironic a: spec.networking.externalIP: \"nowhere\" is not an IP address",
+        "Ironic 1a: metadata.name: must suit a Service",
+    ] {
+        assert!(problem.contains(line), "{problem}");
+    }
+}
+
+#[test]
+fn a_file_that_is_no_manifest_is_refused_with_the_cause() {
+    assert!(problem("").contains("no object of kind Ironic"));
+    assert!(problem(b"\xff\x00\x80").contains("UTF-8"));
+    assert!(problem("spec: {}").contains("document 1: is no Kubernetes object"));
+    assert!(problem(format!("{HEAD}spec: [\n")).contains("line"));
+    assert!(problem(format!("{HEAD}kind: Ironic\n")).contains("duplicate"));
+    assert!(problem(HEAD.replace("v1alpha1", "v1")).contains("apiVersion"));
+    assert!(problem(HEAD.replace("kind: Ironic", "kind: ironic")).contains("kind: must be"));
+}
+
+#[test]
+fn secrets_in_the_manifest_are_used_but_never_shown() {
+    let ironic = format!("{HEAD}spec: {{apiCredentialsName: login}}\n---\n");
+    let secret = format!("{ironic}apiVersion: v1\nkind: Secret\nmetadata: {{name: login}}\n");
+    let output = json!(objects(format!(
+        "{secret}stringData: {{username: ironic, password: pw}}"
+    )));
+    assert!(output.to_string().contains("79e0e99bc2d5266b"));
+    assert!(!output.to_string().contains("password"));
+    for mistake in [
+        "stringData: {password: 8675309}",
+        "stringData: {password: '8675309",
+    ] {
+        let problem = problem(format!("{secret}{mistake}"));
+        assert!(!problem.contains("8675309"), "{problem}");
+    }
+}
