@@ -1,0 +1,220 @@
+//! fleet.yaml: a Bundle's spec, with a few fields that shape it.
+
+mod decode;
+mod schema;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use self::decode::Lines;
+use crate::discover::{self, Source};
+use crate::error::Stop;
+use crate::tree::{self, Reader};
+use crate::yaml::Node;
+use crate::{Error, Place, Unsupported, inherit, json, limits, names};
+
+const STATES: [&str; 7] = [
+    "Ready",
+    "NotReady",
+    "Pending",
+    "OutOfSync",
+    "Modified",
+    "WaitApplied",
+    "ErrApplied",
+];
+
+pub(crate) struct Config {
+    pub(crate) name: Option<String>,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) annotations: BTreeMap<String, String>,
+    /// Its `targets` include the customizations, and all have names.
+    pub(crate) spec: Value,
+    pub(crate) override_targets: Option<Vec<Value>>,
+    file: String,
+    lines: Lines,
+    /// How many of the spec's targets were written under `targets`.
+    plain_targets: usize,
+}
+
+/// The `helm` field of the top level or of a target.
+pub(crate) struct HelmBlock<'a> {
+    pub(crate) helm: &'a Value,
+    pub(crate) target: Option<&'a str>,
+    /// Its path in fleet.yaml.
+    pub(crate) field: String,
+}
+
+impl<'a> HelmBlock<'a> {
+    pub(crate) fn names_chart(&self) -> bool {
+        self.helm.get("chart").or(self.helm.get("repo")).is_some()
+    }
+
+    pub(crate) fn values_files(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        json::items(self.helm, "valuesFiles")
+            .iter()
+            .filter_map(Value::as_str)
+    }
+}
+
+impl Config {
+    pub(crate) fn read(reader: Reader<'_>, source: &Source) -> Result<Self, Stop> {
+        let directory = &source.directory;
+        let (file, root) = if !source.options_file.is_empty() {
+            reader.yaml_named_at(directory, &source.options_file, reader.place(directory))?
+        } else if let Some(name) = discover::fleet_yaml(reader, directory)? {
+            reader.yaml_named_at(directory, name, reader.place(directory))?
+        } else {
+            (tree::join(directory, "fleet.yaml"), Node::null(1))
+        };
+        let (mut spec, lines) = decode::decode(&root, &file)?;
+
+        let mut take = |field| spec.as_object_mut().and_then(|spec| spec.remove(field));
+        // The GitRepo's value always replaces this one.
+        take("forceSyncGeneration");
+        let customizations = take("targetCustomizations").map(into_items);
+        let mut config = Self {
+            name: take("name").and_then(|name| name.as_str().map(str::to_owned)),
+            labels: take("labels").map(into_texts).unwrap_or_default(),
+            annotations: take("annotations").map(into_texts).unwrap_or_default(),
+            override_targets: take("overrideTargets").map(into_items),
+            plain_targets: json::items(&spec, "targets").len(),
+            spec,
+            file,
+            lines,
+        };
+        config.complete_targets(customizations.unwrap_or_default())?;
+        config.check_support()?;
+        config.check_metadata()?;
+        config.check_depends_on()?;
+        Ok(config)
+    }
+
+    /// Where a field such as `helm.chart` is written.
+    pub(crate) fn place(&self, field: &str) -> Place {
+        Place {
+            path: self.file.clone(),
+            line: self.lines.get(field).copied(),
+        }
+    }
+
+    pub(crate) fn helm_blocks(&self) -> impl Iterator<Item = HelmBlock<'_>> {
+        let root = self.spec.get("helm").map(|helm| HelmBlock {
+            helm,
+            target: None,
+            field: "helm".into(),
+        });
+        let targets = json::items(&self.spec, "targets").iter().enumerate();
+        root.into_iter()
+            .chain(targets.filter_map(|(index, target)| {
+                let field = match index.checked_sub(self.plain_targets) {
+                    Some(index) => format!("targetCustomizations[{index}].helm"),
+                    None => format!("targets[{index}].helm"),
+                };
+                Some(HelmBlock {
+                    helm: target.get("helm")?,
+                    target: Some(json::text(target, "name")),
+                    field,
+                })
+            }))
+    }
+
+    fn complete_targets(&mut self, customizations: Vec<Value>) -> Result<(), Error> {
+        for target in customizations {
+            inherit::push(&mut self.spec, "targets", target);
+        }
+        let chart: Vec<_> = ["repo", "chart", "version"]
+            .into_iter()
+            .filter_map(|field| Some((field, self.spec["helm"].get(field)?.clone())))
+            .collect();
+        // Each target gets a copy, so a long value must not be multiplied before the size check.
+        let copied: usize = chart.iter().map(|(_, value)| json::size(value)).sum();
+        limits::BUNDLE.check(copied.saturating_mul(self.helm_blocks().count()), || {
+            self.place("helm")
+        })?;
+
+        let targets = self.spec.get_mut("targets").and_then(Value::as_array_mut);
+        for (index, target) in targets.into_iter().flatten().enumerate() {
+            if target.get("name").is_none() {
+                target["name"] = json!(format!("target{index:03}"));
+            }
+            if let Some(Value::Object(helm)) = target.get_mut("helm") {
+                for (field, value) in &chart {
+                    helm.entry(*field).or_insert_with(|| value.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_support(&self) -> Result<(), Unsupported> {
+        let is_set = |field: &&str| self.spec.get(*field).is_some();
+        if is_set(&"imageScans") {
+            return Err(Unsupported::ImageScans(self.place("imageScans")));
+        }
+        match ["contentsId", "helmOpOptions"].into_iter().find(is_set) {
+            Some(field) => Err(Unsupported::InternalField(self.place(field), field)),
+            None => Ok(()),
+        }
+    }
+
+    /// The API server would refuse these too, but only after other Bundles had been written.
+    fn check_metadata(&self) -> Result<(), Error> {
+        if let Some(name) = self
+            .name
+            .as_ref()
+            .filter(|name| !names::is_object_name(name))
+        {
+            let problem = format!(
+                "the name {name:?} may hold only lowercase letters and digits, joined by '-' or '.'"
+            );
+            return Err(self.place("name").invalid(problem));
+        }
+        for (key, value) in &self.labels {
+            if !names::is_label_key(key) || !names::is_label_value(value) {
+                let problem = format!("{key:?}: {value:?} is not a valid Kubernetes label");
+                return Err(self.place(&format!("labels.{key}")).invalid(problem));
+            }
+        }
+        match self
+            .annotations
+            .keys()
+            .find(|key| !names::is_label_key(&key.to_ascii_lowercase()))
+        {
+            Some(key) => {
+                let problem = format!("{key:?} is not a valid Kubernetes annotation key");
+                Err(self.place(&format!("annotations.{key}")).invalid(problem))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_depends_on(&self) -> Result<(), Error> {
+        for (index, entry) in json::items(&self.spec, "dependsOn").iter().enumerate() {
+            let field = format!("dependsOn[{index}]");
+            if entry.get("name").or(entry.get("selector")).is_none() {
+                return Err(self
+                    .place(&field)
+                    .invalid(format!("{field} needs a name or a selector")));
+            }
+            for (index, state) in json::items(entry, "acceptedStates").iter().enumerate() {
+                if !STATES.iter().any(|known| state == known) {
+                    let problem =
+                        format!("{state} is not a state; use one of {}", STATES.join(", "));
+                    return Err(self
+                        .place(&format!("{field}.acceptedStates[{index}]"))
+                        .invalid(problem));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn into_items(list: Value) -> Vec<Value> {
+    serde_json::from_value(list).unwrap_or_default()
+}
+
+fn into_texts(map: Value) -> BTreeMap<String, String> {
+    serde_json::from_value(map).unwrap_or_default()
+}

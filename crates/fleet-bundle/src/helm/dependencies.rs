@@ -1,0 +1,179 @@
+//! What `helm dependency update` would do to a chart that lacks a dependency.
+
+use std::collections::{BTreeMap, HashSet};
+
+use bytes::Bytes;
+
+use super::lock::{self, Dependency};
+use super::subcharts::{self, Subchart};
+use super::{ChartSource, Supply, VersionRange, source, version};
+use crate::error::Stop;
+use crate::tree::Reader;
+use crate::yaml::Node;
+use crate::{Error, Place, Unsupported, limits};
+
+/// Changes to a chart's directory.
+pub(crate) struct Update {
+    /// Files to put in `charts`.
+    pub(crate) archives: BTreeMap<String, Bytes>,
+    /// Files to take out of it first.
+    pub(crate) outdated: HashSet<String>,
+    /// The lock file's name and text, unless the present one is right.
+    pub(crate) lock: Option<(&'static str, String)>,
+}
+
+/// Checks the chart in `directory`. If any dependency is missing, all are resolved afresh.
+pub(crate) fn update_dependencies(
+    reader: Reader<'_>,
+    directory: &str,
+    supply: &mut Supply<'_>,
+) -> Result<Option<Update>, Stop> {
+    let Some((file, chart)) = reader.yaml(directory, "Chart.yaml")? else {
+        return Ok(None);
+    };
+    check_chart(&chart, &file)?;
+    // A chart with broken defaults must not replace one that works.
+    reader.yaml(directory, "values.yaml")?;
+
+    let wanted = declared(reader, directory, &file, &chart)?;
+    if wanted.is_empty() {
+        return Ok(None);
+    }
+    let present = subcharts::list(reader, directory)?;
+    let visible: HashSet<_> = present
+        .iter()
+        .filter(|chart| chart.is_visible)
+        .map(|chart| &chart.name)
+        .collect();
+    if wanted
+        .iter()
+        .all(|dependency| visible.contains(&dependency.name))
+    {
+        return Ok(None);
+    }
+
+    let mut archives = BTreeMap::new();
+    let mut versions = Vec::new();
+    for dependency in &wanted {
+        let Some(source) = origin(dependency, &present)? else {
+            versions.push(dependency.version.as_str());
+            continue;
+        };
+        if let Some(chart) = supply.get(source, &dependency.at)? {
+            let label = format!("{}: {}", dependency.at, chart.file_name);
+            if subcharts::archive_identity(reader, &chart.archive, &label)?.is_none() {
+                return Err(Place::file(&label)
+                    .invalid("this archive holds no chart")
+                    .into());
+            }
+            archives.insert(chart.file_name.clone(), chart.archive.clone());
+            versions.push(&chart.version);
+        }
+    }
+    if versions.len() < wanted.len() {
+        return Ok(None);
+    }
+
+    let is_vendored = |name: &str| {
+        wanted
+            .iter()
+            .any(|wanted| wanted.name == name && wanted.repository.is_empty())
+    };
+    let outdated = present
+        .into_iter()
+        .filter(|chart| chart.is_archive && !is_vendored(&chart.name));
+    let is_legacy = matches!(chart.text("apiVersion").as_str(), "" | "v1");
+    let lock_file = if is_legacy {
+        "requirements.lock"
+    } else {
+        "Chart.lock"
+    };
+    let old_digest = reader
+        .yaml(directory, lock_file)?
+        .map(|(_, lock)| lock.text("digest"));
+    let (digest, text) = lock::write(&wanted, &versions);
+    Ok(Some(Update {
+        archives,
+        outdated: outdated.map(|chart| chart.entry).collect(),
+        lock: (old_digest != Some(digest)).then_some((lock_file, text)),
+    }))
+}
+
+fn check_chart(chart: &Node, file: &str) -> Result<(), Error> {
+    let at = |field| Place::line(file, chart.get(field).unwrap_or(chart).line);
+    if chart.text("name").is_empty() {
+        return Err(at("name").invalid("the chart needs a name"));
+    }
+    if version::parse(&chart.text("version")).is_none() {
+        return Err(at("version").invalid("the chart needs a version such as 1.0.0"));
+    }
+    Ok(())
+}
+
+fn declared(
+    reader: Reader<'_>,
+    directory: &str,
+    chart_file: &str,
+    chart: &Node,
+) -> Result<Vec<Dependency>, Stop> {
+    let requirements = reader.yaml(directory, "requirements.yaml")?;
+    let legacy = requirements
+        .as_ref()
+        .and_then(|(file, node)| Some((file.as_str(), node.get("dependencies")?)));
+    let Some((file, list)) = legacy.or_else(|| Some((chart_file, chart.get("dependencies")?)))
+    else {
+        return Ok(Vec::new());
+    };
+    limits::CHARTS.check(list.items().len(), || Place::line(file, list.line))?;
+    Ok(list
+        .items()
+        .iter()
+        .map(|node| Dependency::read(node, file))
+        .collect::<Result<_, _>>()?)
+}
+
+/// Where to download a dependency from. One without a repository must be in `charts` already.
+fn origin(dependency: &Dependency, present: &[Subchart]) -> Result<Option<ChartSource>, Stop> {
+    let Dependency {
+        name,
+        version,
+        repository,
+        at,
+        ..
+    } = dependency;
+    let invalid = |problem: &str| {
+        Stop::from(
+            at.clone()
+                .invalid(format!("the dependency {name:?} {problem}")),
+        )
+    };
+    limits::PATH.check(name.len() + version.len() + repository.len(), || at.clone())?;
+    let range = VersionRange::parse(version)
+        .filter(|_| !version.is_empty())
+        .ok_or_else(|| invalid("needs a version, or a range such as ^1.2.0"))?;
+    let version = version.clone();
+    if repository.is_empty() {
+        let fits = |chart: &Subchart| {
+            chart.entry == *name && range.best([chart.version.as_str()]).is_some()
+        };
+        if present.iter().any(fits) {
+            return Ok(None);
+        }
+        Err(invalid(
+            "has no repository, and charts/ has no directory with that name and version",
+        ))
+    } else if repository.starts_with("file://") {
+        Err(Unsupported::LocalDependency(at.clone()).into())
+    } else if repository.starts_with("oci://") {
+        let url = format!("{}/{name}", repository.trim_end_matches('/'));
+        Ok(Some(ChartSource::Registry { url, version }))
+    } else if source::is_http(repository) {
+        Ok(Some(ChartSource::Repository {
+            url: repository.clone(),
+            name: name.clone(),
+            version,
+        }))
+    } else {
+        Err(invalid("needs its repository's URL, not an alias"))
+    }
+}

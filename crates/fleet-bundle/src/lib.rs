@@ -1,0 +1,53 @@
+//! Turns a checked-out tree into the Bundles that Fleet's `fleet apply` would make of it.
+//!
+//! It uses no API client and no network, runs nothing, and reads nothing outside the [`Tree`].
+//! When a Bundle needs a chart from elsewhere, [`build`] says so; the caller downloads it and calls
+//! again.
+//!
+//! ```
+//! use std::time::{Duration, Instant};
+//!
+//! use fleet_bundle::{Charts, MemoryTree, Options, Outcome, build};
+//!
+//! let mut tree = MemoryTree::default();
+//! tree.add_file("web/fleet.yaml", "defaultNamespace: shop")?;
+//! tree.add_file("web/service.yaml", "kind: Service")?;
+//!
+//! let options = Options { name: "app".into(), ..Options::default() };
+//! let deadline = Instant::now() + Duration::from_secs(60);
+//! let Outcome::Built(bundles) = build(&tree, &options, &Charts::new(), deadline)? else {
+//!     panic!("this tree needs nothing else");
+//! };
+//! assert_eq!(bundles[0].name, "app-web");
+//! assert_eq!(bundles[0].spec["defaultNamespace"], "shop");
+//! # Ok::<(), fleet_bundle::Error>(())
+//! ```
+//!
+//! `discover` finds the directories. For each, `config` reads fleet.yaml, `values` merges values
+//! files, `resources` gathers files, `helm` adds charts and `inherit` applies the GitRepo's settings.
+
+mod build;
+mod bundle;
+mod config;
+mod discover;
+mod error;
+mod glob;
+mod helm;
+mod inherit;
+mod json;
+pub mod limits;
+mod names;
+mod options;
+mod overwrites;
+mod resources;
+mod text;
+mod tree;
+mod values;
+mod yaml;
+
+pub use build::{Outcome, build};
+pub use bundle::Bundle;
+pub use error::{Error, Place, Unsupported};
+pub use helm::{Chart, ChartSource, Charts, Index, Release, VersionRange};
+pub use options::{BundlePath, CorrectDrift, Options};
+pub use tree::{Directory, Kind, MemoryTree, Tree};

@@ -1,0 +1,15 @@
+//! A Bundle's resources: which files it takes, and how they are stored.
+
+mod encode;
+mod gather;
+mod ignore;
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+pub(crate) use self::encode::encode;
+pub(crate) use self::gather::Gatherer;
+
+/// Contents, by name in the Bundle.
+pub(crate) type Files = BTreeMap<String, Bytes>;

@@ -1,0 +1,192 @@
+//! The only way that a build touches a tree. It keeps paths inside, and counts what is read.
+
+use std::io;
+
+use bytes::Bytes;
+
+use super::{Kind, Tree};
+use crate::error::Stop;
+use crate::limits::{self, Budget, Limit};
+use crate::{Error, Place, Unsupported, yaml};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a> {
+    tree: &'a dyn Tree,
+    /// How messages name the tree, unless it is the repository.
+    archive: Option<&'a str>,
+    pub(crate) budget: &'a Budget,
+}
+
+/// Where a path leads once links and `..` are resolved.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Found {
+    File(String),
+    Directory(String),
+    Missing,
+    Outside,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(tree: &'a dyn Tree, budget: &'a Budget) -> Self {
+        Self {
+            tree,
+            archive: None,
+            budget,
+        }
+    }
+
+    pub(crate) fn of_archive(tree: &'a dyn Tree, label: &'a str, budget: &'a Budget) -> Self {
+        Self {
+            tree,
+            archive: Some(label),
+            budget,
+        }
+    }
+
+    /// How messages name `path`.
+    pub(crate) fn name(self, path: &str) -> String {
+        super::join(self.archive.unwrap_or_default(), path)
+    }
+
+    pub(crate) fn place(self, path: &str) -> Place {
+        Place::file(&self.name(path))
+    }
+
+    pub(crate) fn outside(self, at: Place, target: &str) -> Error {
+        let boundary = self.archive.map_or("the repository", |_| "the archive");
+        Error::Outside {
+            at,
+            target: target.to_owned(),
+            boundary,
+        }
+    }
+
+    pub(crate) fn list(self, directory: &str) -> Result<Vec<(String, Kind)>, Error> {
+        let entries = self
+            .tree
+            .list(directory)
+            .map_err(self.unreadable(directory))?;
+        self.budget
+            .spend_entries(entries.len(), || self.place(directory))?;
+        Ok(entries)
+    }
+
+    /// Reads a file, or a link's target, by its resolved path.
+    pub(crate) fn read(self, path: &str, limit: Limit) -> Result<Bytes, Error> {
+        let content = self
+            .tree
+            .read(path, limit.max)
+            .map_err(self.unreadable(path))?;
+        limit.check(content.len(), || self.place(path))?;
+        self.budget
+            .spend_bytes(content.len(), || self.place(path))?;
+        Ok(content)
+    }
+
+    /// Follows `path` from the resolved `directory`, as the kernel would if the tree were all there is.
+    pub(crate) fn find(self, directory: &str, path: &str) -> Result<Found, Stop> {
+        let reversed = |path: &str| {
+            super::components(path)
+                .rev()
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
+        };
+        limits::PATH.check(path.len(), || self.place(directory))?;
+        self.budget.check_time()?;
+        let mut current = directory.to_owned();
+        let mut pending = reversed(path);
+        let mut links = 0;
+        while let Some(name) = pending.pop() {
+            if name == ".." {
+                if current.is_empty() {
+                    return Ok(Found::Outside);
+                }
+                current.truncate(current.rfind('/').unwrap_or(0));
+                continue;
+            }
+            let next = super::join(&current, &name);
+            match self.tree.kind(&next).map_err(self.unreadable(&next))? {
+                Some(Kind::Directory) => current = next,
+                Some(Kind::File) if pending.is_empty() => return Ok(Found::File(next)),
+                Some(Kind::File) | None => return Ok(Found::Missing),
+                Some(Kind::Submodule) => {
+                    return Err(Unsupported::Submodule(self.place(&next)).into());
+                }
+                Some(Kind::Symlink) => {
+                    links += 1;
+                    limits::LINKS.check(links, || self.place(&next))?;
+                    let target = self.link_target(&next)?;
+                    if target.starts_with('/') {
+                        return Ok(Found::Outside);
+                    }
+                    pending.extend(reversed(&target));
+                }
+            }
+        }
+        Ok(Found::Directory(current))
+    }
+
+    pub(crate) fn link_target(self, link: &str) -> Result<String, Error> {
+        Ok(String::from_utf8_lossy(&self.read(link, limits::PATH)?).into_owned())
+    }
+
+    /// Reads a file that may be absent. Returns its name for messages, and its contents.
+    pub(crate) fn settings(
+        self,
+        directory: &str,
+        file: &str,
+    ) -> Result<Option<(String, Bytes)>, Stop> {
+        self.settings_named_at(directory, file, self.place(directory))
+    }
+
+    /// Parses a file that may be absent. Returns its name for messages, and its first document.
+    pub(crate) fn yaml(
+        self,
+        directory: &str,
+        file: &str,
+    ) -> Result<Option<(String, yaml::Node)>, Stop> {
+        let Some((name, content)) = self.settings(directory, file)? else {
+            return Ok(None);
+        };
+        let node = yaml::parse(&content, &name, self.budget)?;
+        Ok(Some((name, node)))
+    }
+
+    /// Parses a file that must exist, because it is named `at` some place.
+    pub(crate) fn yaml_named_at(
+        self,
+        directory: &str,
+        file: &str,
+        at: Place,
+    ) -> Result<(String, yaml::Node), Stop> {
+        let Some((name, content)) = self.settings_named_at(directory, file, at.clone())? else {
+            return Err(at.invalid(format!("there is no file {file:?}")).into());
+        };
+        let node = yaml::parse(&content, &name, self.budget)?;
+        Ok((name, node))
+    }
+
+    fn settings_named_at(
+        self,
+        directory: &str,
+        file: &str,
+        at: Place,
+    ) -> Result<Option<(String, Bytes)>, Stop> {
+        match self.find(directory, file)? {
+            Found::File(path) => Ok(Some((
+                self.name(&path),
+                self.read(&path, limits::SETTINGS_FILE)?,
+            ))),
+            Found::Missing => Ok(None),
+            Found::Directory(_) => Err(at.invalid(format!("{file:?} is a directory")).into()),
+            Found::Outside => Err(self.outside(at, file).into()),
+        }
+    }
+
+    fn unreadable(self, path: &str) -> impl FnOnce(io::Error) -> Error {
+        move |cause| Error::Unreadable {
+            at: self.place(path),
+            cause,
+        }
+    }
+}

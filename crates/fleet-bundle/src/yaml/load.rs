@@ -1,0 +1,220 @@
+//! Builds nodes from the parser's events, keeping count of what aliases would expand to.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, StrInput, Tag};
+
+use super::{Data, Node, scalar};
+use crate::limits::{self, Budget, Limit};
+use crate::{Error, Place, text};
+
+/// What a node adds to the expanded size, beside its text.
+const NODE_SIZE: usize = 16;
+
+/// The first document of a settings file.
+pub(crate) fn parse(bytes: &[u8], file: &str, budget: &Budget) -> Result<Node, Error> {
+    parse_part(bytes, file, budget, limits::YAML_EXPANDED, |_, _| true)
+}
+
+/// The first document, with only the map entries whose depth and key are `wanted`.
+pub(crate) fn parse_part(
+    bytes: &[u8],
+    file: &str,
+    budget: &Budget,
+    limit: Limit,
+    wanted: fn(usize, &str) -> bool,
+) -> Result<Node, Error> {
+    let text = text::decode(bytes, file)?;
+    if let Some(at) =
+        text.find(|c: char| c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}'))
+    {
+        let problem = "YAML allows no control character; save the file as UTF-8 text";
+        return Err(text::end_of(&text[..at], file).invalid(problem));
+    }
+    // Both follow libyaml, from which Go's parser descends.
+    let options = granit_parser::options! {
+        bom_inside_document_as_content: true,
+        block_scalar_eof_without_line_feed: true,
+    };
+    let parser = Parser::new_from_str_with_options(&text, options);
+    let mut loader = Loader {
+        parser,
+        file,
+        budget,
+        limit,
+        wanted,
+        anchors: HashMap::new(),
+        anchored_size: 0,
+    };
+    Ok(loader
+        .next(0)?
+        .map_or_else(|| Node::null(1), |loaded| loaded.node))
+}
+
+struct Loader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    file: &'a str,
+    budget: &'a Budget,
+    limit: Limit,
+    wanted: fn(usize, &str) -> bool,
+    anchors: HashMap<usize, Loaded>,
+    /// Anchored nodes stay in memory even where they are not wanted.
+    anchored_size: usize,
+}
+
+/// A node, and its size and height with aliases expanded.
+#[derive(Clone)]
+struct Loaded {
+    node: Node,
+    extent: Extent,
+    is_merge_key: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Extent {
+    size: usize,
+    height: usize,
+}
+
+impl Extent {
+    const LEAF: Self = Self {
+        size: NODE_SIZE,
+        height: 0,
+    };
+}
+
+impl Loader<'_> {
+    /// The next node, or nothing at the end of a collection or of the file.
+    fn next(&mut self, depth: usize) -> Result<Option<Loaded>, Error> {
+        while let Some(event) = self.parser.next_event() {
+            let (event, span) =
+                event.map_err(|error| self.at(error.marker().line()).invalid(error.info()))?;
+            let line = span.start.line();
+            self.budget.check_time()?;
+            limits::DEPTH.check(depth, || self.at(line))?;
+            let mut is_merge_key = false;
+            let (anchor, (data, extent)) = match event {
+                Event::Scalar(text, style, anchor, tag) => {
+                    let tag = tag.as_deref();
+                    is_merge_key = text == "<<" && (style == ScalarStyle::Plain || tag.is_some());
+                    let data = resolve(&text, style, tag)
+                        .map_err(|problem| self.at(line).invalid(problem))?;
+                    (
+                        anchor,
+                        (
+                            data,
+                            Extent {
+                                size: NODE_SIZE + text.len(),
+                                height: 0,
+                            },
+                        ),
+                    )
+                }
+                Event::SequenceStart(_, anchor, _) => (anchor, self.list(depth)?),
+                Event::MappingStart(_, anchor, _) => (anchor, self.map(depth)?),
+                Event::Alias(anchor) => {
+                    let known = self.anchors.get(&anchor).cloned();
+                    return known.map(Some).ok_or_else(|| {
+                        self.at(line).invalid("this alias is inside its own anchor")
+                    });
+                }
+                Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => break,
+                _ => continue,
+            };
+            let loaded = Loaded {
+                node: Node {
+                    line,
+                    data: Rc::new(data),
+                },
+                extent,
+                is_merge_key,
+            };
+            if anchor != 0 {
+                self.anchored_size += extent.size;
+                self.limit.check(self.anchored_size, || self.at(line))?;
+                self.anchors.insert(anchor, loaded.clone());
+            }
+            return Ok(Some(loaded));
+        }
+        Ok(None)
+    }
+
+    fn list(&mut self, depth: usize) -> Result<(Data, Extent), Error> {
+        let (mut items, mut extent) = (Vec::new(), Extent::LEAF);
+        while let Some(item) = self.next(depth + 1)? {
+            self.grow(&mut extent, &item)?;
+            items.push(item.node);
+        }
+        Ok((Data::List(items), extent))
+    }
+
+    fn map(&mut self, depth: usize) -> Result<(Data, Extent), Error> {
+        let (mut entries, mut extent) = (BTreeMap::new(), Extent::LEAF);
+        while let Some(key) = self.next(depth + 1)?
+            && let Some(mut value) = self.next(depth + 1)?
+        {
+            let line = key.node.line;
+            let name = key.node.data.as_text().ok_or_else(|| {
+                let problem = format!(
+                    "this key is {}; put a template or a null in quotes",
+                    key.node.data.description()
+                );
+                self.at(line).invalid(problem)
+            })?;
+            if !key.is_merge_key && !(self.wanted)(depth, &name) {
+                continue;
+            }
+            // A message about an entry should point at its key, not at where a block begins.
+            value.node.line = line;
+            self.grow(&mut extent, &key)?;
+            self.grow(&mut extent, &value)?;
+            if key.is_merge_key {
+                self.merge(&mut entries, &value.node)?;
+            } else {
+                entries.insert(name, value.node);
+            }
+        }
+        Ok((Data::Map(entries), extent))
+    }
+
+    /// Of several merged maps, the first wins.
+    fn merge(&self, entries: &mut BTreeMap<String, Node>, merged: &Node) -> Result<(), Error> {
+        let sources = match &*merged.data {
+            Data::List(sources) => sources.as_slice(),
+            _ => std::slice::from_ref(merged),
+        };
+        for source in sources.iter().rev() {
+            let Data::Map(source) = &*source.data else {
+                return Err(self
+                    .at(merged.line)
+                    .invalid("<< takes a map or a list of maps"));
+            };
+            entries.extend(source.clone());
+        }
+        Ok(())
+    }
+
+    fn grow(&self, parent: &mut Extent, child: &Loaded) -> Result<(), Error> {
+        parent.size += child.extent.size;
+        parent.height = parent.height.max(child.extent.height + 1);
+        limits::DEPTH.check(parent.height, || self.at(child.node.line))?;
+        self.limit.check(parent.size, || self.at(child.node.line))
+    }
+
+    fn at(&self, line: usize) -> Place {
+        Place::line(self.file, line)
+    }
+}
+
+fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Data, String> {
+    match tag {
+        Some(tag) => scalar::tagged(
+            &tag.suffix_in_namespace("tag:yaml.org,2002:")
+                .unwrap_or_default(),
+            text,
+        ),
+        None if style == ScalarStyle::Plain => Ok(scalar::plain(text)),
+        None => Ok(Data::Text(text.to_owned())),
+    }
+}
