@@ -50,10 +50,12 @@ async fn find_pass(
         !root.tag("name").is_empty() && !root.tag("outcome").is_empty(),
         "{outline}"
     );
-    let in_a_phase = ["apply", "report"]
+    let is_phase = |span: &&Span| ["apply", "report"].contains(&span.name.as_str());
+    let mut below_phases = trace
+        .spans
         .iter()
-        .filter_map(|phase| trace.span(phase));
-    let mut below_phases = in_a_phase.flat_map(|phase| trace.descendants(phase));
+        .filter(is_phase)
+        .flat_map(|phase| trace.descendants(phase));
     ensure!(
         below_phases.any(is_write),
         "the write is in no phase:\n{outline}"

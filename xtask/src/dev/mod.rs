@@ -130,12 +130,7 @@ impl Session {
     async fn demonstrate(&self) -> Result<()> {
         let first_commit = push::commit(&self.repository, "hello").await?;
         let examples = step("Applying the examples", Examples::apply(self)).await?;
-        let label = "Pushing a commit and delivering its webhook";
-        let push = step(
-            label,
-            push::push_and_deliver(self, &examples, &first_commit),
-        )
-        .await?;
+        let push = push::push_and_deliver(self, &examples, &first_commit).await?;
 
         let mut report = Vec::new();
         for (_, scenario) in &self.operators {
@@ -151,7 +146,7 @@ impl Session {
         }
         println!("\n{}\n", report.join("\n"));
         println!(
-            "This cluster has no node, so pods stay Pending: no Job runs, and Ironic is never Ready.\n"
+            "This cluster has no node, so pods stay Pending: no Job runs, and no Deployment becomes available.\n"
         );
         Ok(())
     }

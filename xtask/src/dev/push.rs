@@ -51,6 +51,7 @@ pub(super) async fn push_and_deliver(
 
     let delivery = if let Some(gitreceiver) = session.replica(Operator::GitReceiver) {
         let (path, token) = github_receiver(session, examples).await?;
+        eprintln!("==> Pushed {commit:.7}; delivering its webhook to gitreceiver");
         let status = deliver(
             &format!("{}{path}", gitreceiver.webhook_url()),
             &token,
@@ -59,6 +60,7 @@ pub(super) async fn push_and_deliver(
         .await?;
         format!("a signed GitHub push of {commit:.7} got HTTP {status}")
     } else if let Some(fleet) = fleet {
+        eprintln!("==> Pushed {commit:.7}; delivering its webhook to fleet-gitops");
         let status = deliver(&fleet.webhook_url(), "", body).await?;
         format!("a GitHub push of {commit:.7} got HTTP {status}")
     } else {

@@ -1,6 +1,7 @@
 //! Waits for what each operator should produce, and describes what is really there.
 
 use anyhow::{Context, Result};
+use e2e::jaeger::{Span, Trace};
 use e2e::kinds::{DEPLOYMENT, GIT_RECEIVER, GIT_REPO, IRONIC, JOB, SECRET, SERVICE};
 use e2e::{Api, Jaeger, Kind, Kubeconfig, Object, Operator, Scenario, eventually};
 use serde_json::{Value, json};
@@ -22,22 +23,29 @@ pub async fn wait_for(
     }
 }
 
-/// Finds one of the operator's passes in Jaeger.
+/// Finds the operator's busiest pass so far in Jaeger.
 pub async fn traced(jaeger: &Jaeger, operator: Operator) -> Result<String> {
-    let is_pass = |trace: &e2e::jaeger::Trace| {
+    let is_writing_pass = |trace: &Trace| {
+        let writes = |span: &Span| !matches!(span.tag("http.request.method"), "" | "GET");
         trace
             .root()
             .is_some_and(|root| root.name.starts_with("reconcile"))
-            && trace
-                .spans
-                .iter()
-                .any(|span| span.tag("span.kind") == "client")
+            && trace.spans.iter().any(writes)
     };
-    let trace = jaeger.wait_trace(&operator.binary_name(), is_pass).await?;
+    let service = operator.binary_name();
+    let first = jaeger.wait_trace(&service, is_writing_pass).await?;
+    let passes = jaeger
+        .traces(&service)
+        .await?
+        .into_iter()
+        .filter(is_writing_pass);
+    let busiest = passes
+        .max_by_key(|trace| trace.spans.len())
+        .unwrap_or(first);
     Ok(format!(
         "a pass in Jaeger: {}/trace/{}",
         jaeger.url(),
-        trace.id
+        busiest.id
     ))
 }
 
