@@ -1,1 +1,46 @@
-//! Lists a Git remote's refs over HTTP(S) and SSH.
+//! Asks a Git remote which commits its branches and tags point at.
+//!
+//! It speaks Git's protocol itself, versions 2 and 0, over smart HTTP(S), SSH and `git://`, and
+//! runs no other program. Every lookup has a deadline and a size limit, and dropping its future
+//! closes its connection.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! use git_remote::{Client, Credential, ProxySettings, Ref, Remote};
+//!
+//! # async fn example() -> Result<(), git_remote::Error> {
+//! let client = Client::new(&ProxySettings::from_env())?;
+//! let remote = Remote::new("https://git.example.com/team/config.git")?
+//!     .with_credential(Credential::basic("deploy", "password"));
+//!
+//! let wanted = [Ref::branch("main")?, Ref::tag("v1.2.0")?];
+//! let refs = client.list_refs(&remote, &wanted, Duration::from_secs(30)).await?;
+//! println!("main is at {}", refs.commit(&wanted[0])?);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The layers, from the top: `client` picks a transport; `protocol` holds the conversation with
+//! `git-upload-pack`; `transport` authenticates and carries it; `net` opens connections, with TLS
+//! and through proxies.
+
+mod address;
+mod client;
+mod credential;
+mod error;
+mod fingerprint;
+mod github_app;
+mod known_hosts;
+mod net;
+mod protocol;
+mod refs;
+mod remote;
+mod transport;
+
+pub use client::Client;
+pub use credential::{Credential, GitHubApp, Password, SshKey};
+pub use error::Error;
+pub use net::ProxySettings;
+pub use refs::{CommitId, Ref, Refs};
+pub use remote::{HostKeys, Remote, RemoteId};

@@ -1,0 +1,284 @@
+//! Installation tokens of GitHub Apps, kept until they are about to expire.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use jiff::Timestamp;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use tracing::instrument;
+use url::Url;
+
+use crate::Error;
+use crate::credential::{GitHubApp, Password, secret_header};
+use crate::error::root_cause;
+use crate::fingerprint::Fingerprint;
+use crate::net::{Endpoint, HttpClient, Trust};
+
+/// A token is replaced this long before it expires.
+const RENEWAL_MARGIN: Duration = Duration::from_mins(5);
+/// GitHub's tokens last an hour, whatever our clock makes of their expiry time.
+const MAX_LIFETIME: Duration = Duration::from_hours(1);
+/// The answer lists the installation's permissions, and can list its repositories.
+const MAX_ANSWER_BYTES: usize = 4 * 1024 * 1024;
+
+/// Held while a token is requested, so that concurrent lookups wait for the same one.
+type Slot = Arc<tokio::sync::Mutex<Option<Token>>>;
+
+struct Token {
+    password: Password,
+    renew_at: Instant,
+}
+
+impl Token {
+    fn is_fresh(&self) -> bool {
+        Instant::now() < self.renew_at
+    }
+}
+
+/// The tokens of all installations.
+#[derive(Default)]
+pub(crate) struct Tokens(parking_lot::Mutex<HashMap<Fingerprint, Slot>>);
+
+impl Tokens {
+    /// The installation that serves `repository`.
+    ///
+    /// The private key is part of its identity, since ids alone are public. So is `trust`, since a
+    /// token from an unverified server may be an impostor's.
+    pub(crate) fn installation<'a>(
+        &self,
+        app: &'a GitHubApp,
+        repository: &Url,
+        trust: &Trust,
+    ) -> Result<Installation<'a>, Error> {
+        let url = token_url(repository, number("installation id", &app.installation_id)?)?;
+        let key = Fingerprint::of(&[
+            url.as_str().as_bytes(),
+            app.fingerprint().as_bytes(),
+            trust.fingerprint().as_bytes(),
+        ]);
+        let mut slots = self.0.lock();
+        if !slots.contains_key(&key) {
+            slots.retain(|_, slot| is_needed(slot));
+        }
+        let slot = Arc::clone(slots.entry(key).or_default());
+        Ok(Installation { app, url, slot })
+    }
+}
+
+fn is_needed(slot: &Slot) -> bool {
+    Arc::strong_count(slot) > 1
+        || slot
+            .try_lock()
+            .is_ok_and(|token| token.as_ref().is_some_and(Token::is_fresh))
+}
+
+pub(crate) struct Installation<'a> {
+    app: &'a GitHubApp,
+    url: Url,
+    slot: Slot,
+}
+
+impl Installation<'_> {
+    /// A token with time left on it, as the password that Git hosts expect.
+    pub(crate) async fn token(&self, http: &HttpClient) -> Result<Password, Error> {
+        let mut slot = self.slot.lock().await;
+        if let Some(token) = slot.as_ref().filter(|token| token.is_fresh()) {
+            return Ok(token.password.clone());
+        }
+        let token = self.request(http).await?;
+        Ok(slot.insert(token).password.clone())
+    }
+
+    /// Drops a token that was rejected, unless another lookup has already replaced it.
+    pub(crate) async fn forget(&self, rejected: &Password) {
+        let mut slot = self.slot.lock().await;
+        slot.take_if(|token| token.password.fingerprint() == rejected.fingerprint());
+    }
+
+    #[instrument(name = "github.installation_token", skip_all, fields(otel.kind = "client"))]
+    async fn request(&self, http: &HttpClient) -> Result<Token, Error> {
+        #[derive(Deserialize)]
+        struct Answer {
+            token: String,
+            expires_at: String,
+        }
+
+        let jwt = sign(self.app, Timestamp::now())?;
+        let headers = HeaderMap::from_iter([
+            (
+                ACCEPT,
+                HeaderValue::from_static("application/vnd.github+json"),
+            ),
+            (AUTHORIZATION, secret_header(&format!("Bearer {jwt}"))?),
+        ]);
+        let response = http
+            .send(Method::POST, &self.url, headers, Bytes::new())
+            .await?;
+        let host = Endpoint::of(&self.url).to_string();
+        if !response.status().is_success() {
+            return Err(refusal(host, response.status()));
+        }
+
+        let body = match Limited::new(response.into_body(), MAX_ANSWER_BYTES)
+            .collect()
+            .await
+        {
+            Ok(body) => body.to_bytes(),
+            Err(error) if error.is::<LengthLimitError>() => {
+                return Err(Error::TooLarge {
+                    host,
+                    limit: MAX_ANSWER_BYTES,
+                });
+            }
+            Err(error) => {
+                return Err(Error::ConnectionLost {
+                    host,
+                    detail: root_cause(&*error),
+                });
+            }
+        };
+        // The parser's own message could quote the token.
+        let parsed = serde_json::from_slice::<Answer>(&body)
+            .ok()
+            .and_then(|answer| Some((answer.token, answer.expires_at.parse().ok()?)));
+        let Some((token, expires_at)) = parsed else {
+            let detail = "its answer lacks a token or an expiry time".into();
+            return Err(Error::GitHubApp { host, detail });
+        };
+        Ok(Token {
+            password: Password::new("x-access-token".into(), token),
+            renew_at: Instant::now() + usable_for(expires_at, Timestamp::now()),
+        })
+    }
+}
+
+fn usable_for(expires_at: Timestamp, now: Timestamp) -> Duration {
+    let lifetime = Duration::try_from(expires_at.duration_since(now)).unwrap_or_default();
+    lifetime.min(MAX_LIFETIME).saturating_sub(RENEWAL_MARGIN)
+}
+
+fn refusal(host: String, status: StatusCode) -> Error {
+    let detail = match status {
+        StatusCode::UNAUTHORIZED => "it rejected the App's id or private key",
+        StatusCode::FORBIDDEN => "the installation is suspended, or over its rate limit",
+        StatusCode::NOT_FOUND => "the App has no installation with this id",
+        StatusCode::TOO_MANY_REQUESTS => return Error::RateLimited { host },
+        _ => {
+            return Error::HttpStatus {
+                host,
+                status: status.as_u16(),
+            };
+        }
+    };
+    Error::GitHubApp {
+        host,
+        detail: detail.into(),
+    }
+}
+
+fn token_url(repository: &Url, installation_id: u64) -> Result<Url, Error> {
+    let no_api = || Error::InvalidCredential("a GitHub App needs a URL with a host name".into());
+    let domain = repository.domain().ok_or_else(no_api)?;
+    let domain = domain.strip_prefix("api.").unwrap_or(domain);
+    let port = repository
+        .port()
+        .map(|port| format!(":{port}"))
+        .unwrap_or_default();
+    format!("https://api.{domain}{port}/app/installations/{installation_id}/access_tokens")
+        .parse()
+        .map_err(|_| no_api())
+}
+
+/// The JSON Web Token by which the App proves who it is.
+fn sign(app: &GitHubApp, now: Timestamp) -> Result<String, Error> {
+    #[derive(Serialize)]
+    struct Claims {
+        iss: String,
+        iat: i64,
+        exp: i64,
+    }
+
+    // GitHub allows ten minutes. A minute is left at each end for clocks that disagree.
+    let claims = Claims {
+        iss: number("id", &app.app_id)?.to_string(),
+        iat: now.as_second() - 60,
+        exp: now.as_second() + 9 * 60,
+    };
+    EncodingKey::from_rsa_pem(app.private_key.expose_secret().as_bytes())
+        .and_then(|key| jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &key))
+        .map_err(|_| {
+            Error::InvalidCredential("the GitHub App's private key is not an RSA key in PEM".into())
+        })
+}
+
+fn number(what: &str, text: &str) -> Result<u64, Error> {
+    text.trim()
+        .parse()
+        .map_err(|_| Error::InvalidCredential(format!("the GitHub App's {what} is not a number")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tokens_come_from_the_hosts_api_subdomain() {
+        for (repository, api) in [
+            ("https://github.com/org/r", "https://api.github.com"),
+            (
+                "http://corp.ghe.com:8443/org/r",
+                "https://api.corp.ghe.com:8443",
+            ),
+            ("https://api.corp.ghe.com/org/r", "https://api.corp.ghe.com"),
+        ] {
+            let url = token_url(&repository.parse().unwrap(), 7).unwrap();
+            assert_eq!(
+                url.as_str(),
+                format!("{api}/app/installations/7/access_tokens")
+            );
+        }
+        assert!(token_url(&"https://127.0.0.1/r".parse().unwrap(), 7).is_err());
+    }
+
+    #[test]
+    fn a_token_is_used_until_five_minutes_before_it_expires() {
+        let now: Timestamp = "2026-01-01T12:00:00Z".parse().unwrap();
+        for (expires_at, minutes) in [
+            ("2026-01-01T13:00:00Z", 55),
+            ("2026-01-01T12:06:00Z", 1),
+            ("2026-01-01T12:04:00Z", 0),
+            ("2026-01-01T11:00:00Z", 0),
+            ("9000-01-01T00:00:00Z", 55),
+        ] {
+            assert_eq!(
+                usable_for(expires_at.parse().unwrap(), now),
+                Duration::from_mins(minutes)
+            );
+        }
+    }
+
+    #[test]
+    fn installations_without_a_token_are_not_kept() {
+        let tokens = Tokens::default();
+        let repository = "https://github.com/org/r".parse().unwrap();
+        for id in 0..10 {
+            let app = GitHubApp {
+                app_id: "1".into(),
+                installation_id: id.to_string(),
+                private_key: "key".into(),
+            };
+            tokens
+                .installation(&app, &repository, &Trust::default())
+                .unwrap();
+        }
+        assert_eq!(tokens.0.lock().len(), 1);
+    }
+}

@@ -1,0 +1,296 @@
+//! Checks an SSH server's key against text in the format of OpenSSH's `known_hosts`.
+
+use aws_lc_rs::hmac;
+use russh::keys::ssh_key::known_hosts::{Entry, HostPatterns, Marker};
+use russh::keys::ssh_key::public::KeyData;
+use russh::keys::{Algorithm, Certificate, HashAlg};
+
+use crate::Error;
+use crate::address::SSH_PORT;
+use crate::net::Endpoint;
+
+/// What `known_hosts` says about one server.
+#[derive(Debug)]
+pub(crate) struct KnownHost {
+    endpoint: Endpoint,
+    keys: Vec<KeyData>,
+    authorities: Vec<KeyData>,
+    revoked: Vec<KeyData>,
+}
+
+impl KnownHost {
+    /// Like OpenSSH, skips lines that it cannot read: one key of an unknown type must not lock out
+    /// every other host.
+    pub(crate) fn find(known_hosts: &str, endpoint: &Endpoint) -> Result<Self, Error> {
+        if known_hosts.trim().is_empty() {
+            return Err(Error::NoKnownHosts);
+        }
+        let mut host = Self {
+            endpoint: endpoint.clone(),
+            keys: Vec::new(),
+            authorities: Vec::new(),
+            revoked: Vec::new(),
+        };
+        let names = [name(endpoint), name_with_port(endpoint)];
+        let entries = known_hosts
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'))
+            .filter_map(|line| line.parse::<Entry>().ok());
+        for entry in entries {
+            let list = match entry.marker() {
+                // A stolen key is no safer on a host that its line did not foresee.
+                Some(Marker::Revoked) => &mut host.revoked,
+                _ if !applies(entry.host_patterns(), &names) => continue,
+                Some(Marker::CertAuthority) => &mut host.authorities,
+                None => &mut host.keys,
+            };
+            list.push(entry.public_key().key_data().clone());
+        }
+        Ok(host)
+    }
+
+    /// Whether a listed key can sign with `algorithm`. A server has a key of each type and shows
+    /// only one, so we must ask for a type that we can check.
+    pub(crate) fn has_key_for(&self, algorithm: &Algorithm) -> bool {
+        self.keys.iter().any(|key| match algorithm {
+            Algorithm::Rsa { .. } => key.is_rsa(),
+            _ => key.algorithm() == *algorithm,
+        })
+    }
+
+    pub(crate) fn has_authority(&self) -> bool {
+        !self.authorities.is_empty()
+    }
+
+    pub(crate) fn check_key(&self, key: &KeyData) -> Result<(), Error> {
+        self.check_not_revoked(key)?;
+        if self.keys.contains(key) {
+            return Ok(());
+        }
+        let (name, key) = (name(&self.endpoint), describe(key));
+        if self.keys.is_empty() {
+            Err(Error::UnknownHostKey { name, key })
+        } else {
+            Err(Error::HostKeyMismatch { name, key })
+        }
+    }
+
+    /// A certificate that does not hold up still passes if its key is listed by itself.
+    pub(crate) fn check_certificate(&self, certificate: &Certificate) -> Result<(), Error> {
+        let authority = certificate.signature_key();
+        self.check_not_revoked(authority)?;
+        self.check_not_revoked(certificate.public_key())?;
+
+        let principals = certificate.valid_principals();
+        let is_valid = self.authorities.contains(authority)
+            && certificate.cert_type().is_host()
+            && certificate.critical_options().is_empty()
+            && (principals.is_empty() || principals.contains(&self.endpoint.host))
+            && certificate
+                .validate([&authority.fingerprint(HashAlg::Sha256)])
+                .is_ok();
+        if is_valid {
+            Ok(())
+        } else {
+            self.check_key(certificate.public_key())
+        }
+    }
+
+    fn check_not_revoked(&self, key: &KeyData) -> Result<(), Error> {
+        if self.revoked.contains(key) {
+            return Err(Error::RevokedHostKey {
+                name: name(&self.endpoint),
+                key: describe(key),
+            });
+        }
+        Ok(())
+    }
+}
+
+/// The name under which OpenSSH files a server.
+fn name(endpoint: &Endpoint) -> String {
+    match endpoint.port {
+        SSH_PORT => endpoint.host.clone(),
+        _ => name_with_port(endpoint),
+    }
+}
+
+fn name_with_port(endpoint: &Endpoint) -> String {
+    format!("[{}]:{}", endpoint.host, endpoint.port)
+}
+
+fn describe(key: &KeyData) -> String {
+    format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256))
+}
+
+fn applies(patterns: &HostPatterns, names: &[String]) -> bool {
+    match patterns {
+        HostPatterns::HashedName { salt, hash } => {
+            let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt);
+            names
+                .iter()
+                .any(|name| hmac::verify(&key, name.as_bytes(), hash).is_ok())
+        }
+        HostPatterns::Patterns(patterns) => {
+            let matches = |pattern: &str| names.iter().any(|name| wildcard_matches(pattern, name));
+            let mut negated = patterns
+                .iter()
+                .filter_map(|pattern| pattern.strip_prefix('!'));
+            patterns.iter().any(|pattern| matches(pattern)) && !negated.any(matches)
+        }
+    }
+}
+
+/// `*` stands for any characters and `?` for one. Brackets mean nothing, so a glob will not do.
+fn wildcard_matches(pattern: &str, name: &str) -> bool {
+    // `matched[i]`: the pattern so far matches the first `i` bytes of the name.
+    let mut matched = vec![false; name.len() + 1];
+    matched[0] = true;
+    for symbol in pattern.bytes() {
+        if symbol == b'*' {
+            for i in 1..matched.len() {
+                matched[i] |= matched[i - 1];
+            }
+        } else {
+            for (i, byte) in name.bytes().enumerate().rev() {
+                matched[i + 1] =
+                    matched[i] && (symbol == b'?' || symbol.eq_ignore_ascii_case(&byte));
+            }
+            matched[0] = false;
+        }
+        if !matched.contains(&true) {
+            return false;
+        }
+    }
+    matched[name.len()]
+}
+
+#[cfg(test)]
+mod tests {
+    use russh::keys::PublicKey;
+    use russh::keys::ssh_key::private::Ed25519Keypair;
+
+    use super::*;
+
+    fn key(seed: u8) -> KeyData {
+        KeyData::Ed25519(Ed25519Keypair::from_seed(&[seed; 32]).public)
+    }
+
+    fn line(hosts: &str, seed: u8) -> String {
+        format!(
+            "{hosts} {}\n",
+            PublicKey::from(key(seed)).to_openssh().unwrap()
+        )
+    }
+
+    /// The verdict on a server that presents key 1.
+    fn verdict(known_hosts: &str, host: &str, port: u16) -> &'static str {
+        KnownHost::find(known_hosts, &Endpoint::new(host, port))
+            .and_then(|known| known.check_key(&key(1)))
+            .map_or_else(|error| error.reason(), |()| "Accepted")
+    }
+
+    #[test]
+    fn a_line_applies_to_the_hosts_and_ports_that_it_names() {
+        for (hosts, host, port, applies) in [
+            ("git.example.com", "git.example.com", 22, true),
+            ("other,GIT.example.com", "git.example.com", 22, true),
+            ("[git.example.com]:22", "git.example.com", 22, true),
+            ("[git.example.com]:2222", "git.example.com", 2222, true),
+            ("[::1]:2222", "::1", 2222, true),
+            ("*.example.com", "a.b.example.com", 22, true),
+            ("git?.example.com", "git1.example.com", 22, true),
+            ("[*.example.com]:2222", "git.example.com", 2222, true),
+            (
+                "*.example.com,!bad.example.com",
+                "git.example.com",
+                22,
+                true,
+            ),
+            ("git.example.com", "git.example.com", 2222, false),
+            ("[git.example.com]:2222", "git.example.com", 22, false),
+            ("example.com", "git.example.com", 22, false),
+            ("git.example.com", "git.example.com.evil", 22, false),
+            ("*.example.com", "example.com", 22, false),
+            ("git?.example.com", "git.example.com", 22, false),
+            (
+                "*.example.com,!bad.example.com",
+                "bad.example.com",
+                22,
+                false,
+            ),
+            ("*,!bad.example.com", "bad.example.com", 22, false),
+            ("!bad.example.com", "git.example.com", 22, false),
+        ] {
+            let expected = if applies {
+                "Accepted"
+            } else {
+                "UnknownHostKey"
+            };
+            assert_eq!(
+                verdict(&line(hosts, 1), host, port),
+                expected,
+                "{hosts} {host}:{port}"
+            );
+        }
+    }
+
+    #[test]
+    fn any_of_a_hosts_keys_will_do_and_another_is_a_mismatch() {
+        assert_eq!(
+            verdict(&(line("host", 2) + &line("host", 1)), "host", 22),
+            "Accepted"
+        );
+        assert_eq!(
+            verdict(&(line("host", 2) + &line("other", 1)), "host", 22),
+            "HostKeyMismatch"
+        );
+    }
+
+    #[test]
+    fn revocation_wins_wherever_it_stands_and_whatever_host_it_names() {
+        for revoked in [line("@revoked *", 1), line("@revoked other", 1)] {
+            assert_eq!(
+                verdict(&(line("host", 1) + &revoked), "host", 22),
+                "RevokedHostKey"
+            );
+            assert_eq!(
+                verdict(&(revoked + &line("host", 1)), "host", 22),
+                "RevokedHostKey"
+            );
+        }
+        assert_eq!(
+            verdict(&(line("@revoked *", 2) + &line("host", 1)), "host", 22),
+            "Accepted"
+        );
+    }
+
+    #[test]
+    fn an_authoritys_key_is_not_a_host_key() {
+        assert_eq!(
+            verdict(&line("@cert-authority *", 1), "host", 22),
+            "UnknownHostKey"
+        );
+    }
+
+    #[test]
+    fn comments_unreadable_lines_and_windows_line_ends_are_passed_over() {
+        let text = format!(
+            "# note\n\nhost ssh-future AAAA\nnonsense\n{}",
+            line("host", 1)
+        );
+        assert_eq!(verdict(&text.replace('\n', "\r\n"), "host", 22), "Accepted");
+        assert_eq!(verdict(&line("\u{feff}host", 1), "host", 22), "Accepted");
+        assert_eq!(
+            verdict(&line("#other,host", 1), "host", 22),
+            "UnknownHostKey"
+        );
+    }
+
+    #[test]
+    fn no_data_is_an_error_of_its_own() {
+        let error = KnownHost::find(" \n", &Endpoint::new("host", 22)).unwrap_err();
+        assert_eq!(error, Error::NoKnownHosts);
+    }
+}

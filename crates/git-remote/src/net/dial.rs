@@ -1,0 +1,132 @@
+//! Opens a byte stream to a server, directly or through a proxy.
+
+use http::Uri;
+use hyper_util::client::legacy::connect::HttpConnector;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tower::ServiceExt;
+
+use super::proxy::{Proxies, Proxy};
+use super::tls::{Roots, Tls};
+use super::{Endpoint, ProxySettings, Trust};
+use crate::Error;
+use crate::error::root_cause;
+
+/// The most that a proxy may send in answer to `CONNECT`.
+const MAX_TUNNEL_ANSWER_BYTES: u64 = 16 * 1024;
+
+pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+/// TCP, under any layers of TLS and tunnel.
+pub(crate) type Stream = Box<dyn Duplex>;
+
+pub(crate) struct Dialer {
+    pub(super) proxies: Proxies,
+    pub(super) roots: Roots,
+    /// A remote's settings do not apply to a proxy: they must not expose its password.
+    proxy_tls: Tls,
+}
+
+impl Dialer {
+    pub(crate) fn new(settings: &ProxySettings) -> Result<Self, Error> {
+        let proxies = Proxies::parse(settings)?;
+        let roots = Roots::system()
+            .with_bundle(settings.ca_bundle.as_bytes())
+            .map_err(|detail| Error::InvalidProxy {
+                variable: "PROXY_CA_BUNDLE",
+                detail,
+            })?;
+        let proxy_tls = Tls::new(&roots, &Trust::default())?;
+        Ok(Self {
+            proxies,
+            roots,
+            proxy_tls,
+        })
+    }
+
+    /// A stream for a protocol other than HTTP.
+    pub(crate) async fn open(&self, server: &Endpoint) -> Result<Stream, Error> {
+        self.open_through(self.proxies.for_ssh(server), server)
+            .await
+    }
+
+    pub(super) async fn open_through(
+        &self,
+        proxy: Option<&Proxy>,
+        server: &Endpoint,
+    ) -> Result<Stream, Error> {
+        match proxy {
+            Some(proxy) => tunnel(self.open_proxy(proxy).await?, proxy, server).await,
+            None => tcp(server).await,
+        }
+    }
+
+    pub(super) async fn open_proxy(&self, proxy: &Proxy) -> Result<Stream, Error> {
+        let stream = match tcp(&proxy.endpoint).await {
+            Ok(stream) if proxy.uses_tls => self.proxy_tls.start(stream, &proxy.endpoint).await,
+            other => other,
+        };
+        stream.map_err(|error| proxy.failure(error))
+    }
+}
+
+/// hyper's connector races IPv6 against IPv4, so a broken route to one does not cost the deadline.
+async fn tcp(server: &Endpoint) -> Result<Stream, Error> {
+    let unreachable = |detail| Error::Unreachable {
+        host: server.to_string(),
+        detail,
+    };
+    let uri = Uri::try_from(format!("http://{server}"))
+        .map_err(|error| unreachable(error.to_string()))?;
+    let mut connector = HttpConnector::new();
+    connector.set_nodelay(true);
+    match connector.oneshot(uri).await {
+        Ok(stream) => Ok(Box::new(stream.into_inner())),
+        Err(error) => Err(unreachable(root_cause(&error))),
+    }
+}
+
+/// hyper-util's tunnel discards what follows the proxy's answer, and an SSH server speaks first.
+/// Here the buffer stays with the stream.
+async fn tunnel(stream: Stream, proxy: &Proxy, server: &Endpoint) -> Result<Stream, Error> {
+    let mut request = format!("CONNECT {server} HTTP/1.1\r\nHost: {server}\r\n").into_bytes();
+    if let Some(authorization) = &proxy.authorization {
+        request.extend([b"Proxy-Authorization: ", authorization.as_bytes(), b"\r\n"].concat());
+    }
+    request.extend(b"\r\n");
+
+    let mut stream = BufReader::new(stream);
+    let status = exchange(&mut stream, &request).await;
+    match status.map_err(|error| proxy.failure(root_cause(&error)))? {
+        Some(200..300) => Ok(Box::new(stream)),
+        Some(407) => Err(proxy.authentication_failure()),
+        Some(status) => Err(proxy.failure(format!("status {status} for a tunnel to {server}"))),
+        None => Err(proxy.failure("its answer is not HTTP, is cut short or is too long")),
+    }
+}
+
+/// Sends `request` and reads up to the end of the answer's headers. Returns the status.
+async fn exchange(stream: &mut BufReader<Stream>, request: &[u8]) -> std::io::Result<Option<u16>> {
+    stream.write_all(request).await?;
+    stream.flush().await?;
+
+    let mut answer = stream.take(MAX_TUNNEL_ANSWER_BYTES);
+    let mut line = Vec::new();
+    answer.read_until(b'\n', &mut line).await?;
+    let Some(status) = parse_status(&line) else {
+        return Ok(None);
+    };
+    while line != b"\r\n" && line != b"\n" {
+        line.clear();
+        if answer.read_until(b'\n', &mut line).await? == 0 {
+            return Ok(None);
+        }
+    }
+    Ok(Some(status))
+}
+
+fn parse_status(line: &[u8]) -> Option<u16> {
+    let line = String::from_utf8_lossy(line.strip_prefix(b"HTTP/1.")?);
+    line.split_whitespace().nth(1)?.parse().ok()
+}

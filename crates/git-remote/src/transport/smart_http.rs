@@ -1,0 +1,199 @@
+//! Git's smart HTTP: a GET for the greeting, then a POST for each command.
+
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, LOCATION};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use url::Url;
+
+use super::{PROTOCOL_VERSION, Transport, redirect};
+use crate::Error;
+use crate::credential::Password;
+use crate::error::root_cause;
+use crate::net::{Endpoint, HttpClient};
+
+const MAX_REDIRECTS: usize = 10;
+const GREETING_TYPE: &str = "application/x-git-upload-pack-advertisement";
+const COMMAND_TYPE: &str = "application/x-git-upload-pack-request";
+const ANSWER_TYPE: &str = "application/x-git-upload-pack-result";
+
+pub(crate) struct SmartHttp<'a> {
+    http: &'a HttpClient,
+    /// Where the greeting came from, after redirects.
+    url: Url,
+    server: Endpoint,
+    login: Login<'a>,
+    answer: Option<Incoming>,
+}
+
+enum Login<'a> {
+    Anonymous,
+    Password(&'a Password),
+    /// A redirect led away from this server, to which the credential belongs.
+    Withheld(Endpoint),
+}
+
+impl<'a> SmartHttp<'a> {
+    /// As in Git, only this first request follows redirects, and commands go where it ended.
+    pub(crate) async fn open(
+        http: &'a HttpClient,
+        repository: &Url,
+        password: Option<&'a Password>,
+    ) -> Result<Self, Error> {
+        let mut url = repository.clone();
+        url.set_path(&format!(
+            "{}/info/refs",
+            repository.path().trim_end_matches('/')
+        ));
+        url.set_query(Some("service=git-upload-pack"));
+        let mut this = Self {
+            http,
+            server: Endpoint::of(&url),
+            url,
+            login: password.map_or(Login::Anonymous, Login::Password),
+            answer: None,
+        };
+
+        for _ in 0..=MAX_REDIRECTS {
+            let response = http
+                .send(Method::GET, &this.url, this.headers()?, Bytes::new())
+                .await?;
+            match response.headers().get(LOCATION) {
+                Some(location) if response.status().is_redirection() => this.follow(location)?,
+                _ => {
+                    this.accept(response, GREETING_TYPE)?;
+                    return Ok(this);
+                }
+            }
+        }
+        Err(this.bad_redirect(&format!("there are more than {MAX_REDIRECTS} in a row")))
+    }
+
+    fn follow(&mut self, location: &HeaderValue) -> Result<(), Error> {
+        let to = redirect::target(&self.url, &String::from_utf8_lossy(location.as_bytes()))
+            .map_err(|detail| self.bad_redirect(detail))?;
+        if !to.path().ends_with("/info/refs") {
+            return Err(self.bad_redirect(
+                "its target is not a repository; if it is a sign-in page, check the credential",
+            ));
+        }
+        if matches!(self.login, Login::Password(_)) && !redirect::keeps_credential(&self.url, &to) {
+            self.login = Login::Withheld(self.server.clone());
+        }
+        self.server = Endpoint::of(&to);
+        self.url = to;
+        Ok(())
+    }
+
+    fn headers(&self) -> Result<HeaderMap, Error> {
+        let mut headers = HeaderMap::new();
+        headers.insert("git-protocol", HeaderValue::from_static(PROTOCOL_VERSION));
+        headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        if let Login::Password(password) = self.login {
+            headers.insert(AUTHORIZATION, password.header()?);
+        }
+        Ok(headers)
+    }
+
+    /// Makes `response` the answer being read, if it is what Git would send.
+    ///
+    /// No other body is ever quoted: the URL may name any web server that this process can reach.
+    fn accept(&mut self, response: Response<Incoming>, content_type: &str) -> Result<(), Error> {
+        if !response.status().is_success() {
+            return Err(self.refusal(response.status()));
+        }
+        let actual = response.headers().get(CONTENT_TYPE);
+        if !actual.is_some_and(|actual| actual.as_bytes().starts_with(content_type.as_bytes())) {
+            return Err(Error::Protocol {
+                host: self.server.to_string(),
+                detail: "its answer is not Git's smart HTTP; check the URL".into(),
+            });
+        }
+        self.answer = Some(response.into_body());
+        Ok(())
+    }
+
+    fn refusal(&self, status: StatusCode) -> Error {
+        let host = self.server.to_string();
+        match (status.as_u16(), &self.login) {
+            (401 | 403 | 404, Login::Withheld(owner)) => Error::Redirect {
+                host: owner.to_string(),
+                detail: format!(
+                    "{host} answered with status {}, and a credential is never passed on to \
+                     another host; use the repository's new URL",
+                    status.as_u16()
+                ),
+            },
+            (401, Login::Anonymous) => Error::AuthenticationRequired { host },
+            (401, _) => Error::AuthenticationFailed {
+                host,
+                what: "password or token",
+            },
+            (403, _) => Error::AccessDenied { host },
+            (404 | 410, _) => Error::RepositoryNotFound { host },
+            (429, _) => Error::RateLimited { host },
+            (status, _) => Error::HttpStatus { host, status },
+        }
+    }
+
+    fn bad_redirect(&self, detail: &str) -> Error {
+        Error::Redirect {
+            host: self.server.to_string(),
+            detail: detail.into(),
+        }
+    }
+
+    /// A connection returns to the pool only once its answer has been read to the end. That should
+    /// come next; if more data does, the connection is not worth keeping.
+    async fn finish_answer(&mut self) {
+        if let Some(mut answer) = self.answer.take() {
+            answer.frame().await;
+        }
+    }
+}
+
+impl Transport for SmartHttp<'_> {
+    fn server(&self) -> &Endpoint {
+        &self.server
+    }
+
+    async fn receive(&mut self) -> Result<Option<Bytes>, Error> {
+        let Some(answer) = &mut self.answer else {
+            return Ok(None);
+        };
+        let frame = answer
+            .frame()
+            .await
+            .transpose()
+            .map_err(|error| Error::ConnectionLost {
+                host: self.server.to_string(),
+                detail: root_cause(&error),
+            })?;
+        Ok(frame.and_then(|frame| frame.into_data().ok()))
+    }
+
+    async fn send(&mut self, command: Bytes) -> Result<(), Error> {
+        self.finish_answer().await;
+
+        let mut url = self.url.clone();
+        let repository = self
+            .url
+            .path()
+            .strip_suffix("/info/refs")
+            .unwrap_or_default();
+        url.set_path(&format!("{repository}/git-upload-pack"));
+        url.set_query(None);
+        let mut headers = self.headers()?;
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(COMMAND_TYPE));
+        headers.insert(ACCEPT, HeaderValue::from_static(ANSWER_TYPE));
+
+        let response = self.http.send(Method::POST, &url, headers, command).await?;
+        self.accept(response, ANSWER_TYPE)
+    }
+
+    async fn close(mut self) {
+        self.finish_answer().await;
+    }
+}
