@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use http::{HeaderMap, header::CONTENT_TYPE};
 use percent_encoding::percent_decode;
 
-use crate::{Credential, Event, ParseError, Provider, VerifyError, payload, verify};
+use crate::{Credential, Event, ParseError, Provider, VerifyError, body_buffer, payload, verify};
 
 /// One HTTP request from a Git host. It has no `Debug`, since its headers may hold a secret.
 pub struct Delivery<'a> {
@@ -70,7 +70,7 @@ fn payload_field(form: &[u8]) -> Option<Vec<u8>> {
         .split(|&byte| byte == b'&')
         .find_map(|field| field.strip_prefix(b"payload="))
         .filter(|value| !value.is_empty())?;
-    let mut decoded = Vec::with_capacity(encoded.len());
+    let mut decoded = body_buffer(encoded.len());
     for (index, word) in encoded.split(|&byte| byte == b'+').enumerate() {
         if index > 0 {
             decoded.push(b' ');

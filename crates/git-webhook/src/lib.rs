@@ -23,6 +23,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod buffer;
 mod delivery;
 mod event;
 mod payload;
@@ -30,6 +31,7 @@ mod provider;
 mod repo_url;
 mod verify;
 
+pub use buffer::body_buffer;
 pub use delivery::Delivery;
 pub use event::{CommitId, Event, Push, Ref, RefUpdate};
 pub use payload::ParseError;

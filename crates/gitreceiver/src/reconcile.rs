@@ -66,7 +66,7 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
     outcome.map(|()| Next::After(RECHECK))
 }
 
-async fn store(context: &Context, receiver: &GitReceiver, report: Report) -> Result<(), Error> {
+async fn store(context: &Context, receiver: &GitReceiver, mut report: Report) -> Result<(), Error> {
     let (meta, old) = (
         &receiver.metadata,
         receiver.status.clone().unwrap_or_default(),
@@ -87,6 +87,8 @@ async fn store(context: &Context, receiver: &GitReceiver, report: Report) -> Res
         if truce.is_some() {
             return Err(contested);
         }
+        // Putting back what has been reported is no news.
+        report.events.clear();
     }
     let Some(stored) = status::write(&context.client, meta, &old, &report.status).await? else {
         return Ok(());

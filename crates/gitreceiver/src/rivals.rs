@@ -67,13 +67,21 @@ impl Rivals {
     }
 }
 
-/// The last field manager to write the status, other than our own replicas.
+/// The last field manager to write the status, unless that was one of our own replicas.
 pub fn last_rival(receiver: ObjectMeta) -> Option<String> {
     let writers = receiver.managed_fields?.into_iter();
-    let rivals = writers.filter(|writer| {
-        writer.subresource.as_deref() == Some("status") && writer.manager.as_deref() != Some(NAME)
-    });
-    rivals.max_by_key(|writer| writer.time.clone())?.manager
+    let (_, is_rival, manager) = writers
+        .filter(|writer| writer.subresource.as_deref() == Some("status"))
+        // Times are whole seconds, so a prompt rival ties with us.
+        .map(|writer| {
+            (
+                writer.time,
+                writer.manager.as_deref() != Some(NAME),
+                writer.manager,
+            )
+        })
+        .max()?;
+    manager.filter(|_| is_rival)
 }
 
 fn content(receiver: &ObjectMeta, status: &GitReceiverStatus) -> u64 {
@@ -116,13 +124,16 @@ mod tests {
     }
 
     #[test]
-    fn only_another_writer_of_the_status_is_a_rival() {
-        let rival = |manager| {
-            let writers =
-                json!([{"manager": "kubectl"}, {"manager": manager, "subresource": "status"}]);
+    fn only_a_writer_of_the_status_who_came_after_us_is_a_rival() {
+        let rival = |time| {
+            let writers = json!([
+                {"manager": "kubectl", "time": "2030-01-01T00:00:09Z"},
+                {"manager": "manager", "subresource": "status", "time": time},
+                {"manager": NAME, "subresource": "status", "time": "2030-01-01T00:00:05Z"},
+            ]);
             last_rival(serde_json::from_value(json!({"managedFields": writers})).unwrap())
         };
-        assert_eq!(rival("manager").as_deref(), Some("manager"));
-        assert_eq!(rival(NAME), None);
+        assert_eq!(rival("2030-01-01T00:00:05Z").as_deref(), Some("manager"));
+        assert_eq!(rival("2030-01-01T00:00:04Z"), None);
     }
 }

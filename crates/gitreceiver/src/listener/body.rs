@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
+use git_webhook::body_buffer;
 use http_body_util::BodyExt;
 use hyper::body::Body;
 use tokio::sync::OwnedSemaphorePermit;
@@ -39,10 +40,10 @@ async fn buffer(body: impl Body<Data = Bytes>, lane: &Lane) -> Result<Buffered, 
     let too_large = || Refusal::TooLarge {
         limit: lane.max_body_size,
     };
-    let at_most = match body.size_hint().exact().map(usize::try_from) {
-        Some(Ok(declared)) if declared <= lane.max_body_size => declared,
+    let (at_least, at_most) = match body.size_hint().exact().map(usize::try_from) {
+        Some(Ok(declared)) if declared <= lane.max_body_size => (declared, declared),
         Some(_) => return Err(too_large()),
-        None => lane.max_body_size,
+        None => (0, lane.max_body_size),
     };
 
     let mut body = pin!(body);
@@ -57,9 +58,10 @@ async fn buffer(body: impl Body<Data = Bytes>, lane: &Lane) -> Result<Buffered, 
             return Err(too_large());
         }
         // Reserving all at once means that two half-read bodies cannot wait for each other.
-        if length > SMALL_BODY_BYTES && reservation.is_none() {
+        if length.max(at_least) > SMALL_BODY_BYTES && reservation.is_none() {
             reservation = Some(lane.reserve(at_most).await?);
-            bytes.reserve_exact(at_most - bytes.len());
+            let start = std::mem::replace(&mut bytes, body_buffer(at_most));
+            bytes.extend_from_slice(&start);
         }
         bytes.extend_from_slice(&data);
     }

@@ -97,8 +97,11 @@ impl Listener {
             http.response.status_code = Empty,
             vcs.ref.head.revision = Empty,
         );
-        // Boxed, so that only deliveries pay for the size of this future.
-        Box::pin(self.answer(&receiver, request).instrument(span)).await
+        // In a task of its own, a delivery is seen through even if its client hangs up.
+        let tasks = self.tasks.clone();
+        let answer = async move { self.answer(&receiver, request).await };
+        let answered = tasks.spawn(answer.instrument(span)).await;
+        answered.unwrap_or_else(|error| Refusal::Unavailable(error.to_string()).response())
     }
 
     async fn answer(&self, receiver: &GitReceiver, request: Request) -> Response {
