@@ -1,9 +1,13 @@
 //! Development commands: `cargo xtask --help`.
 
+mod bench;
 mod cargo;
 mod dev;
 mod gen_crds;
+mod image;
+mod installed;
 mod lint;
+mod node;
 mod test;
 
 use std::process::ExitCode;
@@ -21,6 +25,12 @@ enum Task {
     Dev(dev::Options),
     /// Run the unit tests, then the tests on a real control plane
     Test(test::Options),
+    /// Measure optimised operators against baselines, on a real control plane
+    Bench(bench::Options),
+    /// Write each operator's OCI image archive, without Docker
+    Image(image::Options),
+    /// Install the operators from Git and from packaged crates, and try them: two full builds
+    CheckInstall(installed::Options),
     /// Write the CRDs under deploy/ from the Rust types
     GenCrds(gen_crds::Options),
     /// Check formatting, Clippy, documentation and the generated CRDs
@@ -64,6 +74,9 @@ async fn run(task: Task) -> Result<()> {
     match task {
         Task::Dev(options) => dev::run(options).await,
         Task::Test(options) => interruptible(test::run(options)).await,
+        Task::Bench(options) => interruptible(bench::run(options)).await,
+        Task::Image(options) => interruptible(image::run(options)).await,
+        Task::CheckInstall(options) => interruptible(installed::run(options)).await,
         Task::GenCrds(options) => interruptible(gen_crds::run(options)).await,
         Task::Lint => interruptible(lint::run()).await,
     }
