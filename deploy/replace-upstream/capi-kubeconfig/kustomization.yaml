@@ -1,0 +1,8 @@
+# Runs where OpenShift's cluster-capi-operator does, with that controller's defaults.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: openshift-cluster-api
+resources:
+  - ../../capi-kubeconfig/openshift
+components:
+  - ../../components/existing-namespace
