@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod compare;
 mod dev;
 mod gen_crds;
 mod image;
@@ -31,6 +32,8 @@ enum Task {
     Image(image::Options),
     /// Install the operators from Git and from packaged crates, and try them: two full builds
     CheckInstall(installed::Options),
+    /// Give the same input to an operator and to the program that it replaces
+    Compare(compare::Options),
     /// Write the CRDs under deploy/ from the Rust types
     GenCrds(gen_crds::Options),
     /// Check formatting, Clippy, documentation and the generated CRDs
@@ -77,6 +80,7 @@ async fn run(task: Task) -> Result<()> {
         Task::Bench(options) => interruptible(bench::run(options)).await,
         Task::Image(options) => interruptible(image::run(options)).await,
         Task::CheckInstall(options) => interruptible(installed::run(options)).await,
+        Task::Compare(options) => interruptible(compare::run(options)).await,
         Task::GenCrds(options) => interruptible(gen_crds::run(options)).await,
         Task::Lint => interruptible(lint::run()).await,
     }

@@ -10,7 +10,7 @@ use e2e::process::{self, run_visibly};
 use e2e::{ControlPlane, Crds, Object, Operator, Scratch, control_plane, crds, ledger, progress};
 use serde_json::Value;
 
-use crate::{Selection, cargo};
+use crate::{Selection, cargo, node};
 
 /// Cluster tests mostly wait, so more of them than cores can run at once.
 const LEAST_TEST_THREADS: usize = 4;
@@ -33,6 +33,8 @@ pub struct Options {
     /// Use the CRDs in this folder wherever they have the name of one of ours
     #[arg(long, value_name = "DIR")]
     crds: Option<PathBuf>,
+    #[command(flatten)]
+    node: node::Options,
     /// Arguments for the test runner, such as --nocapture
     #[arg(last = true)]
     runner_args: Vec<String>,
@@ -47,6 +49,9 @@ enum Tier {
 }
 
 pub async fn run(mut options: Options) -> Result<()> {
+    if options.node.is_chosen() {
+        return node::run(&options.node, |cargo| options.add_runner_args(cargo)).await;
+    }
     if let Some(dir) = &mut options.crds {
         *dir = dir
             .canonicalize()
@@ -103,6 +108,10 @@ async fn control_plane_tier(options: &Options) -> Result<()> {
     let mut build = cargo_test();
     build.arg("--no-run");
     run_visibly(build).await?;
+    if options.selection.is_everything() && options.filter.is_none() {
+        // Built in the middle of the run, it would starve the tests beside it.
+        e2e::programs::JAEGER.path().await?;
+    }
 
     let mut cargo = cargo_test();
     let mut crds = Crds::plain(options.selection.operators())?;

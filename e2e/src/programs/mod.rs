@@ -3,6 +3,7 @@
 //! In order: `KUBEBUILDER_ASSETS`; what an earlier run fetched; `PATH`, if the version fits;
 //! micromamba, mamba or conda, or Go; and, only without those, the maker's release archive.
 
+pub mod debian;
 mod install;
 mod pins;
 mod release;

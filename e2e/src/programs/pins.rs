@@ -146,3 +146,78 @@ pub const CARGO_DENY: Program = Program {
     go: None,
     release: None,
 };
+
+/// The Kubernetes scheduler.
+pub const KUBE_SCHEDULER: Program = Program {
+    name: "kube-scheduler",
+    ..KUBE_APISERVER
+};
+
+/// The node agent. Later releases refuse cgroup v1 and Debian 12's containerd.
+pub const KUBELET: Program = Program {
+    name: "kubelet",
+    conda: Some(Conda {
+        package: "kubernetes-node",
+        version: "1.34.3",
+    }),
+    ..KUBE_APISERVER
+};
+
+/// Routes Services on the node.
+pub const KUBE_PROXY: Program = Program {
+    name: "kube-proxy",
+    ..KUBELET
+};
+
+/// The node's DNS server.
+pub const COREDNS: Program = Program {
+    name: "coredns",
+    version_args: &["-version"],
+    accepted_version: "CoreDNS-1.8.",
+    conda: Some(Conda {
+        package: "coredns",
+        version: "1.8.4",
+    }),
+    go: None,
+    release: None,
+};
+
+/// Renders and installs the chart.
+pub const HELM: Program = Program {
+    name: "helm",
+    version_args: &["version", "--short"],
+    accepted_version: "v4.",
+    conda: Some(Conda {
+        package: "kubernetes-helm",
+        version: "4.2.0",
+    }),
+    go: None,
+    release: Some(Release {
+        url: "https://get.helm.sh/helm-v4.2.0-{os}-{arch}.tar.gz",
+        checksums: "https://get.helm.sh/helm-v4.2.0-{os}-{arch}.tar.gz.sha256sum",
+    }),
+};
+
+/// A real Prometheus, to scrape the operators on the node.
+pub const PROMETHEUS: Program = Program {
+    name: "prometheus",
+    version_args: &["--version"],
+    accepted_version: "version 2.",
+    conda: Some(Conda {
+        package: "prometheus",
+        version: "2.34.0",
+    }),
+    go: None,
+    release: Some(Release {
+        url: "https://github.com/prometheus/prometheus/releases/download/v2.34.0/prometheus-2.34.0.{os}-{arch}.tar.gz",
+        checksums: "https://github.com/prometheus/prometheus/releases/download/v2.34.0/sha256sums.txt",
+    }),
+};
+
+/// Prometheus's rule checker, on a system other than Debian.
+pub const PROMTOOL: Program = Program {
+    name: "promtool",
+    accepted_version: "promtool, version",
+    conda: None,
+    ..PROMETHEUS
+};
