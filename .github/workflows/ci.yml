@@ -37,3 +37,18 @@ jobs:
           key: cargo-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('Cargo.lock', 'rust-toolchain.toml') }}
       - name: Lint and test
         run: .ci/run
+
+  # These runners have cgroup v2, where .ci/run leaves the node tier out.
+  node:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version: stable
+          cache: false
+      - run: kind create cluster --kubeconfig kind.kubeconfig
+      - run: cargo xtask test --kubeconfig kind.kubeconfig --load-image "kind load image-archive"

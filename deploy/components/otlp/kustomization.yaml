@@ -2,5 +2,5 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
-  - target: {kind: Deployment, name: .*-operator}
+  - target: {kind: Deployment, name: .*-operator.*}
     path: deployment.yaml
