@@ -24,6 +24,9 @@ pub fn command(args: &[&str]) -> Command {
 
 /// Builds the operators' binaries, which [`e2e::Operator::binary`] then finds.
 pub async fn build_operators(selection: &Selection) -> Result<()> {
+    if env::var_os("QUINTET_BINARIES").is_some() {
+        return Ok(());
+    }
     eprintln!("==> Building the operators");
     let mut cargo = command(&["build"]);
     if selection.is_everything() {
