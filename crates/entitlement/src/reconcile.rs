@@ -9,7 +9,7 @@ use operator_core::apply::{Applier, Claim, Effect};
 use operator_core::controller::Next;
 use parking_lot::Mutex;
 use secrecy::SecretString;
-use tracing::{info_span, instrument};
+use tracing::{Instrument, info_span};
 
 use crate::error::Error;
 use crate::read::{self, Inputs};
@@ -54,35 +54,39 @@ async fn converge(context: &Context, findings: &mut Findings) -> Result<(), Erro
     let known = known.filter(|token| registrar.accepts(token, &installation));
 
     // What needs no vendor is repaired first, since the vendor may be slow or refuse.
-    let secret = apply(context, secret.map(Arc::new), known.as_ref(), findings).await?;
+    let secret = store(context, secret.map(Arc::new), known.as_ref(), findings).await?;
     if known.is_none() {
         let registration = registrar.register(&installation).await?;
-        apply(context, Some(secret), Some(&registration.token), findings).await?;
+        store(context, Some(secret), Some(&registration.token), findings).await?;
         *context.last_verified.lock() = Some(registration.token.clone());
         findings.registered = Some(registration);
     }
     Ok(())
 }
 
-#[instrument(skip_all)]
-async fn apply(
+async fn store(
     context: &Context,
     live: Option<Arc<Secret>>,
     token: Option<&SecretString>,
     findings: &mut Findings,
 ) -> Result<Arc<Secret>, Error> {
     let layout = &context.layout;
-    // Refused even before there is a token, because registering may start billing.
-    if let Some(live) = &live
-        && live.immutable == Some(true)
-        && (token.is_none() || layout.needs_repair(live, token))
-    {
-        return Err(Error::SecretImmutable(layout.key.clone()));
+    if let Some(live) = &live {
+        let needs_repair = layout.needs_repair(live, token);
+        // Refused even before there is a token, because registering may start billing.
+        if live.immutable == Some(true) && (needs_repair || token.is_none()) {
+            return Err(Error::SecretImmutable(layout.key.clone()));
+        }
+        if !needs_repair {
+            return Ok(Arc::clone(live));
+        }
     }
     let desired = info_span!("build").in_scope(|| layout.build(token));
     let repair = |secret: &mut Secret| layout.repair(secret, token);
-    let applied = (context.applier)
+    let applied = context
+        .applier
         .create_or_update(&desired, live, Claim::Named, repair)
+        .instrument(info_span!("apply"))
         .await?;
     findings.wrote |= applied.effect != Effect::Unchanged;
     Ok(applied.object)

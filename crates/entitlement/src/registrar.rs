@@ -7,6 +7,7 @@ use operator_core::error::Retry;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
+use tracing::instrument;
 
 use crate::error::Error;
 use crate::metrics::Metrics;
@@ -81,6 +82,7 @@ impl Registrar {
         verdict.is_ok()
     }
 
+    #[instrument(name = "register", skip_all, fields(vendor = self.vendor.name()))]
     async fn ask(&self, installation: &str) -> Result<Registration, RegisterError> {
         let registration = self.vendor.register(installation).await?;
         if let Some(at) = registration.key_retired_at {
