@@ -1,5 +1,7 @@
 //! A real Gitea on loopback, with one user.
 
+mod access;
+
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -80,6 +80,7 @@ pub mod programs;
 pub mod progress;
 pub mod proxy;
 mod scenario;
+pub mod sshd;
 mod wait;
 pub mod web;
 

@@ -35,6 +35,9 @@ pub struct Options {
     crds: Option<PathBuf>,
     #[command(flatten)]
     node: node::Options,
+    /// Crash each operator at every write of its main scenarios, not at a sample of them
+    #[arg(long)]
+    exhaustive: bool,
     /// Arguments for the test runner, such as --nocapture
     #[arg(last = true)]
     runner_args: Vec<String>,
@@ -86,7 +89,7 @@ async fn unit_tier(options: &Options) -> Result<()> {
 fn libraries(operator: Operator) -> &'static [&'static str] {
     match operator {
         Operator::GitReceiver => &["git-webhook"],
-        Operator::FleetGitops => &["git-remote", "git-webhook"],
+        Operator::FleetGitops => &["fleet-bundle", "git-remote", "git-webhook"],
         _ => &[],
     }
 }
@@ -102,6 +105,9 @@ async fn control_plane_tier(options: &Options) -> Result<()> {
             "--package=e2e"
         });
         cargo.args(targets.iter().map(|target| format!("--test={target}")));
+        if targets.iter().any(|target| target == "git-remote") {
+            cargo.arg("--features=e2e/git-remote");
+        }
         cargo
     };
     cargo::build_operators(&options.selection).await?;
@@ -118,6 +124,9 @@ async fn control_plane_tier(options: &Options) -> Result<()> {
     if let Some(dir) = &options.crds {
         crds = crds.replaced_from(dir);
         cargo.env(crds::REPLACEMENTS_VARIABLE, dir);
+    }
+    if options.exhaustive {
+        cargo.env("QUINTET_EXHAUSTIVE", "1");
     }
     let plane = progress::step("Starting the control plane", ControlPlane::start(&crds)).await?;
     let unfinished = Scratch::new()?;

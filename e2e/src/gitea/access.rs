@@ -1,0 +1,94 @@
+//! Private repositories, and the ways into them: a password, a token, and a key over SSH.
+
+use std::fs;
+use std::os::unix::fs::chown;
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{Gitea, Installation, Repository, USER};
+use crate::sshd::KeyPair;
+use crate::web::{self, Request};
+use crate::{Object, Port, Process, Scratch, process, random_hex};
+
+impl Gitea {
+    /// Starts Gitea with its own SSH server on `ssh_port`, for the user `git`.
+    pub async fn start_with_ssh(ssh_port: &Port, host_key: &KeyPair) -> Result<Self> {
+        let (scratch, port, password) = (Scratch::new()?, Port::reserve()?, random_hex(16)?);
+        let installation = Installation::new(&scratch, &port).await?;
+
+        let key_file = scratch.write("host_key", &host_key.private)?;
+        chown(&key_file, installation.user, installation.user)?;
+        let ssh = format!(
+            "START_SSH_SERVER = true
+BUILTIN_SSH_SERVER_USER = git
+SSH_LISTEN_HOST = 127.0.0.1
+SSH_PORT = {}
+SSH_SERVER_HOST_KEYS = {}",
+            ssh_port.number(),
+            key_file.display()
+        );
+        let configuration = fs::read_to_string(scratch.path().join("app.ini"))?;
+        scratch.write("app.ini", configuration.replace("DISABLE_SSH = true", &ssh))?;
+
+        process::run(installation.command(&["migrate"])).await?;
+        let mut add_user = installation.command(&["admin", "user", "create"]);
+        add_user
+            .args(["--username", USER, "--password", &password])
+            .args(["--email=tester@example.com", "--must-change-password=false"]);
+        process::run(add_user).await?;
+
+        let process = Process::spawn(&mut installation.command(&["web"]), scratch.unique("log"))?;
+        let health = format!("{}/api/healthz", port.url());
+        let healthy = async || web::get(&health).await?.success();
+        process.wait_until("to be healthy", healthy).await?;
+        Ok(Self {
+            _process: process,
+            port,
+            password,
+            _scratch: scratch,
+        })
+    }
+
+    /// The name and password of the user who owns every repository.
+    pub fn login(&self) -> (&str, &str) {
+        (USER, &self.password)
+    }
+
+    /// A new access token that can read repositories.
+    pub async fn read_token(&self) -> Result<String> {
+        let token = json!({"name": random_hex(8)?, "scopes": ["read:repository"]});
+        let created = self
+            .call("POST", &format!("users/{USER}/tokens"), &token)
+            .await?;
+        Ok(created.text("/sha1").to_owned())
+    }
+
+    async fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
+        let login = BASE64_STANDARD.encode(format!("{USER}:{}", self.password));
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}/api/v1/{path}", self.port.url()))
+            .header("authorization", format!("Basic {login}"))
+            .header("content-type", "application/json")
+            .body(body.to_string())?;
+        web::Client::new()?.send(request).await?.success()?.json()
+    }
+}
+
+impl Repository<'_> {
+    /// Changes settings, such as `private` or `name`.
+    pub async fn edit(&self, settings: &Value) -> Result<()> {
+        let path = format!("repos/{USER}/{}", self.name);
+        self.gitea.call("PATCH", &path, settings).await.map(drop)
+    }
+
+    /// Lets `key` read this repository alone.
+    pub async fn add_deploy_key(&self, key: &KeyPair) -> Result<()> {
+        let key = json!({"title": "deploy", "read_only": true, "key": key.public});
+        self.gitea
+            .post(&format!("repos/{USER}/{}/keys", self.name), &key)
+            .await
+    }
+}
