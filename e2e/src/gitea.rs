@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use crate::{Port, Process, Scratch, process, programs, random_hex, web};
 
-const USER: &str = "tester";
+/// The owner of every repository.
+pub const USER: &str = "tester";
 /// The user and group `nobody`.
 const NOBODY: u32 = 65534;
 
@@ -47,6 +48,16 @@ impl Gitea {
 
         let log = scratch.path().join("gitea.log");
         let process = Process::spawn(&mut installation.command(&["web"]), log)?;
+        Self::served_by(process, port, password, scratch).await
+    }
+
+    /// The Gitea, with a [`USER`] of this password, that `process` is about to serve or forward.
+    pub async fn served_by(
+        process: Process,
+        port: Port,
+        password: String,
+        scratch: Scratch,
+    ) -> Result<Self> {
         let health = format!("{}/api/healthz", port.url());
         let healthy = async || web::get(&health).await?.success();
         process.wait_until("to be healthy", healthy).await?;
@@ -96,6 +107,11 @@ impl Gitea {
 }
 
 impl Repository<'_> {
+    /// Its name, without the owner's.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The URL to clone.
     pub fn url(&self) -> String {
         format!("{}/{USER}/{}.git", self.gitea.port.url(), self.name)

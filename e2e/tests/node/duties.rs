@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, home, serial};
-use crate::gitea::Gitea;
+use crate::gitea;
 
 /// Waits until each of these operators is Ready and has done its job.
 pub async fn all_done(cluster: &Cluster, operators: &[Operator]) -> Result<()> {
@@ -118,11 +118,11 @@ async fn ironic_becomes_ready(cluster: &Cluster) -> Result<()> {
 }
 
 async fn commit_becomes_bundle(cluster: &Cluster) -> Result<()> {
-    let gitea = Gitea::connect(cluster).await?;
-    let repository = gitea.create().await?;
-    let commit = repository.push("hello").await?;
-    cluster.apply(repository.git_repo()).await?;
-    bundle_at(cluster, &repository.name, &commit)
+    let gitea = gitea::connect(cluster).await?;
+    let repository = gitea::new_repository(&gitea).await?;
+    let commit = gitea::push(&repository, "hello").await?;
+    cluster.apply(gitea::git_repo(&repository)).await?;
+    bundle_at(cluster, repository.name(), &commit)
         .await
         .map(drop)
 }

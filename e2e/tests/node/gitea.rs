@@ -3,16 +3,15 @@
 use std::fs;
 
 use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use e2e::kinds::{POD, SERVICE_ACCOUNT};
-use e2e::{Port, Process, Scratch, process, programs, random_hex, web};
+use e2e::gitea::{Gitea, Repository, USER};
+use e2e::kinds::{GIT_REPO, POD, SERVICE_ACCOUNT};
+use e2e::{Port, Process, Scratch, programs, random_hex};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, served_pod};
 
 const NAMESPACE: &str = "test-gitea";
 const URL: &str = "http://gitea.test-gitea.svc:3000";
-const USER: &str = "tester";
 const PASSWORD: &str = "only-for-tests";
 
 /// The secrets are given because Gitea would otherwise write new ones into this read-only file.
@@ -44,130 +43,63 @@ ENABLED = false
 LEVEL = Warn
 ";
 
-/// A way in to Gitea from the test's own process.
-pub struct Gitea {
-    port: Port,
-    _forwarder: Process,
-    scratch: Scratch,
-}
-
-/// A public repository, with a work tree here.
-pub struct Repository<'a> {
-    gitea: &'a Gitea,
-    pub name: String,
-}
-
-impl Gitea {
-    pub async fn connect(cluster: &Cluster) -> Result<Self> {
-        cluster.create_namespace(NAMESPACE).await?;
-        let api = cluster.in_namespace(NAMESPACE);
-        if api.find(POD, "gitea").await?.is_none() {
-            api.wait_exists(SERVICE_ACCOUNT, "default").await?;
-            let settings = format!("{SETTINGS}[server]\nROOT_URL = {URL}/\n");
-            api.put_secret("gitea", &[("app.ini", &settings)]).await?;
-            for object in served_pod("gitea", 3000, pod()) {
-                api.apply(object).await?;
-            }
+/// Starts the pod if need be, and forwards a port to it.
+pub async fn connect(cluster: &Cluster) -> Result<Gitea> {
+    cluster.create_namespace(NAMESPACE).await?;
+    let api = cluster.in_namespace(NAMESPACE);
+    if api.find(POD, "gitea").await?.is_none() {
+        api.wait_exists(SERVICE_ACCOUNT, "default").await?;
+        let settings = format!("{SETTINGS}[server]\nROOT_URL = {URL}/\n");
+        api.put_secret("gitea", &[("app.ini", &settings)]).await?;
+        for object in served_pod("gitea", 3000, pod()) {
+            api.apply(object).await?;
         }
-        api.wait_condition(POD, "gitea", "Ready", "True").await?;
-
-        let (port, scratch) = (Port::reserve()?, Scratch::new()?);
-        let ports = format!("{}:3000", port.number());
-        let args = [
-            "port-forward",
-            "--address=127.0.0.1",
-            "-n",
-            NAMESPACE,
-            "gitea",
-            &ports,
-        ];
-        let mut kubectl = cluster.command(programs::KUBECTL, &args).await?;
-        let forwarder = Process::spawn(&mut kubectl, scratch.unique("log"))?;
-        let health = format!("{}/api/healthz", port.url());
-        let healthy = async || web::get(&health).await?.success();
-        forwarder.wait_until("to reach Gitea", healthy).await?;
-        Ok(Self {
-            port,
-            _forwarder: forwarder,
-            scratch,
-        })
     }
+    api.wait_condition(POD, "gitea", "Ready", "True").await?;
 
-    pub async fn create(&self) -> Result<Repository<'_>> {
-        let name = format!("app-{}", random_hex(6)?);
-        let settings = json!({"name": name, "default_branch": "main"});
-        self.post("user/repos", &settings).await?;
-        fs::create_dir(self.scratch.path().join(&name))?;
-        let repository = Repository { gitea: self, name };
-        repository.git(&["init", "--initial-branch=main"]).await?;
-        Ok(repository)
-    }
-
-    async fn post(&self, path: &str, body: &Value) -> Result<()> {
-        let login = BASE64_STANDARD.encode(format!("{USER}:{PASSWORD}"));
-        let login = format!("Basic {login}");
-        let headers = [
-            ("authorization", &*login),
-            ("content-type", "application/json"),
-        ];
-        let url = format!("{}/api/v1/{path}", self.port.url());
-        let reply = web::post(&url, &headers, body.to_string()).await?;
-        reply.success().map(drop)
-    }
+    let (port, scratch) = (Port::reserve()?, Scratch::new()?);
+    let args = [
+        "port-forward",
+        "--address=127.0.0.1",
+        "-n",
+        NAMESPACE,
+        "gitea",
+    ];
+    let mut kubectl = cluster.command(programs::KUBECTL, &args).await?;
+    kubectl.arg(format!("{}:3000", port.number()));
+    let forwarder = Process::spawn(&mut kubectl, scratch.unique("log"))?;
+    Gitea::served_by(forwarder, port, PASSWORD.to_owned(), scratch).await
 }
 
-impl Repository<'_> {
-    /// A GitRepo of the same name that follows it, and polls too seldom to matter.
-    pub fn git_repo(&self) -> Value {
-        json!({
-            "apiVersion": "fleet.cattle.io/v1alpha1",
-            "kind": "GitRepo",
-            "metadata": {"name": self.name},
-            "spec": {
-                "repo": format!("{URL}/{USER}/{}.git", self.name),
-                "branch": "main",
-                "pollingInterval": "1h",
-            },
-        })
-    }
+pub async fn new_repository(gitea: &Gitea) -> Result<Repository<'_>> {
+    gitea.create(&format!("app-{}", random_hex(6)?)).await
+}
 
-    pub async fn add_hook(&self, url: &str, secret: &str) -> Result<()> {
-        let hook = json!({
-            "type": "gitea",
-            "active": true,
-            "events": ["push"],
-            "config": {"url": url, "content_type": "json", "secret": secret},
-        });
-        let path = format!("repos/{USER}/{}/hooks", self.name);
-        self.gitea.post(&path, &hook).await
-    }
+/// A GitRepo that has the repository's name and follows it, but polls too seldom to matter.
+pub fn git_repo(repository: &Repository<'_>) -> Value {
+    let name = repository.name();
+    json!({
+        "apiVersion": GIT_REPO.api_version,
+        "kind": GIT_REPO.kind,
+        "metadata": {"name": name},
+        "spec": {"repo": format!("{URL}/{USER}/{name}.git"), "branch": "main", "pollingInterval": "1h"},
+    })
+}
 
-    /// Commits and pushes a manifest that holds `greeting`, and returns the commit.
-    pub async fn push(&self, greeting: &str) -> Result<String> {
-        let manifest = json!({
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": "app"},
-            "data": {"greeting": greeting},
-        });
-        let file = format!("{}/app.yaml", self.name);
-        self.gitea.scratch.write(&file, manifest.to_string())?;
-        self.git(&["add", "."]).await?;
-        self.git(&["commit", "--message", greeting]).await?;
-        let (port, name) = (&self.gitea.port, &self.name);
-        let remote = format!("http://{USER}:{PASSWORD}@{port}/{USER}/{name}.git");
-        self.git(&["push", &remote, "main"]).await?;
-        Ok(self.git(&["rev-parse", "HEAD"]).await?.trim().to_owned())
-    }
-
-    async fn git(&self, args: &[&str]) -> Result<String> {
-        let mut git = programs::GIT.command().await?;
-        git.current_dir(self.gitea.scratch.path().join(&self.name))
-            .env("GIT_CONFIG_NOSYSTEM", "1")
-            .args(["-c", "user.name=Test", "-c", "user.email=test@example.com"])
-            .args(args);
-        process::run(git).await
-    }
+/// Commits and pushes a manifest that holds `greeting`, and returns the commit.
+pub async fn push(repository: &Repository<'_>, greeting: &str) -> Result<String> {
+    let manifest = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "app"},
+        "data": {"greeting": greeting},
+    });
+    let work_tree = repository.git(&["rev-parse", "--show-toplevel"]).await?;
+    fs::write(format!("{work_tree}/app.yaml"), manifest.to_string())?;
+    repository.git(&["add", "app.yaml"]).await?;
+    repository.git(&["commit", "--message", greeting]).await?;
+    repository.git(&["push", "origin", "main"]).await?;
+    repository.git(&["rev-parse", "HEAD"]).await
 }
 
 fn pod() -> Value {

@@ -6,8 +6,7 @@ use e2e::{Object, Operator, Overlay, eventually};
 
 use crate::cluster::{self, Cluster};
 use crate::duties::{Hook, bundle_at};
-use crate::gitea::Gitea;
-use crate::prometheus;
+use crate::{gitea, prometheus};
 
 const OPERATORS: [Operator; 2] = [Operator::GitReceiver, Operator::FleetGitops];
 
@@ -23,22 +22,22 @@ async fn a_gitea_push_becomes_a_bundle_with_traces_and_series() -> Result<()> {
             monitoring.extend(overlay.render().await?);
         }
         prometheus::start(cluster, &monitoring).await?;
-        let gitea = Gitea::connect(cluster).await?;
+        let gitea = gitea::connect(cluster).await?;
         cluster.rolled_out("quintet-jaeger", "jaeger").await?;
         for operator in OPERATORS {
             cluster.ready(operator).await?;
         }
 
-        let repository = gitea.create().await?;
-        let first = repository.push("first").await?;
-        cluster.apply(repository.git_repo()).await?;
-        bundle_at(cluster, &repository.name, &first).await?;
+        let repository = gitea::new_repository(&gitea).await?;
+        let first = gitea::push(&repository, "first").await?;
+        cluster.apply(gitea::git_repo(&repository)).await?;
+        bundle_at(cluster, repository.name(), &first).await?;
         let hook = Hook::create(cluster, "gitea").await?;
-        repository.add_hook(&hook.url, &hook.token).await?;
+        repository.add_hook(&hook.url, &hook.token, "json").await?;
 
         // The next poll is an hour away, so only the delivery can bring this one.
-        let commit = repository.push("pushed through the Service").await?;
-        let bundle = bundle_at(cluster, &repository.name, &commit).await?;
+        let commit = gitea::push(&repository, "pushed through the Service").await?;
+        let bundle = bundle_at(cluster, repository.name(), &commit).await?;
         let content = bundle.text("/spec/resources/0/content");
         ensure!(content.contains("pushed through the Service"), "{bundle:#}");
         ensure!(cluster.list(JOB).await?.is_empty());
@@ -47,7 +46,7 @@ async fn a_gitea_push_becomes_a_bundle_with_traces_and_series() -> Result<()> {
             wait_trace(cluster, operator, &commit).await?;
             cluster.ensure_untroubled(operator).await?;
         }
-        wait_series(cluster, &repository.name).await?;
+        wait_series(cluster, repository.name()).await?;
         cluster.delete(NAMESPACE, "quintet-jaeger").await
     })
     .await

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cluster;
 use crate::duties::{self, bundle_at};
-use crate::gitea::Gitea;
+use crate::gitea;
 
 #[tokio::test]
 async fn a_fleet_jobs_failure_and_success_both_reach_the_status() -> Result<()> {
@@ -21,11 +21,11 @@ async fn a_fleet_jobs_failure_and_success_both_reach_the_status() -> Result<()> 
             "patches": [{"target": {"kind": "Deployment"}, "patch": flags.to_string()}],
         }))?;
         cluster.install(overlay.path()).await?;
-        let gitea = Gitea::connect(cluster).await?;
-        let repository = gitea.create().await?;
-        let (name, commit) = (&repository.name, repository.push("hello").await?);
+        let gitea = gitea::connect(cluster).await?;
+        let repository = gitea::new_repository(&gitea).await?;
+        let (name, commit) = (repository.name(), gitea::push(&repository, "hello").await?);
 
-        let mut repo = repository.git_repo();
+        let mut repo = gitea::git_repo(&repository);
         repo["spec"]["paths"] = json!(["missing"]);
         cluster.apply(repo).await?;
         let failed = |repo: &Value| {
@@ -36,7 +36,7 @@ async fn a_fleet_jobs_failure_and_success_both_reach_the_status() -> Result<()> 
         };
         cluster.wait_for(GIT_REPO, name, failed).await?;
 
-        cluster.apply(repository.git_repo()).await?;
+        cluster.apply(gitea::git_repo(&repository)).await?;
         bundle_at(cluster, name, &commit).await?;
         let succeeded = |repo: &Value| {
             repo["status"]["gitJobStatus"] == "Current"

@@ -5,6 +5,7 @@
 //! on any machine.
 
 mod figure;
+mod footprint;
 mod gitreceiver;
 mod measure;
 mod wire;
@@ -31,6 +32,8 @@ pub struct Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Scenario {
+    /// Each operator's memory, against the request in its Deployment
+    Footprint,
     /// Delivery time, refusal rate and memory under large bodies
     Gitreceiver,
 }
@@ -40,6 +43,7 @@ pub async fn run(options: Options) -> Result<()> {
     let mut missed = 0;
     for scenario in chosen.map_or(Scenario::value_variants(), std::slice::from_ref) {
         let figures = match scenario {
+            Scenario::Footprint => footprint::run(&options).await?,
             Scenario::Gitreceiver => gitreceiver::run(&options).await?,
         };
         println!("\n{}", figure::table(&figures));
