@@ -164,6 +164,7 @@ async fn want(
 }
 
 /// Stores the namespace's defaults and the finalizer, and drops a label that names a person.
+#[tracing::instrument(skip_all)]
 async fn adopt(context: &Context, repo: &mut GitRepo, admitted: &GitRepoSpec) -> Result<(), Error> {
     if *admitted != repo.spec || repo.labels().contains_key(keys::CREATED_BY_DISPLAY_NAME) {
         let mut patch = json!({"metadata": {
@@ -229,7 +230,7 @@ async fn follow(
 ) -> Result<Progress, Error> {
     let mut progress = Progress::of(run.trigger.clone(), run.state());
     // A failure is explained once: its pod may be collected long before the retry.
-    let is_explained = record.state == JobState::Failed && record.trigger.same_result(&run.trigger);
+    let is_explained = record.shows(&run.trigger, JobState::Failed);
     if let (Phase::Failed { summary, .. }, false) = (&run.phase, is_explained) {
         progress.message = Some(jobs::explain(context, repo, run, summary).await?);
     }

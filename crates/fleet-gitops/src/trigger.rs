@@ -74,6 +74,11 @@ pub struct Record {
 }
 
 impl Record {
+    /// Whether the build of `trigger` is on record as being in `state`.
+    pub fn shows(&self, trigger: &Trigger, state: JobState) -> bool {
+        self.state == state && self.trigger.same_result(trigger)
+    }
+
     pub fn of(repo: &GitRepo) -> Self {
         let Some(status) = &repo.status else {
             return Self::default();

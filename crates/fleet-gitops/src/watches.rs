@@ -151,6 +151,8 @@ fn trim_gitrepo(repo: &mut GitRepo) {
         ..GitRepoSpec::default()
     };
     repo.status = repo.status.take().map(|status| GitRepoStatus {
+        commit: status.commit,
+        observed_generation: status.observed_generation,
         git_job_status: status.git_job_status,
         polling_commit: status.polling_commit,
         webhook_commit: status.webhook_commit,

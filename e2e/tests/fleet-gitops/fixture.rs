@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use e2e::git::Repository;
-use e2e::kinds::{GIT_REPO, JOB, POD};
+use e2e::kinds::{BUNDLE_DEPLOYMENT, GIT_REPO, JOB, POD};
 use e2e::{
-    GitServer, Kind, Launch, Mark, Object, Operator, Replica, Scenario, consistently, eventually,
+    Api, GitServer, Kind, Launch, Mark, Object, Operator, Replica, Scenario, consistently,
+    eventually,
 };
 use serde_json::{Value, json};
 
@@ -283,4 +284,35 @@ pub async fn wait_metric(
         Ok(())
     })
     .await
+}
+
+pub fn bundle(name: &str, gitrepo: &str) -> Value {
+    let metadata = json!({"name": name, "labels": {"fleet.cattle.io/repo-name": gitrepo}});
+    json!({"apiVersion": API_VERSION, "kind": "Bundle", "metadata": metadata, "spec": {}})
+}
+
+/// Creates a BundleDeployment of the GitRepo `app` in `home`, as if its agent had reported `status`.
+pub async fn report_deployment(
+    api: &Api,
+    home: &str,
+    cluster: &str,
+    mut status: Value,
+) -> Result<()> {
+    let labels = json!({
+        "fleet.cattle.io/repo-name": "app",
+        "fleet.cattle.io/bundle-namespace": home,
+        "fleet.cattle.io/cluster-namespace": "fleet-default",
+        "fleet.cattle.io/cluster": cluster,
+    });
+    api.create(json!({
+        "apiVersion": API_VERSION,
+        "kind": "BundleDeployment",
+        "metadata": {"name": cluster, "labels": labels},
+        "spec": {"deploymentID": "v1", "stagedDeploymentID": "v1"},
+    }))
+    .await?;
+    status["appliedDeploymentID"] = json!("v1");
+    api.patch_status(BUNDLE_DEPLOYMENT, cluster, status)
+        .await
+        .map(drop)
 }

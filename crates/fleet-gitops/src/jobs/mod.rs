@@ -29,7 +29,7 @@ use crate::trigger::{Record, Trigger};
 use crate::{names, validate};
 
 /// The GitRepo's Jobs, as the API server has them now.
-#[tracing::instrument(skip_all)]
+#[tracing::instrument(name = "read Jobs", skip_all)]
 pub async fn read(
     context: &Context,
     repo: &GitRepo,
@@ -153,6 +153,7 @@ async fn apply(
 }
 
 /// Outside a whole installation of Fleet, there is no such pod and nothing to inherit.
+#[tracing::instrument(name = "read Deployment", skip_all)]
 async fn controller_pod(context: &Context) -> Result<PodSpec, ApiError> {
     let key = Key::new(&context.settings.namespace, FLEET_CONTROLLER);
     let deployment = objects::get::<Deployment>(&context.client, &key).await?;
@@ -203,6 +204,7 @@ pub async fn delete(context: &Context, job: &ObjectMeta, phase: &Phase) -> Resul
 }
 
 /// Why a Job failed, from its own newest pod.
+#[tracing::instrument(name = "read pods", skip_all)]
 pub async fn explain(
     context: &Context,
     repo: &GitRepo,

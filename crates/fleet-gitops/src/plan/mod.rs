@@ -141,9 +141,10 @@ impl<'a> Situation<'a> {
     }
 
     fn follow(&self, run: &'a Run, wanted: &Trigger) -> Step<'a> {
-        let retry_at = run
-            .retry_at(self.first_retry_delay)
-            .filter(|_| !run.is_being_deleted());
+        // However overdue the retry, the failure is shown first.
+        let may_retry =
+            self.record.shows(&run.trigger, JobState::Failed) && !run.is_being_deleted();
+        let retry_at = run.retry_at(self.first_retry_delay).filter(|_| may_retry);
         let has_new_credential = run.trigger.secrets.client != wanted.secrets.client;
         match retry_at {
             Some(at) if at <= self.now || has_new_credential => Step::Start { failed: Some(run) },
@@ -159,14 +160,10 @@ impl<'a> Situation<'a> {
                 && run.trigger.commit != recorded.commit
                 && run.trigger.generation >= recorded.generation
         };
-        !recorded.same_result(wanted)
-            || self.record.state != JobState::Current
-            || overtaken.iter().any(went_unrecorded)
+        !self.record.shows(wanted, JobState::Current) || overtaken.iter().any(went_unrecorded)
     }
 
     fn has_recorded_success(&self, run: &Run) -> bool {
-        run.has_succeeded()
-            && self.record.state == JobState::Current
-            && self.record.trigger.same_result(&run.trigger)
+        run.has_succeeded() && self.record.shows(&run.trigger, JobState::Current)
     }
 }

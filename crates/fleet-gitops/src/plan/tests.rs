@@ -200,6 +200,16 @@ fn a_failed_job_is_retried_when_its_time_comes_or_the_credential_changes() {
 }
 
 #[test]
+fn a_failure_is_recorded_before_it_is_retried() {
+    let (wanted, record, runs) = (
+        trigger("a"),
+        record("a", JobState::InProgress),
+        [failed("a", 0)],
+    );
+    assert_eq!(plan(Some(&wanted), &record, &runs).step, follow(&runs[0]));
+}
+
+#[test]
 fn nothing_starts_or_stops_while_the_commit_is_unknown() {
     let record = record("a", JobState::Failed);
     assert_eq!(plan(None, &record, &[]).step, Step::Rest);

@@ -1,7 +1,6 @@
 //! The listener for Git hosts' deliveries. Every replica runs it, for the GitRepos of every shard.
 
 mod announce;
-mod body;
 mod verify;
 
 use std::sync::Arc;
@@ -10,15 +9,21 @@ use std::time::Duration;
 use git_webhook::{Delivery, Event, Provider};
 use http::{HeaderValue, Method, StatusCode, header};
 use kube::Client;
+use operator_core::body::{self, BodyError};
 use operator_core::http::{Request, Response, Server, text};
 use operator_core::process::{self, Process, Readiness};
+use tokio::sync::Semaphore;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
-use self::body::Bodies;
 use crate::context::Context;
 
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// The most that GitHub sends.
+const MAX_BODY_BYTES: usize = 25 << 20;
+/// How many bodies beyond an ordinary push's size are held at once.
+const LARGE_BODIES: usize = 4;
 
 /// Why a delivery, or one GitRepo's share of it, was not taken. The last is the gravest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,7 +67,7 @@ struct Listener {
     /// Unlike the context's, it writes on a standby too.
     client: Client,
     readiness: Readiness,
-    bodies: Bodies,
+    large_bodies: Semaphore,
 }
 
 pub async fn serve(process: &mut Process, context: &Arc<Context>) -> Result<(), process::Error> {
@@ -73,7 +78,7 @@ pub async fn serve(process: &mut Process, context: &Arc<Context>) -> Result<(), 
         context: Arc::clone(context),
         client: process.replica_client(),
         readiness: process.readiness(),
-        bodies: Bodies::default(),
+        large_bodies: Semaphore::new(LARGE_BODIES),
     });
     let handler = move |request| Arc::clone(&listener).answer(request);
     let task = server
@@ -117,9 +122,15 @@ impl Listener {
         if !self.readiness.is_ready() {
             return Err(Refusal::NotReady);
         }
-        let body = self.bodies.read(body).await;
-        let body =
-            body.inspect_err(|refusal| tracing::info!(?refusal, "cannot read a delivery"))?;
+        let reserve = |_| async { self.large_bodies.acquire().await.ok() };
+        let body = body::read(body, MAX_BODY_BYTES, BODY_TIMEOUT, reserve).await;
+        let body = body.map_err(|error| {
+            tracing::info!("cannot read a delivery: {error}");
+            match error {
+                BodyError::TooLarge => Refusal::TooLarge,
+                BodyError::Incomplete | BodyError::NoRoom => Refusal::Incomplete,
+            }
+        })?;
         let delivery = Delivery::new(provider, &head.headers, &body.bytes);
         match delivery.parse() {
             Ok(Event::Push(push)) => self
