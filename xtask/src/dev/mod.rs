@@ -130,13 +130,13 @@ impl Session {
     async fn demonstrate(&self) -> Result<()> {
         let first_commit = push::commit(&self.repository, "hello").await?;
         let examples = step("Applying the examples", Examples::apply(self)).await?;
-        let push = push::push_and_deliver(self, &examples, &first_commit).await?;
+        let pushed = push::push_and_deliver(self, &examples, &first_commit).await?;
 
         let mut report = Vec::new();
         for (_, scenario) in &self.operators {
             let operator = scenario.operator();
             let converge = async {
-                let mut lines = results::wait_for(scenario, &examples, &push).await?;
+                let mut lines = results::wait_for(scenario, &examples, &pushed).await?;
                 lines.push(results::traced(&self.jaeger, operator).await?);
                 anyhow::Ok(lines)
             };

@@ -10,12 +10,6 @@ use serde_json::json;
 use super::Session;
 use super::examples::{Examples, namespace};
 
-/// A pushed commit, and what became of its webhook.
-pub struct Push {
-    pub commit: String,
-    pub delivery: String,
-}
-
 pub async fn commit(repository: &Repository, greeting: &str) -> Result<String> {
     let manifest = format!(
         "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: app\ndata:\n  greeting: {greeting}\n"
@@ -23,12 +17,12 @@ pub async fn commit(repository: &Repository, greeting: &str) -> Result<String> {
     repository.commit(&[("app.yaml", &manifest)]).await
 }
 
-/// Pushes a second commit, and announces it to gitreceiver, or else to fleet-gitops's own listener.
+/// Pushes a second commit, announces it to gitreceiver or else to fleet-gitops, and returns it.
 pub(super) async fn push_and_deliver(
     session: &Session,
     examples: &Examples,
     before: &str,
-) -> Result<Push> {
+) -> Result<String> {
     let fleet = session.replica(Operator::FleetGitops);
     if fleet.is_some() {
         for repo in examples.of(GIT_REPO)? {
@@ -49,24 +43,20 @@ pub(super) async fn push_and_deliver(
     })
     .to_string();
 
-    let delivery = if let Some(gitreceiver) = session.replica(Operator::GitReceiver) {
+    if let Some(gitreceiver) = session.replica(Operator::GitReceiver) {
         let (path, token) = github_receiver(session, examples).await?;
-        eprintln!("==> Pushed {commit:.7}; delivering its webhook to gitreceiver");
         let status = deliver(
             &format!("{}{path}", gitreceiver.webhook_url()),
             &token,
             body,
         )
         .await?;
-        format!("a signed GitHub push of {commit:.7} got HTTP {status}")
+        eprintln!("==> Pushed {commit:.7}; gitreceiver answered its signed webhook with {status}");
     } else if let Some(fleet) = fleet {
-        eprintln!("==> Pushed {commit:.7}; delivering its webhook to fleet-gitops");
         let status = deliver(&fleet.webhook_url(), "", body).await?;
-        format!("a GitHub push of {commit:.7} got HTTP {status}")
-    } else {
-        String::new()
-    };
-    Ok(Push { commit, delivery })
+        eprintln!("==> Pushed {commit:.7}; fleet-gitops answered its webhook with {status}");
+    }
+    Ok(commit)
 }
 
 /// The published path and the token of the example's GitHub receiver.

@@ -7,19 +7,18 @@ use e2e::{Api, Jaeger, Kind, Kubeconfig, Object, Operator, Scenario, eventually}
 use serde_json::{Value, json};
 
 use super::examples::{Examples, namespace, title};
-use super::push::Push;
 
 pub async fn wait_for(
     scenario: &Scenario,
     examples: &Examples,
-    push: &Push,
+    commit: &str,
 ) -> Result<Vec<String>> {
     match scenario.operator() {
         Operator::Entitlement => entitlement(scenario).await,
         Operator::CapiKubeconfig => capi_kubeconfig(scenario).await,
-        Operator::GitReceiver => gitreceiver(scenario, examples, push).await,
+        Operator::GitReceiver => gitreceiver(scenario, examples, commit).await,
         Operator::Ironic => ironic(scenario, examples).await,
-        Operator::FleetGitops => fleet_gitops(scenario, examples, push).await,
+        Operator::FleetGitops => fleet_gitops(scenario, examples, commit).await,
     }
 }
 
@@ -86,7 +85,7 @@ async fn capi_kubeconfig(api: &Api) -> Result<Vec<String>> {
     )])
 }
 
-async fn gitreceiver(admin: &Api, examples: &Examples, push: &Push) -> Result<Vec<String>> {
+async fn gitreceiver(admin: &Api, examples: &Examples, commit: &str) -> Result<Vec<String>> {
     let mut lines = Vec::new();
     for example in examples.of(GIT_RECEIVER)? {
         let api = admin.in_namespace(namespace(example));
@@ -95,12 +94,11 @@ async fn gitreceiver(admin: &Api, examples: &Examples, push: &Push) -> Result<Ve
             .await?;
         lines.push(format!("{}: {}", title(&receiver), readiness(&receiver)));
     }
-    lines.push(push.delivery.clone());
     for example in examples.of(GIT_REPO)? {
         let api = admin.in_namespace(namespace(example));
-        let is_woken = |repo: &Value| repo.text("/status/webhookCommit") == push.commit;
+        let is_woken = |repo: &Value| repo.text("/status/webhookCommit") == commit;
         let repo = api.wait_for(GIT_REPO, example.name(), is_woken).await?;
-        lines.push(format!("{}: woken for {:.7}", title(&repo), push.commit));
+        lines.push(format!("{}: woken for {commit:.7}", title(&repo)));
     }
     Ok(lines)
 }
@@ -120,18 +118,17 @@ async fn ironic(admin: &Api, examples: &Examples) -> Result<Vec<String>> {
     Ok(lines)
 }
 
-async fn fleet_gitops(admin: &Api, examples: &Examples, push: &Push) -> Result<Vec<String>> {
+async fn fleet_gitops(admin: &Api, examples: &Examples, commit: &str) -> Result<Vec<String>> {
     let mut lines = Vec::new();
     for example in examples.of(GIT_REPO)? {
         let api = admin.in_namespace(namespace(example));
-        let is_current = |repo: &Value| repo.text("/status/commit") == push.commit;
+        let is_current = |repo: &Value| repo.text("/status/commit") == commit;
         let repo = api.wait_for(GIT_REPO, example.name(), is_current).await?;
         lines.push(format!(
-            "{}: at the pushed commit, {:.7}",
-            title(&repo),
-            push.commit
+            "{}: at the pushed commit, {commit:.7}",
+            title(&repo)
         ));
-        let is_for_commit = |job: &Value| job.text("/metadata/annotations/commit") == push.commit;
+        let is_for_commit = |job: &Value| job.text("/metadata/annotations/commit") == commit;
         let job = child(&api, example, JOB, is_for_commit).await?;
         lines.push(format!("{}: for that commit", title(&job)));
     }
