@@ -1,0 +1,13 @@
+//! ironic-operator, from outside.
+
+mod children;
+mod command_line;
+mod convergence;
+mod credentials;
+mod fixture;
+mod linked_objects;
+mod own_schema;
+mod readiness;
+mod takeover;
+mod upgrades;
+mod validation;

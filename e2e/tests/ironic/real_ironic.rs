@@ -1,0 +1,119 @@
+//! Ironic itself checks the generated credentials. It is large, so this test has a feature of its own:
+//!
+//! ```sh
+//! python3 -m venv VENV && VENV/bin/pip install ironic==39.0.0
+//! cargo build -p ironic-operator
+//! QUINTET_IRONIC=VENV/bin cargo test -p e2e --features real-ironic --test real-ironic
+//! ```
+
+use std::fmt::Write;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use e2e::ironic::{self, workloads};
+use e2e::kinds::{IRONIC, SECRET};
+use e2e::{Object, Operator, Port, Process, Scenario, Scratch, process, web};
+use http::Request;
+use serde_json::json;
+
+#[tokio::test]
+async fn ironic_accepts_the_generated_password_and_refuses_it_after_a_change() -> Result<()> {
+    let programs =
+        std::env::var("QUINTET_IRONIC").context("set QUINTET_IRONIC to the folder of `ironic`")?;
+    let plane = ironic::start_plane(&ironic::crds()?).await?;
+    let scenario = Scenario::builder(Operator::Ironic)
+        .on(&plane)
+        .build()
+        .await?;
+    scenario.start().await?;
+    scenario
+        .create(ironic::manifest("ironic", &json!({})))
+        .await?;
+    workloads::settle(&scenario).await?;
+    let name = scenario
+        .get(IRONIC, "ironic")
+        .await?
+        .text("/spec/apiCredentialsName")
+        .to_owned();
+    let old = scenario.secret_data(&name).await?;
+
+    let (scratch, port) = (scenario.scratch(), Port::reserve()?);
+    scratch.write("htpasswd", &old["htpasswd"])?;
+    let server = start_ironic(Path::new(&programs), scratch, &port).await?;
+    let answer = async |password: &str| -> Result<u16> {
+        let login = BASE64_STANDARD.encode(format!("{}:{password}", old["username"]));
+        let request = Request::get(format!("{}/v1/nodes", port.url()))
+            .header("authorization", format!("Basic {login}"));
+        Ok(web::Client::new()?.send(request.body("")?).await?.status)
+    };
+    assert_eq!(answer(&old["password"]).await?, 200);
+    assert_eq!(answer("the-next-password").await?, 401);
+
+    let change = json!({"stringData": {"password": "the-next-password"}});
+    let changed = scenario.patch(SECRET, &name, change).await?;
+    scenario
+        .wait_for(SECRET, &name, |now| {
+            now["data"]["htpasswd"] != changed["data"]["htpasswd"]
+        })
+        .await?;
+    scratch.write("htpasswd", &scenario.secret_data(&name).await?["htpasswd"])?;
+    assert_eq!(answer(&old["password"]).await?, 401);
+    assert_eq!(answer("the-next-password").await?, 200);
+
+    drop(server);
+    scenario.finish().await
+}
+
+async fn start_ironic(programs: &Path, scratch: &Scratch, port: &Port) -> Result<Process> {
+    let config = scratch.write("ironic.conf", configuration(scratch.path(), port)?)?;
+    let command = |program: &str| {
+        let mut command = Command::new(programs.join(program));
+        command.arg("--config-file").arg(&config);
+        command
+    };
+    let mut create_schema = command("ironic-dbsync");
+    create_schema.arg("create_schema");
+    process::run_within(create_schema, e2e::patience() * 3).await?;
+    let server = Process::spawn(&mut command("ironic"), scratch.unique("log"))?;
+    server
+        .wait_until("to answer", async || web::get(&port.url()).await?.success())
+        .await?;
+    Ok(server)
+}
+
+/// One process on loopback, with SQLite and no hardware.
+fn configuration(dir: &Path, port: &Port) -> Result<String> {
+    let mut interfaces = String::new();
+    for name in
+        "bios boot console deploy firmware inspect management power raid rescue vendor".split(' ')
+    {
+        writeln!(interfaces, "enabled_{name}_interfaces = fake")?;
+    }
+    let (dir, port) = (dir.display(), port.number());
+    Ok(format!(
+        "[DEFAULT]
+auth_strategy = http_basic
+http_basic_auth_user_file = {dir}/htpasswd
+rpc_transport = none
+host = localhost
+my_ip = 127.0.0.1
+state_path = {dir}
+tempdir = {dir}
+enabled_hardware_types = fake-hardware
+enabled_network_interfaces = noop
+enabled_storage_interfaces = noop
+{interfaces}
+[api]
+host_ip = 127.0.0.1
+port = {port}
+[database]
+connection = sqlite:///{dir}/ironic.db
+[dhcp]
+dhcp_provider = none
+[oslo_concurrency]
+lock_path = {dir}
+"
+    ))
+}
