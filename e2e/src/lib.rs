@@ -61,6 +61,7 @@
 
 mod api;
 mod audit;
+pub mod charts;
 pub mod control_plane;
 pub mod crds;
 pub mod git;

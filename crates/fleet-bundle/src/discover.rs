@@ -128,6 +128,15 @@ impl Search<'_> {
         if pattern.trim_start_matches('/').is_empty() {
             return Ok(Vec::new());
         }
+        // Fleet finds nothing for these. Reading them kindly would deploy what it never did.
+        let mut from_wildcard = pattern
+            .split('/')
+            .skip_while(|name| !name.contains(['*', '?', '[', '\\']));
+        if from_wildcard.any(|name| matches!(name, "" | "." | "..")) {
+            let problem =
+                "matches nothing; after a wildcard, leave out '.', '..' and spare slashes";
+            return Err(at().invalid(format!("{pattern:?} {problem}")).into());
+        }
         let cleaned = tree::clean(pattern).ok_or_else(|| self.reader.outside(at(), pattern))?;
         let mut matches = vec![Source::default()];
         for component in tree::components(&cleaned) {

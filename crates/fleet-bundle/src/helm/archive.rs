@@ -49,6 +49,8 @@ fn read_entries(stream: impl Read, label: &str, budget: &Budget) -> Result<Memor
             });
         };
         let added = match entry.header().entry_type() {
+            // The oldest format marks a directory only so.
+            EntryType::Regular if path.ends_with('/') => Ok(()),
             EntryType::Regular => {
                 let mut content = Vec::new();
                 entry.read_to_end(&mut content).map_err(broken)?;

@@ -49,6 +49,25 @@ impl Index {
         ))
     }
 
+    /// About how many bytes of memory it holds.
+    pub fn size(&self) -> usize {
+        let size = |Release {
+                        version,
+                        url,
+                        digest,
+                    }: &Release| {
+            size_of::<Release>() + version.len() + url.len() + digest.len()
+        };
+        self.0
+            .iter()
+            .map(|(name, releases)| {
+                size_of::<(String, Vec<Release>)>()
+                    + name.len()
+                    + releases.iter().map(size).sum::<usize>()
+            })
+            .sum()
+    }
+
     /// Whether there is any version of `chart`.
     pub fn has(&self, chart: &str) -> bool {
         self.0.contains_key(chart)

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, StrInput, Tag};
+use serde_saphyr::granit_parser::{
+    self, ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag,
+};
 
 use super::{Data, Node, scalar};
 use crate::limits::{self, Budget, Limit};
@@ -11,6 +13,8 @@ use crate::{Error, Place, text};
 
 /// What a node adds to the expanded size, beside its text.
 const NODE_SIZE: usize = 16;
+/// Each repair costs another pass over the file.
+const MAX_REPAIRS: usize = 50;
 
 /// The first document of a settings file.
 pub(crate) fn parse(bytes: &[u8], file: &str, budget: &Budget) -> Result<Node, Error> {
@@ -25,35 +29,44 @@ pub(crate) fn parse_part(
     limit: Limit,
     wanted: fn(usize, &str) -> bool,
 ) -> Result<Node, Error> {
-    let text = text::decode(bytes, file)?;
+    let mut text = text::decode(bytes, file)?;
     if let Some(at) =
         text.find(|c: char| c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}'))
     {
         let problem = "YAML allows no control character; save the file as UTF-8 text";
         return Err(text::end_of(&text[..at], file).invalid(problem));
     }
-    // Both follow libyaml, from which Go's parser descends.
-    let options = granit_parser::options! {
-        bom_inside_document_as_content: true,
-        block_scalar_eof_without_line_feed: true,
-    };
-    let parser = Parser::new_from_str_with_options(&text, options);
-    let mut loader = Loader {
-        parser,
-        file,
-        budget,
-        limit,
-        wanted,
-        anchors: HashMap::new(),
-        anchored_size: 0,
-    };
-    Ok(loader
-        .next(0)?
-        .map_or_else(|| Node::null(1), |loaded| loaded.node))
+    let mut repairs = 0;
+    loop {
+        // Both follow libyaml, from which Go's parser descends.
+        let options = granit_parser::options! {
+            bom_inside_document_as_content: true,
+            block_scalar_eof_without_line_feed: true,
+        };
+        let mut loader = Loader {
+            parser: Parser::new_from_str_with_options(&text, options),
+            text: &text,
+            file,
+            budget,
+            limit,
+            wanted,
+            anchors: HashMap::new(),
+            anchored_size: 0,
+            tight_comment: None,
+        };
+        let root = loader.next(0);
+        let Some(at) = loader.tight_comment.filter(|_| repairs < MAX_REPAIRS) else {
+            return Ok(root?.map_or_else(|| Node::null(1), |loaded| loaded.node));
+        };
+        drop(loader);
+        text.to_mut().insert(at, ' ');
+        repairs += 1;
+    }
 }
 
 struct Loader<'a> {
     parser: Parser<'a, StrInput<'a>>,
+    text: &'a str,
     file: &'a str,
     budget: &'a Budget,
     limit: Limit,
@@ -61,6 +74,8 @@ struct Loader<'a> {
     anchors: HashMap<usize, Loaded>,
     /// Anchored nodes stay in memory even where they are not wanted.
     anchored_size: usize,
+    /// Where parsing stopped at a comment with no space before it, as in `"a"#b`. Go accepts that.
+    tight_comment: Option<usize>,
 }
 
 /// A node, and its size and height with aliases expanded.
@@ -88,8 +103,7 @@ impl Loader<'_> {
     /// The next node, or nothing at the end of a collection or of the file.
     fn next(&mut self, depth: usize) -> Result<Option<Loaded>, Error> {
         while let Some(event) = self.parser.next_event() {
-            let (event, span) =
-                event.map_err(|error| self.at(error.marker().line()).invalid(error.info()))?;
+            let (event, span) = event.map_err(|error| self.syntax_error(&error))?;
             let line = span.start.line();
             self.budget.check_time()?;
             limits::DEPTH.check(depth, || self.at(line))?;
@@ -200,6 +214,27 @@ impl Loader<'_> {
         parent.height = parent.height.max(child.extent.height + 1);
         limits::DEPTH.check(parent.height, || self.at(child.node.line))?;
         self.limit.check(parent.size, || self.at(child.node.line))
+    }
+
+    fn syntax_error(&mut self, error: &ScanError) -> Error {
+        if *error.kind() == ErrorKind::CommentNotSeparated {
+            let at = error.marker().byte_offset();
+            self.tight_comment = at.filter(|at| self.text.as_bytes().get(*at) == Some(&b'#'));
+        }
+        let (line, problem) = (error.marker().line(), error.info());
+        // The parser blames the scalar before a line that is indented with a tab.
+        let is_tabbed = |text: &str| text.trim_start_matches(' ').starts_with('\t');
+        let tabbed = self
+            .text
+            .lines()
+            .skip(line.saturating_sub(1))
+            .position(is_tabbed);
+        match tabbed.filter(|_| problem.contains("tab")) {
+            Some(offset) => self
+                .at(line + offset)
+                .invalid("YAML is indented with spaces, not tabs"),
+            None => self.at(line).invalid(problem),
+        }
     }
 
     fn at(&self, line: usize) -> Place {

@@ -68,6 +68,12 @@ fn a_merge_overrides_earlier_keys_and_yields_to_later_ones() {
 }
 
 #[test]
+fn a_comment_needs_no_space_after_a_quote_or_a_bracket() {
+    let text = "a: 'é'#1\nb: [x#y]#2\nc: |#3\n  z";
+    assert_eq!(read(text).unwrap(), r#"{"a":"é","b":["x#y"],"c":"z"}"#);
+}
+
+#[test]
 fn only_the_first_document_counts() {
     assert_eq!(read("---\na: 1\n---\na: [").unwrap(), r#"{"a":1}"#);
     assert_eq!(read("# nothing\n").unwrap(), "null");

@@ -1,0 +1,68 @@
+use anyhow::Result;
+use e2e::{Object, manifests};
+use serde_json::json;
+
+use crate::bundle;
+
+#[tokio::test]
+async fn the_yaml_output_holds_the_same_bundles_and_secrets_as_the_json() -> Result<()> {
+    let files = [
+        (
+            "web/fleet.yaml",
+            "helm: {values: {a: 1}}\nlabels: {a: 'yes', b: '010', c: '1e3'}",
+        ),
+        ("web/a.yaml", "\u{feff}  a: é \r\n\n"),
+        ("web/b.yaml", " indented\n\tb: |\n\n"),
+    ];
+    let objects = bundle(&files)?.arg("--name=shop").objects().await?;
+    let listed: Vec<_> = objects
+        .iter()
+        .map(|object| (object.text("/kind"), object.name()))
+        .collect();
+    assert_eq!(listed, [("Bundle", "shop-web"), ("Secret", "shop-web")]);
+    assert_eq!(
+        manifests::parse(&bundle(&files)?.arg("--name=shop").text().await?)?,
+        objects
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_gitrepo_manifest_gives_the_settings() -> Result<()> {
+    let gitrepo = "apiVersion: fleet.cattle.io/v1alpha1
+kind: GitRepo
+metadata: {name: shop, namespace: team}
+spec: {repo: unused, paths: [web], targetNamespace: prod, targets: [{clusterName: a}]}";
+    let objects = bundle(&[("gitrepo.yaml", gitrepo), ("web/a.yaml", "")])?
+        .arg("--gitrepo=gitrepo.yaml")
+        .objects()
+        .await?;
+    assert_eq!(
+        (objects[0].name(), objects[0].text("/metadata/namespace")),
+        ("shop-web", "team")
+    );
+    assert_eq!(
+        objects[0]["spec"]["targets"],
+        json!([{ "clusterName": "a", "namespace": "prod" }])
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn one_bad_directory_means_that_nothing_is_printed() -> Result<()> {
+    let files = [
+        ("a/fleet.yaml", ""),
+        ("a/a.yaml", ""),
+        ("b/fleet.yaml", "\npaused: maybe"),
+    ];
+    bundle(&files)?
+        .fails_with("b/fleet.yaml:2: paused must be true or false")
+        .await
+}
+
+#[tokio::test]
+async fn what_needs_the_job_says_why() -> Result<()> {
+    let run = bundle(&[("fleet.yaml", "imageScans: [{image: a}]")])?;
+    run.fails_with("only Fleet's Job can build this, because fleet.yaml:1 has imageScans")
+        .await
+}

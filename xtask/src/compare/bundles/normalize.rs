@@ -1,0 +1,151 @@
+//! Brings both sides' output to one form: Bundles by name, with files decoded and values in place.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, ensure};
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use e2e::{Object, manifests};
+use flate2::read::GzDecoder;
+use serde_json::{Map, Value, json};
+
+/// Puts each Secret's values back into its Bundle, as Fleet's controller does, after checking the hash.
+pub fn ours(objects: &[Value]) -> Result<Value> {
+    let mut bundles = Map::new();
+    for object in objects {
+        if object["kind"] == "Bundle" {
+            bundles.insert(object.name().to_owned(), object.clone());
+            continue;
+        }
+        let spec = &mut bundles
+            .get_mut(object.name())
+            .context("a Secret has no Bundle")?["spec"];
+        let hash = hex::encode(digest(&SHA256, object["data"].to_string().as_bytes()));
+        ensure!(
+            remove(spec, "valuesHash") == hash,
+            "{} has the wrong valuesHash",
+            object.name()
+        );
+        for_each_helm(spec, |key, helm| {
+            if let Some(encoded) = object["data"][key].as_str() {
+                helm["values"] = serde_json::from_slice(&BASE64_STANDARD.decode(encoded)?)?;
+            }
+            Ok(())
+        })?;
+    }
+    finish(bundles)
+}
+
+/// Fleet prints values in place, with `valuesFiles`, which it drops when it stores them.
+pub fn theirs(output: &str) -> Result<Value> {
+    // Helm's progress comes first.
+    let start = output
+        .find("apiVersion: fleet.cattle.io/")
+        .context("no Bundle was printed")?;
+    let yaml = output[start..].replace(
+        "\napiVersion: fleet.cattle.io/",
+        "\n---\napiVersion: fleet.cattle.io/",
+    );
+    let mut bundles = Map::new();
+    for mut bundle in manifests::parse(&yaml)? {
+        let is_set = |helm: &Value| {
+            helm["values"]
+                .as_object()
+                .is_some_and(|values| !values.is_empty())
+        };
+        let spec = &mut bundle["spec"];
+        if is_set(&spec["helm"])
+            || spec
+                .items("/targets")
+                .iter()
+                .any(|target| is_set(&target["helm"]))
+        {
+            for_each_helm(spec, |_, helm| {
+                remove(helm, "valuesFiles");
+                if !is_set(helm) {
+                    remove(helm, "values");
+                }
+                Ok(())
+            })?;
+        }
+        bundles.insert(bundle.name().to_owned(), bundle);
+    }
+    finish(bundles)
+}
+
+fn finish(mut bundles: Map<String, Value>) -> Result<Value> {
+    for bundle in bundles.values_mut() {
+        // Fleet leaves its own labels and annotations out of what it prints.
+        for field in ["labels", "annotations"] {
+            let mut entries = remove(&mut bundle["metadata"], field)
+                .as_object()
+                .cloned()
+                .unwrap_or_default();
+            entries.retain(|key, _| {
+                !key.contains("cattle.io/") && !key.starts_with("kubectl.kubernetes.io/")
+            });
+            bundle["metadata"][field] = entries.into();
+        }
+        for file in bundle["spec"]["resources"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+        {
+            file["content"] = content(file)?;
+        }
+        to_floats(bundle);
+    }
+    Ok(bundles.into())
+}
+
+/// A lock file as YAML, short text as it is, and anything else as a digest.
+fn content(file: &Value) -> Result<Value> {
+    let mut bytes = file.text("/content").as_bytes().to_vec();
+    if file["encoding"] == "base64+gz" {
+        let compressed = BASE64_STANDARD.decode(std::mem::take(&mut bytes))?;
+        GzDecoder::new(&compressed[..]).read_to_end(&mut bytes)?;
+    }
+    let is_lock = matches!(
+        file.text("/name").rsplit('/').next(),
+        Some("Chart.lock" | "requirements.lock")
+    );
+    Ok(match str::from_utf8(&bytes) {
+        Ok(text) if is_lock => json!(manifests::parse(text)?),
+        Ok(text) if text.len() < 200 => json!(text),
+        _ => json!(hex::encode(digest(&SHA256, &bytes))),
+    })
+}
+
+/// Visits each `helm` block with its key in the values Secret.
+fn for_each_helm(
+    spec: &mut Value,
+    mut visit: impl FnMut(&str, &mut Value) -> Result<()>,
+) -> Result<()> {
+    if let Some(helm) = spec.get_mut("helm") {
+        visit("values.yaml", helm)?;
+    }
+    for target in spec["targets"].as_array_mut().into_iter().flatten() {
+        let name = target.text("/name").to_owned();
+        if let Some(helm) = target.get_mut("helm") {
+            visit(&name, helm)?;
+        }
+    }
+    Ok(())
+}
+
+/// One side's `1e+20` is the other's `100000000000000000000`.
+fn to_floats(value: &mut Value) {
+    match value {
+        Value::Number(number) => *value = json!(number.as_f64()),
+        Value::Array(items) => items.iter_mut().for_each(to_floats),
+        Value::Object(entries) => entries.values_mut().for_each(to_floats),
+        _ => {}
+    }
+}
+
+fn remove(object: &mut Value, key: &str) -> Value {
+    object
+        .as_object_mut()
+        .and_then(|entries| entries.remove(key))
+        .unwrap_or_default()
+}
