@@ -166,8 +166,10 @@ async fn control_plane_targets(options: &Options) -> Result<Vec<String>> {
         })
         .map(|target| target.text("/name").to_owned())
         .filter(|name| {
-            let is_named_after = |operator: &Operator| name.replace('_', "-") == operator.name();
-            selection.is_everything() || selection.only.iter().any(is_named_after)
+            let is_about = |&operator: &Operator| {
+                name == operator.name() || libraries(operator).contains(&name.as_str())
+            };
+            selection.is_everything() || selection.only.iter().any(is_about)
         })
         .collect();
     ensure!(
