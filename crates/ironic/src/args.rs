@@ -35,6 +35,10 @@ pub struct Args {
     #[arg(long, value_name = "COUNT", default_value_t = 0)]
     pub(crate) controller_concurrency: usize,
 
+    /// Upstream's way to ask for debug logs.
+    #[arg(long, hide = true)]
+    zap_log_level: Option<String>,
+
     #[command(flatten)]
     pub(crate) process: ProcessArgs,
 
@@ -52,6 +56,10 @@ pub enum Command {
 }
 
 impl Args {
+    pub(crate) fn debug(&self) -> bool {
+        self.zap_log_level.as_deref() == Some("debug")
+    }
+
     pub(crate) fn namespace(&self) -> Option<&str> {
         self.namespace.as_deref().filter(|name| !name.is_empty())
     }
@@ -73,7 +81,6 @@ fn ignored_flags() -> Vec<Arg> {
         "tls-max-version",
         "tls-cipher-suites",
         "zap-encoder",
-        "zap-log-level",
         "zap-stacktrace-level",
         "zap-time-encoding",
     ];
@@ -98,6 +105,7 @@ mod tests {
                     --zap-log-level=debug --namespace= --ironic-version= --ironic-image=";
         let args = parse(line).unwrap();
         assert_eq!(args.namespace(), None);
+        assert!(args.debug());
         assert_eq!(args.settings.ironic_version, Version::Latest);
     }
 

@@ -10,6 +10,7 @@ mod ironic_env;
 mod jobs;
 mod networking_service;
 mod overrides;
+mod quantity;
 mod routing;
 pub mod secrets;
 mod volumes;

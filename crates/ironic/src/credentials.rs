@@ -13,6 +13,7 @@ use operator_core::{Key, objects};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
+use tracing::{Instrument, info_span};
 
 use crate::api::Ironic;
 use crate::context::Context;
@@ -52,7 +53,8 @@ impl Checker {
         }
         self.runs.inc();
         let (name, copy) = (secret.name_any(), secret.clone());
-        let line = tokio::task::spawn_blocking(move || htpasswd::renewed(&copy)).await?;
+        let work = tokio::task::spawn_blocking(move || htpasswd::renewed(&copy));
+        let line = work.instrument(info_span!("bcrypt")).await?;
         let line = line.map_err(|cause| Error::Credentials { name, cause })?;
         if line.is_none() {
             self.remember(ironic, secret);

@@ -76,6 +76,7 @@ async fn dispatch(args: Args) -> Result<(), Cause> {
 
 async fn operate(args: &Args) -> Result<(), process::Error> {
     let identity = Identity::new(NAME, env!("CARGO_PKG_VERSION"))
+        .debug(args.debug())
         .lease_name(LEASE)
         .lease_namespace(args.namespace());
     let mut process = Process::start(identity, &args.process).await?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use operator_core::controller::Next;
 use operator_core::{Key, finalizers};
@@ -51,11 +52,7 @@ async fn keep_spec_change(context: &Context, ironic: &Ironic) -> Result<(), Erro
 
 /// Leaves the latest version of the Ironic in `ironic`, on every way out.
 async fn converge(context: &Context, ironic: &mut Arc<Ironic>) -> Result<Progress, Error> {
-    release_secrets(context, ironic).await?;
-    if let Some(stored) = finalizers::add(&context.client, &ironic.metadata, FINALIZER).await? {
-        context.ironics.remember(&stored);
-        *ironic = Arc::new(stored);
-    }
+    claim(context, ironic).await?;
     let (given, settings) = (Arc::clone(ironic), &context.settings);
 
     let mut inputs = read(context, &given).await?;
@@ -75,11 +72,18 @@ async fn converge(context: &Context, ironic: &mut Arc<Ironic>) -> Result<Progres
         .await
 }
 
-async fn release_secrets(context: &Context, ironic: &Ironic) -> Result<(), Error> {
-    let links = linked::links(Names(&Key::of(ironic).name), &ironic.spec);
+/// Settles what happens at deletion. It comes first, since an invalid Ironic can be deleted too.
+#[tracing::instrument(skip_all)]
+async fn claim(context: &Context, ironic: &mut Arc<Ironic>) -> Result<(), Error> {
+    let links = linked::links(Names(&ironic.name_any()), &ironic.spec);
     let adopted = links.iter().filter(|_| context.adopt_secrets);
     let adopted: Vec<_> = adopted.map(|link| link.name.as_str()).collect();
-    ownership::release(context, &ironic.metadata, &adopted).await
+    ownership::release(context, &ironic.metadata, &adopted).await?;
+    if let Some(stored) = finalizers::add(&context.client, &ironic.metadata, FINALIZER).await? {
+        context.ironics.remember(&stored);
+        *ironic = Arc::new(stored);
+    }
+    Ok(())
 }
 
 /// The pods carry digests of these Secrets, so they are settled before anything is built.

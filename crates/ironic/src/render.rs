@@ -79,7 +79,7 @@ fn render(bytes: &[u8], settings: &Settings) -> Result<Rendering, RenderError> {
                 rendering.add(&build::build(&valid, &contents, settings));
             }
             Err(violations) => {
-                let name = ironic.name_any();
+                let name = ironic.name_any().escape_debug().to_string();
                 let lines = violations.0.iter();
                 problems.extend(lines.map(|violation| format!("Ironic {name}: {violation}")));
             }

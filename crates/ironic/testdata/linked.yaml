@@ -14,8 +14,8 @@
     name: tls
     labels: *consent
   data:
-    tls.crt: Y2VydGlmaWNhdGU=
-    tls.key: cHJpdmF0ZSBrZXk=
+    tls.crt: bm90LWEtY2VydGlmaWNhdGU=
+    tls.key: bm90LWEtcHJpdmF0ZS1rZXk=
 - apiVersion: v1
   kind: Secret
   metadata:
@@ -23,8 +23,8 @@
     labels: *consent
   data:
     ca.crt: aXNzdWVy
-    tls.crt: Y2VydGlmaWNhdGU=
-    tls.key: cHJpdmF0ZSBrZXk=
+    tls.crt: bm90LWEtY2VydGlmaWNhdGU=
+    tls.key: bm90LWEtcHJpdmF0ZS1rZXk=
 - apiVersion: v1
   kind: Secret
   metadata:
@@ -52,7 +52,7 @@
   metadata:
     name: database-tls
   data:
-    tls.crt: Y2VydGlmaWNhdGU=
+    tls.crt: bm90LWEtY2VydGlmaWNhdGU=
 - apiVersion: v1
   kind: Secret
   metadata:
@@ -66,4 +66,4 @@
     name: switch-keys
     labels: *consent
   data:
-    one.key: cHJpdmF0ZSBrZXk=
+    one.key: bm90LWEtcHJpdmF0ZS1rZXk=

@@ -10,6 +10,7 @@ use crate::kinds::{DAEMON_SET, DEPLOYMENT, INGRESS, IRONIC, JOB, SECRET, SERVICE
 use crate::{Api, Object};
 
 const API_DIGEST: &str = "/spec/template/metadata/annotations/ironic.metal3.io~1api-secret-version";
+const DAEMON_SET_REVISION: &str = "/metadata/annotations/deprecated.daemonset.template.generation";
 
 /// One Ironic's objects, each under `Kind name`.
 pub type Children = Map<String, Value>;
@@ -76,7 +77,7 @@ fn comparable(mut object: Value, ironic: &Value) -> Result<Value> {
         (ironic.text("/metadata/uid").to_owned(), "OWNER"),
         (ironic.text("/metadata/namespace").to_owned(), "NAMESPACE"),
     ];
-    let mut blanked = vec!["/spec/clusterIP", "/spec/clusterIPs"];
+    let mut blanked = vec!["/spec/clusterIP", "/spec/clusterIPs", DAEMON_SET_REVISION];
     if has_generated_credentials(ironic) {
         random.push((
             ironic.text("/spec/apiCredentialsName").to_owned(),

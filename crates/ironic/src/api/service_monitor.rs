@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize)]
 #[kube(
@@ -12,9 +13,11 @@ use serde::{Deserialize, Serialize};
     namespaced,
     schema = "disabled"
 )]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ServiceMonitorSpec {
     pub endpoints: Vec<Endpoint>,
+    /// Empty, which selects the monitor's own namespace.
+    pub namespace_selector: Map<String, Value>,
     pub selector: LabelSelector,
 }
 

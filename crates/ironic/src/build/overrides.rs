@@ -9,7 +9,7 @@ use k8s_openapi::{
 use super::{
     Labels,
     containers::{choose_pull_policies, time_probes},
-    non_empty,
+    non_empty, quantity,
 };
 use crate::{
     api::{OverrideMode, Overrides},
@@ -81,6 +81,7 @@ fn add_volumes(pod: &mut PodSpec, overrides: &Overrides) {
 
 fn finish(mut pod: Pod, overrides: &Overrides) -> PodTemplateSpec {
     choose_pull_policies(&mut pod.spec);
+    quantity::respell_all(&mut pod.spec);
     let own_keys_win =
         |given: &Labels, own| non_empty(given.clone().into_iter().chain(own).collect());
     PodTemplateSpec {

@@ -125,6 +125,7 @@ pub fn service_monitor(site: &Site<'_>) -> Option<ServiceMonitor> {
             spec: ServiceMonitorSpec {
                 endpoints: vec![endpoint],
                 selector: selector(labels),
+                ..Default::default()
             },
         }
     })

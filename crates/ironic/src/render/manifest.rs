@@ -48,7 +48,7 @@ impl Manifest {
         for (index, document) in documents(&text(bytes)?)?.into_iter().enumerate() {
             for object in objects(document) {
                 let subject = match (object["kind"].as_str(), object["metadata"]["name"].as_str()) {
-                    (Some(kind), Some(name)) => format!("{kind} {name}"),
+                    (Some(kind), Some(name)) => format!("{kind} {name}").escape_debug().to_string(),
                     _ => format!("document {}", index + 1),
                 };
                 let found = manifest.add(object).err().into_iter().flatten();

@@ -23,6 +23,40 @@ fn valid_specs_pass() {
     }
 }
 
+/// The comparison with upstream and the convergence tests are only as wide as these specs.
+#[test]
+fn the_valid_specs_set_every_field_that_upstream_has() {
+    fn unset(schema: &Value, values: &[&Value], path: &str, found: &mut BTreeSet<String>) {
+        let fields = schema["properties"].as_object().into_iter().flatten();
+        // Kubernetes' own types, which have no descriptions here, are passed on as they are.
+        for (name, field) in fields.filter(|(_, field)| field["description"].is_string()) {
+            let path = format!("{path}.{name}");
+            let given = values.iter().filter_map(|value| value.get(name));
+            let given: Vec<_> = given
+                .flat_map(|v| v.as_array().map_or(std::slice::from_ref(v), Vec::as_slice))
+                .collect();
+            unset(field.get("items").unwrap_or(field), &given, &path, found);
+            found.extend(given.is_empty().then_some(path));
+        }
+    }
+    let schema = json!(crate::crds()[0].spec.versions[0].schema);
+    let (specs, mut found) = (specs(), BTreeSet::new());
+    let specs: Vec<_> = specs.values().collect();
+    unset(
+        &schema["openAPIV3Schema"]["properties"]["spec"],
+        &specs,
+        "spec",
+        &mut found,
+    );
+    assert_eq!(
+        found,
+        set([
+            "spec.overrides.containerOverrideMode",
+            "spec.overrides.tolerations"
+        ])
+    );
+}
+
 #[test]
 fn invalid_specs_are_refused_at_exactly_the_faulty_fields() {
     #[derive(Deserialize)]
