@@ -186,12 +186,13 @@ impl Rig {
             }
         }
         let outcome = |result: Result<Value, String>| json!({ "outcome": result.err().unwrap_or_else(|| "built".into()) });
+        let input = json!({ "shows": case.shows, "ours": ours.as_ref().ok() });
         let differences = match (ours, theirs) {
             (Ok(ours), Ok(theirs)) => diff::between(&ours, &theirs),
             (Err(_), Err(_)) => Vec::new(),
             (ours, theirs) => diff::between(&outcome(ours), &outcome(theirs)),
         };
-        verdict.add(&case.name, &json!(case.shows), differences);
+        verdict.add(&case.name, &input, differences);
         Ok(())
     }
 

@@ -86,13 +86,17 @@ fn finish(mut bundles: Map<String, Value>) -> Result<Value> {
             });
             bundle["metadata"][field] = entries.into();
         }
-        for file in bundle["spec"]["resources"]
-            .as_array_mut()
-            .into_iter()
-            .flatten()
-        {
-            file["content"] = content(file)?;
-        }
+        let files = bundle.items("/spec/resources");
+        ensure!(
+            files.is_sorted_by(|a, b| a.text("/name") < b.text("/name")),
+            "{} has its files out of order",
+            bundle.name()
+        );
+        let by_name = |file: &Value| {
+            let decoded = json!({ "content": content(file)?, "encoding": file["encoding"] });
+            Ok((file.text("/name").to_owned(), decoded))
+        };
+        bundle["spec"]["resources"] = files.iter().map(by_name).collect::<Result<_>>()?;
         to_floats(bundle);
     }
     Ok(bundles.into())
