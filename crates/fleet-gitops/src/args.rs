@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use clap::{Arg, ArgAction, Parser};
+use clap::{Arg, ArgAction, Parser, ValueEnum};
 use kube::api::ObjectMeta;
 use operator_core::flags::{
     BindAddress, ProcessArgs, boolean, dns_label, duration, positive_duration,
@@ -37,6 +37,9 @@ pub struct Args {
     /// Accepted because Fleet's chart passes it
     #[arg(value_name = "gitjob", value_parser = ["gitjob"], hide_possible_values = true)]
     subcommand: Option<String>,
+
+    #[command(subcommand)]
+    pub(crate) command: Option<crate::bundle_command::Command>,
 
     /// Fleet's own namespace, for the Lease and shared settings; $NAMESPACE replaces the default
     #[arg(long, value_parser = dns_label, default_value = DEFAULT_NAMESPACE)]
@@ -74,6 +77,10 @@ pub struct Args {
     /// How long to keep asking a remote for a commit that a webhook announced
     #[arg(long, value_name = "DURATION", value_parser = positive_duration, default_value = "5m")]
     webhook_stale_timeout: Duration,
+
+    /// What turns a commit into Bundles
+    #[arg(long, value_name = "BUILDER", value_enum, default_value = "job")]
+    bundle_builder: BundleBuilder,
 
     /// Image with Fleet's command-line tool, for the Jobs
     #[arg(long, value_name = "IMAGE", default_value = "rancher/fleet:dev")]
@@ -133,6 +140,14 @@ pub struct Args {
     process: ProcessArgs,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum BundleBuilder {
+    /// Fleet's own Job, in a pod for each commit
+    Job,
+    /// The operator itself, which starts a Job only for what it cannot build
+    Native,
+}
+
 /// A boolean as Go takes it: `--flag` or `--flag=false`.
 fn switch(arg: Arg) -> Arg {
     arg.action(ArgAction::Set)
@@ -188,6 +203,7 @@ pub struct Settings {
     pub sync_period: Duration,
     pub listen: BindAddress,
     pub webhook_stale_timeout: Duration,
+    pub bundle_builder: BundleBuilder,
     pub max_running_jobs: Option<NonZeroUsize>,
     pub job_retry_delay: Duration,
     pub job: JobSettings,
@@ -219,6 +235,7 @@ impl Settings {
             sync_period: args.sync_period,
             listen: args.listen,
             webhook_stale_timeout: args.webhook_stale_timeout,
+            bundle_builder: args.bundle_builder,
             max_running_jobs: NonZeroUsize::new(args.max_running_jobs),
             job_retry_delay: args.job_retry_delay,
             job: JobSettings {

@@ -78,7 +78,7 @@ async fn delete_all<K: Kind>(
 }
 
 /// Listed afresh, because a Bundle that the cache has yet to see would stay deployed for ever.
-async fn bundles(context: &Context, gitrepo: &Key) -> Result<Vec<ObjectMeta>, ApiError> {
+pub async fn bundles(context: &Context, gitrepo: &Key) -> Result<Vec<ObjectMeta>, ApiError> {
     // No Bundle can have so long a label, and the API server would refuse the selector.
     if gitrepo.name.len() > names::MAX_LEN {
         return Ok(Vec::new());

@@ -1,6 +1,7 @@
 //! What the controllers, the poller and the webhook listener share.
 
 use std::hash::{BuildHasher, RandomState};
+use std::num::NonZeroUsize;
 use std::sync::OnceLock;
 
 use git_remote::ProxySettings;
@@ -12,10 +13,11 @@ use operator_core::events::Events;
 use operator_core::process::Process;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::args::Settings;
+use crate::args::{BundleBuilder, Settings};
 use crate::config::Config;
 use crate::error::RunError;
 use crate::metrics::Metrics;
+use crate::native;
 use crate::poll::Poller;
 use crate::slots::{Demand, Slots};
 use crate::watches::Watches;
@@ -40,6 +42,8 @@ pub struct Context {
     pub queues: Queues,
     pub watches: Watches,
     pub poller: Poller,
+    /// With `--bundle-builder native`.
+    pub native: Option<native::Builder>,
     slots: OnceLock<Mutex<Slots>>,
     locks: Vec<tokio::sync::Mutex<()>>,
     hasher: RandomState,
@@ -48,6 +52,17 @@ pub struct Context {
 impl Context {
     pub fn new(process: &mut Process, settings: Settings) -> Result<Self, RunError> {
         let queues = Queues::default();
+        let git = git_remote::Client::new(&ProxySettings::from_env())?;
+        let processors = usize::try_from(settings.job.bundle_concurrency)
+            .ok()
+            .and_then(NonZeroUsize::new);
+        let native = (settings.bundle_builder == BundleBuilder::Native).then(|| {
+            native::Builder::new(
+                git.clone(),
+                process.server(),
+                processors.unwrap_or(NonZeroUsize::MIN),
+            )
+        });
         Ok(Self {
             config: Config::watch(process, &settings.namespace),
             client: process.client(),
@@ -55,7 +70,8 @@ impl Context {
             events: Events::new(process.client(), settings.shard.qualify("fleet-gitops")),
             metrics: Metrics::register(process.metrics()),
             watches: Watches::start(process, &settings, &queues),
-            poller: Poller::new(git_remote::Client::new(&ProxySettings::from_env())?),
+            poller: Poller::new(git),
+            native: native.transpose()?,
             slots: OnceLock::new(),
             locks: (0..LOCKS).map(|_| tokio::sync::Mutex::default()).collect(),
             hasher: RandomState::new(),
@@ -91,9 +107,17 @@ impl Context {
         self.slots.get_or_init(inherit).lock()
     }
 
+    /// Ends the GitRepo's build inside the operator, if it has one.
+    pub fn cancel_build(&self, key: &Key) {
+        if let Some(native) = &self.native {
+            native.forget(key);
+        }
+    }
+
     /// Drops all that is held for a GitRepo that has gone, or moved to another shard.
     pub fn forget(&self, key: &Key) {
         self.poller.forget(key);
+        self.cancel_build(key);
         self.watches.secrets.forget(key);
         self.watches.config_maps.forget(key);
         self.settle_slot(key, Demand::Nothing);

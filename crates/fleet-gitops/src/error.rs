@@ -29,6 +29,9 @@ pub enum RunError {
     /// Fleet's ConfigMap is malformed.
     #[error(transparent)]
     Config(#[from] BadConfig),
+    /// The `bundle` command failed.
+    #[error(transparent)]
+    Bundle(#[from] crate::bundle_command::BundleError),
     /// The process around the controllers failed.
     #[error(transparent)]
     Process(#[from] process::Error),
@@ -62,6 +65,13 @@ pub enum Error {
     NotANumber { secret: Key, entry: &'static str },
     #[error("no field {entry} found in secret {secret}")]
     NoCertificates { secret: Key, entry: &'static str },
+
+    #[error(transparent)]
+    Remote(git_remote::Error),
+    #[error(transparent)]
+    Bundle(fleet_bundle::Error),
+    #[error("the Bundle {0} is being deleted, and can be written again once it has gone")]
+    BundleTerminating(Key),
 
     #[error(transparent)]
     ReadJob(ApiError),
@@ -99,6 +109,9 @@ impl Failure for Error {
             | Self::UnusableClientSecret(_)
             | Self::NotANumber { .. }
             | Self::NoCertificates { .. } => "FailedValidatingSecret",
+            Self::Remote(error) => error.reason(),
+            Self::Bundle(error) => error.reason(),
+            Self::BundleTerminating(_) => "BundleTerminating",
             Self::ReadJob(_) => "FailedToGetGitJob",
             Self::Apply(error) => error.reason(),
             Self::Api(error) => error.reason(),

@@ -4,7 +4,8 @@
 //!
 //! - `poll` asks the remotes, once for all GitRepos with the same URL and credential.
 //! - `webhook` writes an announced commit into the status of the GitRepos that it concerns.
-//! - `reconcile` starts one Job for each new commit or spec, and reports how it went.
+//! - `reconcile` starts one build for each new commit or spec, and reports how it went. A build is
+//!   one of Fleet's `jobs`, or runs in `native`.
 //! - `rollout` sums up what the clusters report.
 //!
 //! Caches only decide when a pass runs. A pass reads its GitRepo and its Jobs from the API server,
@@ -13,6 +14,9 @@
 mod api;
 mod args;
 mod build;
+mod bundle_command;
+mod cache;
+mod charts;
 mod cleanup;
 mod config;
 mod context;
@@ -20,6 +24,7 @@ mod error;
 mod jobs;
 mod metrics;
 mod names;
+mod native;
 mod plan;
 mod poll;
 mod read;
@@ -49,6 +54,9 @@ const BINARY: &str = env!("CARGO_PKG_NAME");
 
 /// Runs the operator until it is told to stop.
 pub async fn run(args: Args) -> Result<(), RunError> {
+    if let Some(bundle_command::Command::Bundle(args)) = &args.command {
+        return Ok(bundle_command::run(args).await?);
+    }
     let settings = Settings::new(args, |name| std::env::var(name).ok())?;
     let identity = Identity::new(BINARY, env!("CARGO_PKG_VERSION"))
         .lease_name(settings.shard.qualify("fleet-gitops-leader-election-shard"))

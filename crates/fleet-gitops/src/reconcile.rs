@@ -1,4 +1,4 @@
-//! One pass over a GitRepo: find its commit, and see that the commit has one Job.
+//! One pass over a GitRepo: find its commit, and see that the commit has one build.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -196,6 +196,14 @@ async fn take_step(
     step: Step<'_>,
 ) -> Result<(Option<Progress>, Option<Demand>), Error> {
     let key = Key::of(repo);
+    match (&context.native, step, wanted) {
+        (Some(native), Step::Start { failed: None }, Some(wanted)) => {
+            if let Some(progress) = native.advance(context, repo, record, wanted).await? {
+                return Ok((Some(progress), None));
+            }
+        }
+        _ => context.cancel_build(&key),
+    }
     Ok(match (step, wanted) {
         (Step::Start { failed }, Some(wanted)) if context.acquire_slot(&key) => {
             jobs::start(context, repo, wanted, failed).await?;

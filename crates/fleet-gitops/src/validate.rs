@@ -36,7 +36,16 @@ pub fn source(
         Some(tag) => Ref::tag(tag)?,
         None => Ref::branch(spec.branch.non_empty().unwrap_or(DEFAULT_BRANCH))?,
     };
+    let remote = remote(spec, referenced, strict_host_keys)?;
+    Ok(Source::Followed(Box::new(remote), reference))
+}
 
+/// The repository, with the credential and the trust that reach it.
+pub fn remote(
+    spec: &GitRepoSpec,
+    referenced: &Referenced,
+    strict_host_keys: bool,
+) -> Result<Remote, git_remote::Error> {
     // A Secret that is missing or unusable stops the Job, but a public repository is still polled.
     let login = referenced
         .client
@@ -45,14 +54,13 @@ pub fn source(
     let remote = Remote::new(&spec.repo)?
         .with_credential(login.map_or(Credential::Anonymous, |(credential, _)| credential));
     // Only what applies is set, so that GitRepos which differ in the rest still share a lookup.
-    let remote = match (remote.is_ssh(), strict_host_keys) {
+    Ok(match (remote.is_ssh(), strict_host_keys) {
         (true, true) => remote.with_host_keys(HostKeys::Strict(referenced.known_hosts.clone())),
         (true, false) => remote.with_host_keys(HostKeys::InsecureAcceptAny),
         (false, _) => remote
             .with_ca_bundle(spec.trusted_ca(&referenced.rancher_ca))
             .with_insecure_skip_tls_verify(spec.insecure_skip_tls_verify),
-    };
-    Ok(Source::Followed(Box::new(remote), reference))
+    })
 }
 
 pub fn interval(spec: &GitRepoSpec) -> Result<Duration, Error> {

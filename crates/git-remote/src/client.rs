@@ -1,10 +1,10 @@
-//! The entry point: one lookup, from choosing a transport to its deadline.
+//! The entry point: one lookup or fetch, from choosing a transport to its deadline.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tracing::{Instrument, field, info_span};
+use tracing::{Instrument, Span, field, info_span};
 use url::Url;
 
 use crate::address::Address;
@@ -12,10 +12,11 @@ use crate::credential::Password;
 use crate::error::quote;
 use crate::github_app::Tokens;
 use crate::net::{Dialer, HttpClient, HttpClients};
+use crate::protocol::{Conversation, Fetch, ListRefs};
 use crate::transport::{Daemon, SmartHttp, Ssh};
-use crate::{Credential, Error, ProxySettings, Ref, Refs, Remote, protocol};
+use crate::{CommitId, Credential, Error, FetchLimits, Pack, ProxySettings, Ref, Refs, Remote};
 
-/// Looks up refs on any number of remotes.
+/// Looks up refs and fetches commits on any number of remotes.
 ///
 /// Keep one for the life of the process: it holds idle HTTP connections and GitHub App tokens.
 /// Clones share them.
@@ -62,9 +63,45 @@ impl Client {
             git.refs.wanted = wanted.len(),
             git.protocol.version = field::Empty,
         );
+        self.ask(remote, ListRefs(wanted), timeout, span).await
+    }
+
+    /// Downloads exactly `commit`, without its history, whatever the branches point at by now.
+    ///
+    /// `timeout` covers everything, from getting a token to the last byte.
+    pub async fn fetch(
+        &self,
+        remote: &Remote,
+        commit: &CommitId,
+        limits: FetchLimits,
+        timeout: Duration,
+    ) -> Result<Pack, Error> {
+        let span = info_span!(
+            "git.fetch",
+            otel.kind = "client",
+            otel.status_code = field::Empty,
+            "error.type" = field::Empty,
+            vcs.repository.url.full = %remote,
+            "vcs.ref.head.revision" = commit.as_str(),
+        );
+        let fetch = Fetch {
+            commit,
+            max_pack_bytes: limits.pack_bytes,
+        };
+        let data = self.ask(remote, fetch, timeout, span).await?;
+        Ok(Pack::new(data, commit.clone(), limits))
+    }
+
+    async fn ask<C: Conversation>(
+        &self,
+        remote: &Remote,
+        conversation: C,
+        timeout: Duration,
+        span: Span,
+    ) -> Result<C::Output, Error> {
         // Boxed, because SSH's state would make every caller's future large.
-        let listing = Box::pin(self.list(remote, wanted)).instrument(span.clone());
-        let result = tokio::time::timeout(timeout, listing)
+        let exchange = Box::pin(self.connect(remote, conversation)).instrument(span.clone());
+        let result = tokio::time::timeout(timeout, exchange)
             .await
             .unwrap_or_else(|_| {
                 let host = remote.address.endpoint().to_string();
@@ -80,12 +117,16 @@ impl Client {
         })
     }
 
-    async fn list(&self, remote: &Remote, wanted: &[Ref]) -> Result<Refs, Error> {
+    async fn connect<C: Conversation>(
+        &self,
+        remote: &Remote,
+        conversation: C,
+    ) -> Result<C::Output, Error> {
         remote.credential.check_size()?;
         let dialer = &self.0.dialer;
         match &remote.address {
             Address::Http { url, password } => {
-                self.list_by_credential(remote, url, password.as_ref(), wanted)
+                self.connect_by_credential(remote, url, password.as_ref(), conversation)
                     .await
             }
             Address::Ssh(address) => {
@@ -95,32 +136,36 @@ impl Client {
                     });
                 };
                 let transport = Ssh::open(dialer, address, key, &remote.host_keys).await?;
-                protocol::list_refs(transport, wanted).await
+                conversation.hold(transport).await
             }
             Address::Daemon { endpoint, path } => {
-                protocol::list_refs(Daemon::open(dialer, endpoint, path).await?, wanted).await
+                conversation
+                    .hold(Daemon::open(dialer, endpoint, path).await?)
+                    .await
             }
         }
     }
 
-    async fn list_by_credential(
+    async fn connect_by_credential<C: Conversation>(
         &self,
         remote: &Remote,
         url: &Url,
         password_in_url: Option<&Password>,
-        wanted: &[Ref],
-    ) -> Result<Refs, Error> {
+        conversation: C,
+    ) -> Result<C::Output, Error> {
         let http = self.0.http_clients.get(&remote.trust)?;
         match &remote.credential {
-            Credential::Anonymous => list_over_http(&http, url, password_in_url, wanted).await,
-            Credential::Basic(password) => list_over_http(&http, url, Some(password), wanted).await,
+            Credential::Anonymous => over_http(&http, url, password_in_url, conversation).await,
+            Credential::Basic(password) => {
+                over_http(&http, url, Some(password), conversation).await
+            }
             Credential::SshKey(_) => Err(Error::InvalidCredential(
                 "an SSH key cannot be used with an HTTP(S) URL".into(),
             )),
             Credential::GitHubApp(app) => {
                 let installation = self.0.tokens.installation(app, url, &remote.trust)?;
                 let token = installation.token(&http).await?;
-                let result = list_over_http(&http, url, Some(&token), wanted).await;
+                let result = over_http(&http, url, Some(&token), conversation).await;
                 if let Err(Error::AuthenticationFailed { .. }) = result {
                     installation.forget(&token).await;
                 }
@@ -136,14 +181,15 @@ impl fmt::Debug for Client {
     }
 }
 
-async fn list_over_http(
+async fn over_http<C: Conversation>(
     http: &HttpClient,
     url: &Url,
     password: Option<&Password>,
-    wanted: &[Ref],
-) -> Result<Refs, Error> {
+    conversation: C,
+) -> Result<C::Output, Error> {
     let transport = SmartHttp::open(http, url, password).await?;
-    protocol::list_refs(transport, wanted)
+    conversation
+        .hold(transport)
         .await
         .map_err(|error| match password {
             Some(password) => rewrite_refusal(error, |message| password.hide_in(message)),

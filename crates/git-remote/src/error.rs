@@ -1,11 +1,11 @@
-//! Why a lookup failed.
+//! Why a lookup or a fetch failed.
 
 use std::time::Duration;
 
 /// The most characters of outside text that a message repeats.
 const MAX_QUOTED_CHARS: usize = 300;
 
-/// Why a lookup failed.
+/// Why a lookup or a fetch failed.
 ///
 /// The message is complete without a chain of sources and holds no secret. `host` is always
 /// `name:port`.
@@ -68,6 +68,9 @@ pub enum Error {
     #[error("cannot reach {host}: {detail}")]
     Unreachable { host: String, detail: String },
 
+    #[error("{host} is at an address that may not be reached")]
+    ForbiddenAddress { host: String },
+
     #[error("lost the connection to {host}: {detail}")]
     ConnectionLost { host: String, detail: String },
 
@@ -100,6 +103,21 @@ pub enum Error {
 
     #[error("cannot understand {host}: {detail}")]
     Protocol { host: String, detail: String },
+
+    #[error("{host} does not have, or does not hand out, the commit {commit}")]
+    CommitUnavailable {
+        host: String,
+        commit: crate::CommitId,
+    },
+
+    #[error("the commit is over the limit of {limit} {of}")]
+    CommitTooLarge { limit: usize, of: &'static str },
+
+    #[error("cannot unpack the commit: {0}")]
+    InvalidCommit(String),
+
+    #[error("timeout: unpacking the commit took too long")]
+    UnpackTimeout,
 }
 
 impl Error {
@@ -122,8 +140,9 @@ impl Error {
             Self::InvalidCaBundle(_) => "InvalidCaBundle",
             Self::BadCertificate { .. } => "BadCertificate",
             Self::Unreachable { .. } => "Unreachable",
+            Self::ForbiddenAddress { .. } => "ForbiddenAddress",
             Self::ConnectionLost { .. } => "ConnectionLost",
-            Self::Timeout { .. } => "Timeout",
+            Self::Timeout { .. } | Self::UnpackTimeout => "Timeout",
             Self::InvalidProxy { .. } => "InvalidProxy",
             Self::Proxy { .. } => "ProxyFailed",
             Self::Redirect { .. } => "RedirectFailed",
@@ -132,6 +151,9 @@ impl Error {
             Self::Refused { .. } => "Refused",
             Self::TooLarge { .. } => "AnswerTooLarge",
             Self::Protocol { .. } => "ProtocolError",
+            Self::CommitUnavailable { .. } => "CommitUnavailable",
+            Self::CommitTooLarge { .. } => "CommitTooLarge",
+            Self::InvalidCommit(_) => "InvalidCommit",
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Asks a Git remote which commits its branches and tags point at.
+//! Asks a Git remote which commits its branches and tags point at, and fetches a commit.
 //!
 //! It speaks Git's protocol itself, versions 2 and 0, over smart HTTP(S), SSH and `git://`, and
 //! runs no other program. Every lookup has a deadline and a size limit, and dropping its future
@@ -36,7 +36,9 @@ mod net;
 mod protocol;
 mod refs;
 mod remote;
+mod snapshot;
 mod transport;
+mod web;
 
 pub use client::Client;
 pub use credential::{Credential, GitHubApp, Password, SshKey};
@@ -44,3 +46,5 @@ pub use error::Error;
 pub use net::ProxySettings;
 pub use refs::{CommitId, Ref, Refs};
 pub use remote::{HostKeys, Remote, RemoteId};
+pub use snapshot::{FetchLimits, Node, Pack, Snapshot};
+pub use web::WebClient;

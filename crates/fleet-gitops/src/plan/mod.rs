@@ -16,7 +16,7 @@ use crate::api::JobState;
 use crate::trigger::{Record, Trigger};
 
 /// The delay between retries stops growing here.
-const MAX_RETRY_DELAY: Duration = Duration::from_mins(30);
+pub const MAX_RETRY_DELAY: Duration = Duration::from_mins(30);
 
 /// One attempt to build a trigger.
 #[derive(Clone, Debug, PartialEq)]

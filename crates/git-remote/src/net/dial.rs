@@ -1,5 +1,8 @@
 //! Opens a byte stream to a server, directly or through a proxy.
 
+use std::net::SocketAddr;
+use std::{future, io};
+
 use http::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -21,11 +24,16 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 /// TCP, under any layers of TLS and tunnel.
 pub(crate) type Stream = Box<dyn Duplex>;
 
+/// Whether a server may be reached at an address.
+pub(crate) type AddressRule = Box<dyn Fn(SocketAddr) -> bool + Send + Sync>;
+
 pub(crate) struct Dialer {
     pub(super) proxies: Proxies,
     pub(super) roots: Roots,
     /// A remote's settings do not apply to a proxy: they must not expose its password.
     proxy_tls: Tls,
+    /// It applies to servers, not to proxies.
+    rule: Option<AddressRule>,
 }
 
 impl Dialer {
@@ -42,7 +50,13 @@ impl Dialer {
             proxies,
             roots,
             proxy_tls,
+            rule: None,
         })
+    }
+
+    pub(crate) fn with_rule(mut self, rule: AddressRule) -> Self {
+        self.rule = Some(rule);
+        self
     }
 
     /// A stream for a protocol other than HTTP.
@@ -57,13 +71,33 @@ impl Dialer {
         server: &Endpoint,
     ) -> Result<Stream, Error> {
         match proxy {
-            Some(proxy) => tunnel(self.open_proxy(proxy).await?, proxy, server).await,
-            None => tcp(server).await,
+            Some(proxy) => tunnel(self.open_proxy(proxy, server).await?, proxy, server).await,
+            None => tcp(server, |addresses| self.check(server, addresses)).await,
         }
     }
 
-    pub(super) async fn open_proxy(&self, proxy: &Proxy) -> Result<Stream, Error> {
-        let stream = match tcp(&proxy.endpoint).await {
+    fn check(&self, server: &Endpoint, addresses: &[SocketAddr]) -> Result<(), Error> {
+        match &self.rule {
+            Some(allows) if !addresses.iter().copied().all(allows) => {
+                Err(Error::ForbiddenAddress {
+                    host: server.to_string(),
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A stream to the proxy that `server` is reached through.
+    pub(super) async fn open_proxy(
+        &self,
+        proxy: &Proxy,
+        server: &Endpoint,
+    ) -> Result<Stream, Error> {
+        if self.rule.is_some() {
+            // Behind a proxy, outside names often resolve only there.
+            self.check(server, &resolve(server).await.unwrap_or_default())?;
+        }
+        let stream = match tcp(&proxy.endpoint, |_| Ok(())).await {
             Ok(stream) if proxy.uses_tls => self.proxy_tls.start(stream, &proxy.endpoint).await,
             other => other,
         };
@@ -71,15 +105,32 @@ impl Dialer {
     }
 }
 
+async fn resolve(server: &Endpoint) -> io::Result<Vec<SocketAddr>> {
+    Ok(tokio::net::lookup_host((server.host.as_str(), server.port))
+        .await?
+        .collect())
+}
+
+/// Connects to the very addresses that passed `check`, without looking the name up again.
+///
 /// hyper's connector races IPv6 against IPv4, so a broken route to one does not cost the deadline.
-async fn tcp(server: &Endpoint) -> Result<Stream, Error> {
+async fn tcp(
+    server: &Endpoint,
+    check: impl FnOnce(&[SocketAddr]) -> Result<(), Error>,
+) -> Result<Stream, Error> {
     let unreachable = |detail| Error::Unreachable {
         host: server.to_string(),
         detail,
     };
     let uri = Uri::try_from(format!("http://{server}"))
         .map_err(|error| unreachable(error.to_string()))?;
-    let mut connector = HttpConnector::new();
+    let addresses = resolve(server)
+        .await
+        .map_err(|error| unreachable(root_cause(&error)))?;
+    check(&addresses)?;
+    let resolved =
+        tower::service_fn(move |_| future::ready(io::Result::Ok(addresses.clone().into_iter())));
+    let mut connector = HttpConnector::new_with_resolver(resolved);
     connector.set_nodelay(true);
     match connector.oneshot(uri).await {
         Ok(stream) => Ok(Box::new(stream.into_inner())),
@@ -107,7 +158,7 @@ async fn tunnel(stream: Stream, proxy: &Proxy, server: &Endpoint) -> Result<Stre
 }
 
 /// Sends `request` and reads up to the end of the answer's headers. Returns the status.
-async fn exchange(stream: &mut BufReader<Stream>, request: &[u8]) -> std::io::Result<Option<u16>> {
+async fn exchange(stream: &mut BufReader<Stream>, request: &[u8]) -> io::Result<Option<u16>> {
     stream.write_all(request).await?;
     stream.flush().await?;
 

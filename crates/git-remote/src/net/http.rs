@@ -155,7 +155,7 @@ impl Connector {
                 .await?;
             (tls.start(stream, server).await?, false)
         } else if let Some(proxy) = dialer.proxies.for_http(server) {
-            (dialer.open_proxy(proxy).await?, true)
+            (dialer.open_proxy(proxy, server).await?, true)
         } else {
             (dialer.open_through(None, server).await?, false)
         };

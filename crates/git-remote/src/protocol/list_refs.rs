@@ -1,19 +1,23 @@
 //! Finds the wanted refs in either version's listing.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use super::packets::{DELIMITER, FLUSH, Packets, frame};
-use super::{Capabilities, Greeting, read_greeting};
+use super::{Capabilities, Conversation, Greeting, MAX_LISTING_BYTES, read_greeting};
 use crate::transport::Transport;
 use crate::{CommitId, Error, Ref, Refs};
 
-/// Room for over a million refs from a version 0 server. Unwanted ones are not kept.
-const MAX_LISTING_BYTES: usize = 128 * 1024 * 1024;
-/// With the answer in hand, a polite goodbye is worth only a short wait.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+pub(crate) struct ListRefs<'a>(pub(crate) &'a [Ref]);
 
-pub(crate) async fn list_refs(transport: impl Transport, wanted: &[Ref]) -> Result<Refs, Error> {
+impl Conversation for ListRefs<'_> {
+    type Output = Refs;
+
+    fn hold(self, transport: impl Transport) -> impl Future<Output = Result<Refs, Error>> + Send {
+        list_refs(transport, self.0)
+    }
+}
+
+async fn list_refs(transport: impl Transport, wanted: &[Ref]) -> Result<Refs, Error> {
     let mut packets = Packets::new(transport, MAX_LISTING_BYTES);
     let mut listing = Listing::new(wanted);
 
@@ -33,12 +37,7 @@ pub(crate) async fn list_refs(transport: impl Transport, wanted: &[Ref]) -> Resu
             .ok_or_else(|| packets.malformed("it listed a malformed ref"))?;
         line = packets.line().await?;
     }
-    if tokio::time::timeout(CLOSE_TIMEOUT, packets.transport.close())
-        .await
-        .is_err()
-    {
-        tracing::debug!("the server was slow to end the conversation");
-    }
+    packets.close().await;
     Ok(listing.finish())
 }
 
@@ -68,11 +67,7 @@ impl<'a> Listing<'a> {
     }
 
     fn command(&self, capabilities: &Capabilities) -> String {
-        let mut command = frame("command=ls-refs\n");
-        if let Some(format) = capabilities.object_format {
-            command += &frame(&format!("object-format={format}\n"));
-        }
-        command += DELIMITER;
+        let mut command = capabilities.command("ls-refs") + DELIMITER;
         command += &frame("peel\n");
         command.extend(
             self.0
@@ -200,6 +195,7 @@ mod tests {
         let wanted = [main.clone(), Ref::tag("v1").unwrap(), main];
         let capabilities = Capabilities {
             ls_refs: true,
+            shallow: false,
             object_format: Some("sha1"),
         };
         assert_eq!(

@@ -3,14 +3,28 @@
 //! The server speaks first. In version 2 it lists its commands, and then answers those we send. In
 //! version 0 it lists every ref unasked.
 
+mod fetch;
 mod list_refs;
 pub(crate) mod packets;
 
-pub(crate) use list_refs::list_refs;
-
-use self::packets::Packets;
+pub(crate) use self::fetch::Fetch;
+pub(crate) use self::list_refs::ListRefs;
+use self::packets::{Packets, frame};
 use crate::Error;
 use crate::transport::Transport;
+
+/// Room for over a million refs from a version 0 server. Unwanted ones are not kept.
+const MAX_LISTING_BYTES: usize = 128 * 1024 * 1024;
+
+/// One thing to ask a server.
+pub(crate) trait Conversation: Send {
+    type Output;
+
+    fn hold(
+        self,
+        transport: impl Transport,
+    ) -> impl Future<Output = Result<Self::Output, Error>> + Send;
+}
 
 /// How the server opened the conversation.
 enum Greeting {
@@ -25,8 +39,19 @@ enum Greeting {
 #[derive(Default)]
 struct Capabilities {
     ls_refs: bool,
+    shallow: bool,
     /// The repository's hash function, which each command must repeat.
     object_format: Option<&'static str>,
+}
+
+impl Capabilities {
+    /// A command's head, which its arguments follow after a delimiter.
+    fn command(&self, name: &str) -> String {
+        let format = self
+            .object_format
+            .map(|format| frame(&format!("object-format={format}\n")));
+        frame(&format!("command={name}\n")) + &format.unwrap_or_default()
+    }
 }
 
 async fn read_greeting(packets: &mut Packets<impl Transport>) -> Result<Greeting, Error> {
@@ -50,6 +75,9 @@ async fn read_capabilities(packets: &mut Packets<impl Transport>) -> Result<Capa
     while let Some(line) = packets.line().await? {
         match line.split_once('=').unwrap_or((&line, "")) {
             ("ls-refs", _) => capabilities.ls_refs = true,
+            ("fetch", features) => {
+                capabilities.shallow = features.split(' ').any(|feature| feature == "shallow");
+            }
             ("object-format", "sha1") => capabilities.object_format = Some("sha1"),
             ("object-format", "sha256") => capabilities.object_format = Some("sha256"),
             _ => {}

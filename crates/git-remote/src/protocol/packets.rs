@@ -1,5 +1,7 @@
 //! Git's framing: each packet starts with its length, in four hex digits.
 
+use std::time::Duration;
+
 use bytes::{Buf, BytesMut};
 use gix_packetline::PacketLineRef;
 use gix_packetline::decode::{Stream, streaming};
@@ -11,6 +13,8 @@ use crate::transport::Transport;
 pub(crate) const FLUSH: &str = "0000";
 /// Separates a command from its arguments.
 pub(super) const DELIMITER: &str = "0001";
+/// With the answer in hand, a polite goodbye is worth only a short wait.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Frames `text`. The limits on URLs and ref names keep it far below a packet's 65,516 bytes.
 pub(crate) fn frame(text: &str) -> String {
@@ -19,7 +23,7 @@ pub(crate) fn frame(text: &str) -> String {
 
 /// Reads packets as they arrive, holding little more than one at a time.
 pub(super) struct Packets<T> {
-    pub(super) transport: T,
+    transport: T,
     buffer: BytesMut,
     received: usize,
     limit: usize,
@@ -46,15 +50,62 @@ impl<T: Transport> Packets<T> {
     ///
     /// An answer that stops before that end is an error, so a cut never looks like a missing ref.
     pub(super) async fn line(&mut self) -> Result<Option<String>, Error> {
+        self.next(Self::text_of).await
+    }
+
+    /// Skips the sections before a pack, and returns the pack, which comes on side band 1.
+    pub(super) async fn pack(&mut self, max_bytes: usize) -> Result<Vec<u8>, Error> {
+        // Framing and progress messages come on top of the pack.
+        self.limit = self.received.saturating_add(max_bytes.saturating_mul(2));
+        let mut pack = Vec::new();
+        loop {
+            let step = |this: &Self, packet: PacketLineRef<'_>| match packet {
+                PacketLineRef::Data([1, data @ ..]) if pack.len() + data.len() > max_bytes => {
+                    Err(Error::CommitTooLarge {
+                        limit: max_bytes,
+                        of: "bytes in its pack",
+                    })
+                }
+                PacketLineRef::Data([1, data @ ..]) => {
+                    pack.extend_from_slice(data);
+                    Ok(false)
+                }
+                PacketLineRef::Data([3, message @ ..]) => Err(Error::Refused {
+                    host: this.host(),
+                    message: String::from_utf8_lossy(message).into(),
+                }),
+                PacketLineRef::Data(_) => this.text_of(packet).map(|_| false),
+                PacketLineRef::Flush => Ok(!pack.is_empty()),
+                PacketLineRef::Delimiter | PacketLineRef::ResponseEnd => Ok(false),
+            };
+            if self.next(step).await? {
+                return Ok(pack);
+            }
+        }
+    }
+
+    pub(super) async fn close(self) {
+        if tokio::time::timeout(CLOSE_TIMEOUT, self.transport.close())
+            .await
+            .is_err()
+        {
+            tracing::debug!("the server was slow to end the conversation");
+        }
+    }
+
+    async fn next<V>(
+        &mut self,
+        read: impl FnOnce(&Self, PacketLineRef<'_>) -> Result<V, Error>,
+    ) -> Result<V, Error> {
         loop {
             match streaming(&self.buffer) {
                 Ok(Stream::Complete {
                     line,
                     bytes_consumed,
                 }) => {
-                    let text = self.text_of(line);
+                    let value = read(self, line);
                     self.buffer.advance(bytes_consumed);
-                    return text;
+                    return value;
                 }
                 Ok(Stream::Incomplete { .. }) => self.receive().await?,
                 Err(_) => return Err(self.malformed("its answer is not in Git's protocol")),

@@ -1,0 +1,155 @@
+//! Fetched commits. One fetch serves every GitRepo with the same URL, credential and commit.
+//!
+//! They are held in memory, whole or not at all, so there is nothing on disk to wipe or cut short.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use fleet_bundle::{MemoryTree, Tree};
+use git_remote::{CommitId, FetchLimits, Node, Pack, Remote, RemoteId};
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, Semaphore};
+use tracing::info_span;
+
+use crate::cache::Cache;
+
+const CACHE_BYTES: usize = 32 << 20;
+/// What a path costs in a tree, beyond its text.
+const BYTES_PER_NODE: usize = 256;
+/// Each may hold a whole pack.
+const FETCHES_AT_ONCE: usize = 8;
+const UNPACK_TIME: Duration = Duration::from_mins(1);
+
+/// A remote's identity covers its credential.
+type Source = (RemoteId, CommitId);
+type Flight = OnceCell<Result<Arc<MemoryTree>, CheckoutError>>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum CheckoutError {
+    #[error(transparent)]
+    Git(#[from] git_remote::Error),
+    #[error(transparent)]
+    Tree(#[from] Arc<fleet_bundle::Error>),
+}
+
+impl CheckoutError {
+    pub(super) fn reason(&self) -> &'static str {
+        match self {
+            Self::Git(error) => error.reason(),
+            Self::Tree(error) => error.reason(),
+        }
+    }
+
+    pub(super) fn is_transient(&self) -> bool {
+        !matches!(
+            self,
+            Self::Git(git_remote::Error::CommitTooLarge { .. }) | Self::Tree(_)
+        )
+    }
+}
+
+/// While a build holds this, others share its tree, even one too large for the cache.
+pub(super) struct Checkout {
+    tree: Arc<MemoryTree>,
+    _flight: Arc<Flight>,
+}
+
+impl Checkout {
+    pub(super) fn tree(&self) -> Arc<dyn Tree> {
+        self.tree.clone()
+    }
+}
+
+pub(super) struct Checkouts {
+    git: git_remote::Client,
+    cache: Cache<Arc<MemoryTree>, Source>,
+    flights: Mutex<HashMap<Source, Weak<Flight>>>,
+    fetches: Semaphore,
+    processors: Arc<Semaphore>,
+}
+
+impl Checkouts {
+    pub(super) fn new(git: git_remote::Client, processors: NonZeroUsize) -> Self {
+        Self {
+            git,
+            cache: Cache::new(CACHE_BYTES),
+            flights: Mutex::default(),
+            fetches: Semaphore::new(FETCHES_AT_ONCE),
+            processors: Arc::new(Semaphore::new(processors.get())),
+        }
+    }
+
+    pub(super) async fn get(
+        &self,
+        remote: &Remote,
+        commit: &CommitId,
+        timeout: Duration,
+    ) -> Result<Checkout, CheckoutError> {
+        let source = (remote.id(), commit.clone());
+        let flight = self.join(&source);
+        // If the build that is fetching is cancelled, another that waits here takes over.
+        let fetched = flight.get_or_init(|| async {
+            if let Some(tree) = self.cache.get(&source) {
+                return Ok(tree);
+            }
+            let _turn = self.fetches.acquire().await;
+            let pack = self
+                .git
+                .fetch(remote, commit, FetchLimits::default(), timeout)
+                .await?;
+            let (tree, bytes) = self.unpack(pack).await?;
+            self.cache.insert(source.clone(), Arc::clone(&tree), bytes);
+            Ok(tree)
+        });
+        Ok(Checkout {
+            tree: fetched.await.clone()?,
+            _flight: flight,
+        })
+    }
+
+    fn join(&self, source: &Source) -> Arc<Flight> {
+        let mut flights = self.flights.lock();
+        flights.retain(|_, flight| flight.strong_count() > 0);
+        flights
+            .get(source)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let flight = Arc::default();
+                flights.insert(source.clone(), Arc::downgrade(&flight));
+                flight
+            })
+    }
+
+    async fn unpack(&self, pack: Pack) -> Result<(Arc<MemoryTree>, usize), CheckoutError> {
+        // The permit goes with the work, which cannot be cancelled.
+        let permit = Arc::clone(&self.processors).acquire_owned().await;
+        let span = info_span!("unpack");
+        let work = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            span.in_scope(|| into_tree(pack))
+        });
+        match work.await.map_err(tokio::task::JoinError::try_into_panic) {
+            Ok(result) => result,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down.
+            Err(Err(_)) => Err(git_remote::Error::UnpackTimeout.into()),
+        }
+    }
+}
+
+fn into_tree(pack: Pack) -> Result<(Arc<MemoryTree>, usize), CheckoutError> {
+    let snapshot = pack.unpack(Instant::now() + UNPACK_TIME)?;
+    let bytes = snapshot.bytes + snapshot.nodes.len() * BYTES_PER_NODE;
+    let mut tree = MemoryTree::default();
+    for (path, node) in snapshot.nodes {
+        match node {
+            Node::File(content) => tree.add_file(&path, content),
+            Node::Symlink(target) => tree.add_symlink(&path, target),
+            Node::Submodule => tree.add_submodule(&path),
+        }
+        .map_err(Arc::new)?;
+    }
+    Ok((Arc::new(tree), bytes))
+}

@@ -1,0 +1,188 @@
+//! One build, from the fetch to Bundles in memory.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleet_bundle::{Bundle, Options, Unsupported};
+use git_remote::{CommitId, Remote};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use kube::api::PartialObjectMeta;
+use operator_core::error::{Failure, describe};
+use operator_core::{Key, objects};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::field::Empty;
+use tracing::{Instrument, Span, info_span};
+
+use super::checkouts::CheckoutError;
+use super::{State, Tools};
+use crate::api::{GitRepo, Text};
+use crate::charts::{self, Built, HelmAccess};
+use crate::context::Context;
+use crate::error::Error;
+use crate::reconcile::Wanted;
+use crate::validate;
+
+/// A fetch moves far more than the lookup that `gitClientTimeout` is meant for.
+const LEAST_FETCH_TIME: Duration = Duration::from_mins(2);
+/// Where this Secret exists, Fleet stores the contents of Bundles in a registry.
+const DEFAULT_OCI_SECRET: &str = "ocistorage";
+
+pub(super) enum Outcome {
+    Bundles(Vec<Bundle>),
+    /// With the reason.
+    NeedsJob(String),
+    Failed {
+        message: String,
+        is_transient: bool,
+    },
+}
+
+pub(super) struct Finished {
+    pub(super) outcome: Outcome,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+struct Task {
+    tools: Arc<Tools>,
+    client: Client,
+    remote: Remote,
+    fetch_time: Duration,
+    options: Options,
+    access: HelmAccess,
+    /// The Secret whose existence turns OCI storage on.
+    oci_switch: Option<Key>,
+}
+
+/// Starts the build in a trace of its own, which links to this pass as the next pass will to it.
+pub(super) fn start(
+    context: &Context,
+    tools: &Arc<Tools>,
+    repo: &GitRepo,
+    wanted: &Wanted,
+) -> Result<State, Error> {
+    let (key, settings, referenced) = (Key::of(repo), &context.settings.job, &wanted.referenced);
+    // A credential that would stop a Job stops this too.
+    validate::clone_login(repo, referenced)?;
+    let mut options = charts::options(repo, &wanted.trigger.commit);
+    options.oci_storage =
+        settings.oci_storage && repo.spec.oci_registry_secret.non_empty().is_some();
+    let task = Task {
+        tools: Arc::clone(tools),
+        client: context.client.clone(),
+        remote: validate::remote(&repo.spec, referenced, settings.strict_host_keys)
+            .map_err(Error::Remote)?,
+        fetch_time: context.config.git_timeout().max(LEAST_FETCH_TIME),
+        options,
+        access: HelmAccess::of(
+            &repo.spec,
+            referenced.helm.as_deref(),
+            &referenced.rancher_ca,
+        ),
+        oci_switch: settings
+            .oci_storage
+            .then(|| key.sibling(DEFAULT_OCI_SECRET)),
+    };
+
+    let span = info_span!(
+        parent: None,
+        "build Bundles",
+        otel.status_code = Empty,
+        kind = "GitRepo",
+        namespace = key.namespace,
+        name = key.name,
+        outcome = Empty,
+        "vcs.ref.head.revision" = wanted.trigger.commit,
+    );
+    span.follows_from(Span::current());
+    let (sender, finished) = oneshot::channel();
+    let queue = context.queues.lifecycle.clone();
+    let run = async move {
+        let mut room = None;
+        let outcome = Box::pin(task.run(&mut room)).await;
+        if sender
+            .send(Finished {
+                outcome,
+                _room: room,
+            })
+            .is_ok()
+        {
+            queue.add(key);
+        }
+    };
+    Ok(State::Running {
+        finished,
+        _task: AbortOnDropHandle::new(tokio::spawn(run.instrument(span))),
+    })
+}
+
+impl Task {
+    async fn run(self, room: &mut Option<OwnedSemaphorePermit>) -> Outcome {
+        match self.uses_oci_storage().await {
+            Ok(false) => {}
+            Ok(true) => {
+                return needs_job(Unsupported::OciStorage.reason(), &Unsupported::OciStorage);
+            }
+            Err(error) => return failed(error.reason(), &error, true),
+        }
+        let Some(commit) = CommitId::parse(&self.options.commit) else {
+            return Outcome::NeedsJob("its commit is not a hash".into());
+        };
+        let checkout = match self
+            .tools
+            .checkouts
+            .get(&self.remote, &commit, self.fetch_time)
+            .await
+        {
+            Ok(checkout) => checkout,
+            // An old server hands out only what a ref points at. The Job can clone everything.
+            Err(CheckoutError::Git(error @ git_remote::Error::CommitUnavailable { .. })) => {
+                return needs_job(error.reason(), &error);
+            }
+            Err(error) => return failed(error.reason(), &error, error.is_transient()),
+        };
+
+        *room = Arc::clone(&self.tools.room).acquire_owned().await.ok();
+        let build = self
+            .tools
+            .bundler
+            .build(checkout.tree(), self.options, &self.access);
+        match build.instrument(info_span!("build")).await {
+            Ok(Built::Bundles(bundles)) => {
+                Span::current().record("outcome", "Succeeded");
+                Outcome::Bundles(bundles)
+            }
+            Ok(Built::NeedsJob(why)) => needs_job(why.reason(), &why),
+            Err(error) => failed(error.reason(), &error, error.is_transient()),
+        }
+    }
+
+    async fn uses_oci_storage(&self) -> Result<bool, operator_core::error::ApiError> {
+        match &self.oci_switch {
+            Some(key) if !self.options.oci_storage => {
+                Ok(objects::get::<PartialObjectMeta<Secret>>(&self.client, key)
+                    .await?
+                    .is_some())
+            }
+            _ => Ok(self.options.oci_storage),
+        }
+    }
+}
+
+fn needs_job(reason: &str, why: &dyn std::fmt::Display) -> Outcome {
+    Span::current().record("outcome", "HandedToJob");
+    Outcome::NeedsJob(format!("{why} ({reason})"))
+}
+
+fn failed(reason: &'static str, error: &dyn std::error::Error, is_transient: bool) -> Outcome {
+    let message = describe(error);
+    tracing::warn!(reason, "{message}");
+    Span::current()
+        .record("outcome", reason)
+        .record("otel.status_code", "ERROR");
+    Outcome::Failed {
+        message,
+        is_transient,
+    }
+}
