@@ -3,10 +3,12 @@
 
 mod api_server;
 mod caches;
+mod crashes;
 mod exporter;
 mod leadership;
 mod quiet;
 mod shutdown;
+mod stories;
 mod subject;
 
 /// Turns `async fn name(Subject) -> Result<()>` into one test for each operator.

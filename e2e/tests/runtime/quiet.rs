@@ -19,13 +19,14 @@ fn writes_since(subject: &Subject, since: Instant) -> Vec<Exchange> {
     requests
 }
 
+/// Waits until the operator has asked for nothing for a while, but for its Lease and absent kinds.
 pub async fn wait_for_rest(subject: &Subject) -> Result<()> {
-    eventually("the writes to stop", async || {
+    eventually("the requests to stop", async || {
         let last = subject
             .proxy
             .exchanges()
             .into_iter()
-            .rfind(Exchange::is_work);
+            .rfind(|request| !request.is_for("leases") && !request.is_list());
         ensure!(
             last.as_ref().is_none_or(|last| last.at.elapsed() > CALM),
             "{last:?}"
