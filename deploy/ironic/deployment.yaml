@@ -43,7 +43,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 32Mi
+              memory: 48Mi
             limits:
               memory: 128Mi
           securityContext:

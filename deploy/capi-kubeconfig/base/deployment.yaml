@@ -47,7 +47,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 16Mi
+              memory: 32Mi
             limits:
               memory: 64Mi
           securityContext:
