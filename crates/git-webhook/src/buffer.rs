@@ -8,7 +8,7 @@ const ALWAYS_UNMAPPED_BYTES: usize = 32 << 20;
 
 /// An empty buffer with room for `size` bytes, whose memory goes back to the system when it is
 /// dropped. It may have more room, which costs nothing while it is not written to.
-pub fn body_buffer(size: usize) -> Vec<u8> {
+pub(crate) fn body_buffer(size: usize) -> Vec<u8> {
     if size < LARGE_BYTES {
         Vec::with_capacity(size)
     } else {

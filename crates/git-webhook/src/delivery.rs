@@ -6,7 +6,8 @@ use std::time::SystemTime;
 use http::{HeaderMap, header::CONTENT_TYPE};
 use percent_encoding::percent_decode;
 
-use crate::{Credential, Event, ParseError, Provider, VerifyError, body_buffer, payload, verify};
+use crate::buffer::body_buffer;
+use crate::{Credential, Event, ParseError, Provider, VerifyError, payload, verify};
 
 /// One HTTP request from a Git host. It has no `Debug`, since its headers may hold a secret.
 pub struct Delivery<'a> {

@@ -31,7 +31,6 @@ mod provider;
 mod repo_url;
 mod verify;
 
-pub use buffer::body_buffer;
 pub use delivery::Delivery;
 pub use event::{CommitId, Event, Push, Ref, RefUpdate};
 pub use payload::ParseError;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use git_webhook::{Credential, Delivery, Event, Provider, Push, VerifyError};
 use http::HeaderMap;
 use operator_core::Key;
+use operator_core::body::{self, BodyError};
 use operator_core::error::describe;
 use operator_core::http::Request;
 use operator_core::secrets::{self, SecretError, SecretValue};
@@ -14,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span, info_span};
 
 use super::limits::Lane;
-use super::{Listener, Refusal, body};
+use super::{Listener, Refusal};
 use crate::api::{GitReceiver, TOKEN_ENTRY};
 use crate::metrics::Outcome;
 use crate::path;
@@ -22,6 +23,7 @@ use crate::reconcile::reconcile;
 
 /// Git hosts give up after 10 s. The upload is their own time, and does not count.
 const ANSWER_TIME: Duration = Duration::from_secs(9);
+const UPLOAD_TIME: Duration = Duration::from_secs(30);
 
 impl Listener {
     pub(super) async fn deliver(
@@ -122,14 +124,21 @@ async fn receive(
     lane: &Lane,
 ) -> Result<Event, Refusal> {
     let (head, body) = request.into_parts();
-    let body = body::read(body, lane)
+    let limit = lane.max_body_size;
+    let reserve = |bytes| async move { lane.reserve(bytes).await.ok() };
+    let body = body::read(body, limit, UPLOAD_TIME, reserve)
         .instrument(info_span!("receive"))
-        .await?;
+        .await
+        .map_err(|error| match error {
+            BodyError::TooLarge => Refusal::TooLarge { limit },
+            BodyError::Incomplete => Refusal::Incomplete,
+            BodyError::NoRoom => Refusal::Busy,
+        })?;
     let verify = || {
         info_span!("verify")
             .in_scope(|| authentic_event(provider, &head.headers, &body.bytes, token))
     };
-    if body.is_large() {
+    if body.reservation.is_some() {
         // Hashing and parsing megabytes would hold up the other tasks of this worker.
         block_in_place(verify)
     } else {

@@ -1,7 +1,6 @@
 //! The webhook listener, which runs on every replica.
 
 mod answer;
-mod body;
 mod deliver;
 mod limits;
 
