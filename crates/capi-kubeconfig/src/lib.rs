@@ -85,7 +85,8 @@ async fn start(args: Args) -> Result<(), StartError> {
             Source::Secret(TokenSecret::new(client.clone(), secrets.clone(), &args))
         }
     };
-    let cluster_operator = (mode.cluster_operator)
+    let cluster_operator = mode
+        .cluster_operator
         .map(|name| StatusReporter::watch(&mut process, &name, &args, &queue, &job));
 
     let context = Arc::new(Context {

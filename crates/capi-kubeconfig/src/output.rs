@@ -1,6 +1,7 @@
 //! The Secret that Cluster API looks for.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -9,7 +10,7 @@ use operator_core::{Key, secrets};
 
 use crate::error::Error;
 use crate::kubeconfig::Kubeconfig;
-use crate::token_request::Grant;
+use crate::token_request::{Cause, Grant};
 
 pub const SECRET_TYPE: &str = "cluster.x-k8s.io/secret";
 const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
@@ -20,6 +21,15 @@ const VALUE: &str = "value";
 pub struct Credential {
     pub kubeconfig: Kubeconfig,
     pub grant: Option<Grant>,
+}
+
+/// What a token source wants published.
+pub struct Offer {
+    pub credential: Credential,
+    /// The time until the token is renewed or rotated, if it ever is.
+    pub due_in: Option<Duration>,
+    /// Why the published token could not stay, if a new one was requested.
+    pub cause: Option<Cause>,
 }
 
 /// The Secret as it is now.
@@ -67,8 +77,10 @@ impl Published {
 
     /// Our fields of the Secret. An equal kubeconfig keeps its bytes, whoever laid them out.
     pub fn desired(&self, cluster: &str, credential: &Credential) -> Result<Secret, Error> {
-        let is_equal =
-            (self.credential.as_ref()).is_some_and(|c| c.kubeconfig == credential.kubeconfig);
+        let is_equal = self
+            .credential
+            .as_ref()
+            .is_some_and(|c| c.kubeconfig == credential.kubeconfig);
         let stored = self
             .secret
             .as_deref()

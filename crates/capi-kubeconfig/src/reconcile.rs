@@ -8,7 +8,7 @@ use operator_core::Key;
 use operator_core::apply::{Applier, Claim, Effect};
 use operator_core::controller::Next;
 use operator_core::references::References;
-use tracing::{Instrument, info_span, instrument};
+use tracing::{info_span, instrument};
 
 use crate::cluster::ClusterSource;
 use crate::error::Error;
@@ -73,56 +73,34 @@ async fn converge(context: &Context, job: &Key, findings: &mut Findings) -> Resu
     let published = read(context, job, &secret).await?;
     info_span!("validate").in_scope(|| published.check_writable())?;
 
-    let (credential, due_in, cause) = match &context.source {
+    let destination = &context.destination;
+    let offer = match &context.source {
         Source::Request(source) => {
             let stored = published.credential.as_ref();
-            let current = source
-                .current(&context.destination, &cluster, stored)
-                .await?;
-            (
-                current.credential,
-                Some(current.renewal_in),
-                current.replaces,
-            )
+            source.offer(destination, &cluster, stored).await?
         }
-        Source::Secret(source) => {
-            match source
-                .read_or_rotate(&context.destination, &cluster)
-                .await?
-            {
-                Reading::Filled {
-                    kubeconfig,
-                    rotation_in,
-                } => {
-                    findings.caveat = rotation_in
-                        .is_none()
-                        .then(|| report::never_rotated(&source.key));
-                    let grant = None;
-                    (Credential { kubeconfig, grant }, rotation_in, None)
+        Source::Secret(source) => match source.read_or_rotate(destination, &cluster).await? {
+            Reading::Filled(offer) => {
+                if offer.due_in.is_none() {
+                    findings.caveat = Some(report::never_rotated(&source.key));
                 }
-                Reading::Rotated(wait) => {
-                    findings.news = Some(report::rotated(&source.key));
-                    return Ok(Outcome::Waiting(wait));
-                }
-                Reading::Unfilled(wait) => return Ok(Outcome::Waiting(wait)),
+                offer
             }
-        }
+            Reading::Rotated(wait) => {
+                findings.news = Some(report::rotated(&source.key));
+                return Ok(Outcome::Waiting(wait));
+            }
+            Reading::Unfilled(wait) => return Ok(Outcome::Waiting(wait)),
+        },
     };
 
-    let desired = info_span!("build").in_scope(|| published.desired(&cluster, &credential))?;
-    let apply = (context.applier).apply(&desired, published.secret, Claim::Named);
-    let effect = apply
-        .instrument(info_span!("apply"))
-        .await
-        .map(|a| a.effect);
-    // A write that seems to have failed may have been stored.
-    if !matches!(effect, Ok(Effect::Unchanged)) {
-        context.secrets.invalidate(&secret);
+    let build = || published.desired(&cluster, &offer.credential);
+    let desired = info_span!("build").in_scope(build)?;
+    if apply(context, &desired, published.secret).await? != Effect::Unchanged {
+        findings.news = Some(report::published(offer.cause));
     }
-    if effect? != Effect::Unchanged {
-        findings.news = Some(report::published(cause));
-    }
-    show_expiry(context, Some(&credential));
+    show_expiry(context, Some(&offer.credential));
+    let due_in = offer.due_in;
     Ok(Outcome::Published { secret, due_in })
 }
 
@@ -141,7 +119,23 @@ async fn read(context: &Context, job: &Key, secret: &Key) -> Result<Published, E
     Ok(published)
 }
 
+#[instrument(skip_all)]
+async fn apply(
+    context: &Context,
+    desired: &Secret,
+    live: Option<Arc<Secret>>,
+) -> Result<Effect, Error> {
+    let applied = context.applier.apply(desired, live, Claim::Named).await;
+    let effect = applied.map(|applied| applied.effect);
+    // A write that seems to have failed may have been stored.
+    if !matches!(effect, Ok(Effect::Unchanged)) {
+        context.secrets.invalidate(&Key::of(desired));
+    }
+    Ok(effect?)
+}
+
 fn show_expiry(context: &Context, credential: Option<&Credential>) {
     let grant = credential.and_then(|credential| credential.grant.as_ref());
-    (context.reporter.metrics).set_expiry(grant.map(|grant| grant.expires_at));
+    let expiry = grant.map(|grant| grant.expires_at);
+    context.reporter.metrics.set_expiry(expiry);
 }

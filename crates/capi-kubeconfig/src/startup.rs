@@ -37,7 +37,9 @@ impl Mode {
     }
 
     async fn try_detect(client: &Client, args: &Args) -> Result<Self, StartError> {
-        let served = (client.list_api_groups().await)
+        let served = client
+            .list_api_groups()
+            .await
             .map_err(|cause| ApiError::new("list the API groups", cause))?;
         let openshift = served.groups.iter().any(|group| group.name == api::GROUP);
         let mode = Self::choose(args, openshift)?;

@@ -24,7 +24,7 @@ use self::renewal::{Decision, Policy};
 use crate::args::Args;
 use crate::error::Error;
 use crate::kubeconfig::{Destination, Kubeconfig, Target};
-use crate::output::Credential;
+use crate::output::{Credential, Offer};
 
 /// Within this time a new token is written again rather than replaced. A failing write then costs
 /// no further tokens, and a fight over the Secret is seen for what it is.
@@ -38,14 +38,6 @@ pub struct TokenRequester {
     config_maps: Cache<ConfigMap>,
     policy: Policy,
     newest: Mutex<Option<(Instant, Credential)>>,
-}
-
-/// What to publish.
-pub struct Current {
-    pub credential: Credential,
-    pub renewal_in: Duration,
-    /// Why the published token could not stay, if so.
-    pub replaces: Option<Cause>,
 }
 
 impl TokenRequester {
@@ -67,13 +59,15 @@ impl TokenRequester {
     }
 
     /// The published token if it is still right, else a new one.
-    pub async fn current(
+    pub async fn offer(
         &self,
         destination: &Destination,
         cluster: &str,
         published: Option<&Credential>,
-    ) -> Result<Current, Error> {
-        let account_uid = (self.accounts.get(&self.account))
+    ) -> Result<Offer, Error> {
+        let account_uid = self
+            .accounts
+            .get(&self.account)
             .and_then(|account| account.metadata.uid.clone())
             .ok_or_else(|| Error::ServiceAccountMissing(self.account.clone()))?;
         let target = destination.target(cluster, self.read_ca()?);
@@ -84,41 +78,42 @@ impl TokenRequester {
         };
 
         let cause = match decide(published) {
-            Decision::Keep { token, grant } => return Ok(self.offer(&target, &token, grant, None)),
+            Decision::Keep { token, grant } => return Ok(self.wrap(&target, &token, grant, None)),
             Decision::Renew(cause) => cause,
         };
         let newest = self.newest.lock().clone();
         let recent = newest.filter(|(minted, _)| minted.elapsed() < REUSE_PERIOD);
         if let Decision::Keep { token, grant } = decide(recent.as_ref().map(|(_, c)| c)) {
-            return Ok(self.offer(&target, &token, grant, Some(cause)));
+            return Ok(self.wrap(&target, &token, grant, Some(cause)));
         }
         let (token, grant) = self.mint(account_uid).await?;
-        let current = self.offer(&target, &token, grant, Some(cause));
-        *self.newest.lock() = Some((Instant::now(), current.credential.clone()));
-        Ok(current)
+        let offer = self.wrap(&target, &token, grant, Some(cause));
+        *self.newest.lock() = Some((Instant::now(), offer.credential.clone()));
+        Ok(offer)
     }
 
     fn read_ca(&self) -> Result<String, Error> {
-        (self.config_maps.get(&self.ca))
+        self.config_maps
+            .get(&self.ca)
             .and_then(|map| map.data.as_ref()?.get("ca.crt").cloned())
             .filter(|ca| !ca.trim().is_empty())
             .ok_or_else(|| Error::CaMissing(self.ca.clone()))
     }
 
-    fn offer(
+    fn wrap(
         &self,
         target: &Target,
         token: &SecretString,
         grant: Grant,
-        replaces: Option<Cause>,
-    ) -> Current {
-        Current {
-            renewal_in: grant.renewal_in(self.policy, Timestamp::now()),
+        cause: Option<Cause>,
+    ) -> Offer {
+        Offer {
+            due_in: Some(grant.renewal_in(self.policy, Timestamp::now())),
             credential: Credential {
                 kubeconfig: Kubeconfig::new(target, token),
                 grant: Some(grant),
             },
-            replaces,
+            cause,
         }
     }
 

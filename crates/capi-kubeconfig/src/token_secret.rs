@@ -16,6 +16,7 @@ use tracing::instrument;
 use crate::args::{Args, Rotation};
 use crate::error::Error;
 use crate::kubeconfig::{Destination, Kubeconfig};
+use crate::output::{Credential, Offer};
 
 const SERVICE_ACCOUNT_TOKEN: &str = "kubernetes.io/service-account-token";
 
@@ -30,11 +31,8 @@ pub struct TokenSecret {
 }
 
 pub enum Reading {
-    Filled {
-        kubeconfig: Kubeconfig,
-        /// `None` for a Secret of another type, which nothing would refill.
-        rotation_in: Option<Duration>,
-    },
+    /// It is never due if it has another type, since nothing would refill it.
+    Filled(Offer),
     /// It was due, and is now empty or gone.
     Rotated(Wait),
     Unfilled(Wait),
@@ -74,9 +72,9 @@ impl TokenSecret {
             return self.wait().map(Reading::Unfilled);
         };
 
-        let rotation_in = (secret.type_.as_deref() == Some(SERVICE_ACCOUNT_TOKEN))
+        let due_in = (secret.type_.as_deref() == Some(SERVICE_ACCOUNT_TOKEN))
             .then(|| rotation::due_in(&secret.metadata, self.max_age, Timestamp::now()));
-        if rotation_in == Some(Duration::ZERO) {
+        if due_in == Some(Duration::ZERO) {
             let rotated = self.rotate(&secret).await;
             self.secrets.invalidate(&self.key);
             return rotated.and_then(|()| self.wait()).map(Reading::Rotated);
@@ -91,10 +89,15 @@ impl TokenSecret {
             str::from_utf8(token.expose()).map_err(|_| Error::TokenMalformed(self.key.clone()))?;
         // A line break from `echo` would make an invalid HTTP header.
         let token = token.trim().into();
-        Ok(Reading::Filled {
+        let credential = Credential {
             kubeconfig: Kubeconfig::new(&destination.target(cluster, ca.expose()), &token),
-            rotation_in,
-        })
+            grant: None,
+        };
+        Ok(Reading::Filled(Offer {
+            credential,
+            due_in,
+            cause: None,
+        }))
     }
 
     #[instrument(skip_all)]

@@ -71,7 +71,9 @@ impl Registrar {
             Err(cause) => {
                 self.metrics.count_registration(cause.reason());
                 let failure = self.failure(&cause, Duration::ZERO);
-                *latest = (cause.is_permanent()).then(|| Answer::Refused(cause, Instant::now()));
+                *latest = cause
+                    .is_permanent()
+                    .then(|| Answer::Refused(cause, Instant::now()));
                 Err(failure)
             }
         }

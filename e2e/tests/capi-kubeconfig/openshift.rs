@@ -66,7 +66,8 @@ impl OpenShift {
 
     /// Waits for the reason of our own condition, and returns the ClusterOperator.
     pub async fn wait_state(&self, reason: &str) -> Result<Value> {
-        (self.wait_reason(CLUSTER_OPERATOR, COMPONENT, SYNCED, reason)).await
+        self.wait_reason(CLUSTER_OPERATOR, COMPONENT, SYNCED, reason)
+            .await
     }
 
     pub async fn finish(self) -> Result<()> {

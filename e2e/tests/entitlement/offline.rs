@@ -215,13 +215,17 @@ async fn refreshes_the_flux_report_if_there_is_one() -> Result<()> {
     let started = jiff::Timestamp::now().as_second();
     operator.restart().await?;
     let asked = |report: &Value| report.text(REQUESTED_AT).parse::<i64>().ok();
-    let first = (scenario.wait_for(FLUX_REPORT, "flux", |r| asked(r) >= Some(started))).await?;
+    let first = scenario
+        .wait_for(FLUX_REPORT, "flux", |r| asked(r) >= Some(started))
+        .await?;
     wait_data(&scenario, &whole).await?;
     let writers = first.items("/metadata/managedFields");
     assert!(writers.iter().any(|w| w["manager"] == "flux-operator"));
 
     scenario.delete(SECRET, NAME).await?;
-    (scenario.wait_for(FLUX_REPORT, "flux", |r| asked(r) > asked(&first))).await?;
+    scenario
+        .wait_for(FLUX_REPORT, "flux", |r| asked(r) > asked(&first))
+        .await?;
     scenario.delete(CRD, crd.name()).await?;
     scenario.finish().await
 }

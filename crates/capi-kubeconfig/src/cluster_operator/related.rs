@@ -27,7 +27,9 @@ pub async fn list(
             .list_api_group_resources(&version.group_version)
             .await?;
         objects.extend(
-            (served.resources.iter())
+            served
+                .resources
+                .iter()
                 .filter(|resource| is_of_platform(&resource.kind, platform))
                 .map(|resource| object(&group.name, &resource.kind.to_lowercase(), "", namespace)),
         );
