@@ -1,4 +1,4 @@
-# Runs where OpenShift's cluster-capi-operator does, with that controller's defaults.
+# Runs where OpenShift's cluster-capi-operator does.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: openshift-cluster-api
