@@ -83,7 +83,7 @@ async fn start_ironic(programs: &Path, scratch: &Scratch, port: &Port) -> Result
     Ok(server)
 }
 
-/// One process on loopback, with SQLite and no hardware.
+/// One process on loopback, with a file for its database and no hardware.
 fn configuration(dir: &Path, port: &Port) -> Result<String> {
     let mut interfaces = String::new();
     for name in

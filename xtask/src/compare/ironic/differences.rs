@@ -83,8 +83,18 @@ pub const OBJECTS: &[Allowed] = &[
     },
 ];
 
-/// The only fields that we leave out and upstream insists on.
-pub const HANDING_BACK: &[Allowed] = &[NO_HOST];
+/// What upstream undoes in a template that we wrote.
+pub const HANDING_BACK: &[Allowed] = &[
+    NO_HOST,
+    Allowed {
+        title: "The networking pod loses our restart annotations",
+        covers: |_, found| {
+            found.path.contains("-networking.metadata.annotations.")
+                && found.theirs.is_null()
+                && ends_with_any(found, &["/api-secret-version", "/trusted-ca-version"])
+        },
+    },
+];
 
 const NO_HOST: Allowed = Allowed {
     title: "Nothing of the host without its network",
