@@ -123,6 +123,9 @@ fn assemble(
         spec: inherit::spec(options, config.spec, config.override_targets),
         values,
     };
+    let annotations = bundle.annotations.iter();
+    let annotations_size = annotations.map(|(key, value)| key.len() + value.len());
+    limits::ANNOTATIONS.check(annotations_size.sum(), || source.place())?;
     let values_size: usize = bundle.values.values().map(String::len).sum();
     let settings_size = json::size(&bundle.manifest());
     let (resources, size) = resources::encode(

@@ -48,6 +48,7 @@ mod yaml;
 pub use build::{Outcome, build};
 pub use bundle::Bundle;
 pub use error::{Error, Place, Unsupported};
-pub use helm::{Chart, ChartSource, Charts, Index, Release, VersionRange};
+pub use helm::{Chart, ChartSource, Charts, Index, Release, VersionRange, is_damaged_chart};
 pub use options::{BundlePath, CorrectDrift, Options};
+pub use overwrites::Handover;
 pub use tree::{Directory, Kind, MemoryTree, Tree};

@@ -22,6 +22,8 @@ pub const BUNDLE_FILES: Limit = Limit::count(20_000, "files in a Bundle");
 pub const BUNDLE_CONTENT: Limit = Limit::mib(64, "for a Bundle's files");
 /// One Bundle's JSON. The API server accepts no larger request.
 pub const BUNDLE: Limit = Limit::mib(3, "for a compressed Bundle");
+/// One Bundle's annotations, keys included. The API server accepts no more.
+pub const ANNOTATIONS: Limit = Limit::count(256 * 1024, "bytes in a Bundle's annotations");
 /// One Bundle's Helm values. A Secret holds no more.
 pub const VALUES: Limit = Limit::mib(1, "for a Bundle's Helm values");
 /// A file that is parsed: fleet.yaml, a values file, Chart.yaml or an ignore file.
@@ -38,7 +40,9 @@ pub const PATH: Limit = Limit::count(4096, "bytes in a path");
 pub const IGNORE_RULES: Limit = Limit::count(5_000, "patterns in an ignore file");
 /// Different charts downloaded for one build.
 pub const CHARTS: Limit = Limit::count(500, "charts to download");
-/// Entries in one chart archive.
+/// A subchart's name and version together.
+pub const CHART_IDENTITY: Limit = Limit::count(1024, "bytes in a chart's name and version");
+/// Entries in one chart archive, counting the directories that its paths imply.
 pub const ARCHIVE_ENTRIES: Limit = Limit::count(20_000, "entries in a chart archive");
 /// One chart archive, unpacked.
 pub const ARCHIVE: Limit = Limit::mib(64, "for an unpacked chart");

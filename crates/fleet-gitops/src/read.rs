@@ -7,7 +7,7 @@ use kube::api::ObjectMeta;
 use operator_core::error::ApiError;
 use operator_core::secrets::content_hash;
 use operator_core::watch::Undecodable;
-use operator_core::{Key, objects};
+use operator_core::{Key, flags, objects};
 
 use crate::api::{GitRepo, GitRepoSpec, Text};
 use crate::context::Context;
@@ -157,6 +157,11 @@ async fn rancher_ca(context: &Context) -> Result<Vec<u8>, Error> {
         pem.extend(certificates.into_bytes());
     }
     Ok(pem)
+}
+
+/// Whether a Secret's entry says true. One made from a file often ends in a newline.
+pub fn is_on(secret: &Secret, entry: &str) -> bool {
+    text(secret, entry).is_some_and(|value| flags::boolean(value.trim()).unwrap_or(false))
 }
 
 /// A Secret's entry, if it has that key.

@@ -9,9 +9,9 @@ use operator_core::{Key, flags};
 use crate::api::{GitRepo, GitRepoSpec, Text};
 use crate::build::{CloneLogin, HelmOptions, LoginMethod};
 use crate::error::Error;
-use crate::read::{Referenced, text};
+use crate::read::{Referenced, is_on, text};
 
-const DEFAULT_BRANCH: &str = "master";
+pub const DEFAULT_BRANCH: &str = "master";
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Where a GitRepo's commit comes from.
@@ -136,11 +136,7 @@ pub fn helm_options(spec: &GitRepoSpec, referenced: &Referenced) -> Result<HelmO
     })?;
     // A Secret with credentials for each path has these switches inside its file.
     let has_switches = spec.helm_secret_name_for_paths.non_empty().is_none();
-    let switch = |entry| {
-        has_switches
-            && text(secret, entry)
-                .is_some_and(|value| flags::boolean(value.trim()).unwrap_or(false))
-    };
+    let switch = |entry| has_switches && is_on(secret, entry);
     Ok(HelmOptions {
         has_ca: text(secret, "cacerts").is_some(),
         insecure: switch("insecureSkipVerify"),

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use flate2::read::MultiGzDecoder;
+use flate2::read::{GzDecoder, MultiGzDecoder};
 use tar::{Archive, EntryType};
 
 use crate::limits::{self, Budget};
@@ -15,7 +15,25 @@ pub(super) fn is_archive_name(name: &str) -> bool {
         .any(|suffix| name.ends_with(suffix))
 }
 
-/// `label` names the archive in messages.
+/// Whether a download is named as a `.tgz` but is cut short, corrupt or something else, such as an
+/// error page. It blocks while it unpacks. One that is too large is left for the build to refuse.
+pub fn is_damaged_chart(file_name: &str, content: &[u8]) -> bool {
+    let allowed = limits::ARCHIVE.max as u64 + 1;
+    // The tar archive ends before gzip's checksum, so each needs a reading of its own.
+    let fails_as_gzip =
+        || io::copy(&mut GzDecoder::new(content).take(allowed), &mut io::sink()).is_err();
+    let fails_as_tar = || {
+        let mut stream = MultiGzDecoder::new(content).take(allowed);
+        let is_whole = Archive::new(&mut stream)
+            .entries()
+            .is_ok_and(|mut entries| entries.all(|entry| entry.is_ok()));
+        !is_whole && stream.limit() > 0
+    };
+    is_archive_name(file_name) && (fails_as_gzip() || fails_as_tar())
+}
+
+/// `label` names the archive in messages. Limits are for one archive, so callers drop each tree
+/// before the next, and keep only what another limit covers.
 pub(crate) fn unpack(archive: &[u8], label: &str, budget: &Budget) -> Result<MemoryTree, Error> {
     let at = || Place::file(label);
     let allowed = limits::ARCHIVE.max as u64 + 1;
@@ -57,7 +75,7 @@ fn read_entries(stream: impl Read, label: &str, budget: &Budget) -> Result<Memor
                 if content.len() as u64 != entry.size() {
                     return Err(broken(io::ErrorKind::UnexpectedEof.into()));
                 }
-                tree.add_file(&inside, content)
+                tree.add_file(&inside, content.into_boxed_slice())
             }
             EntryType::Symlink => tree.add_symlink(
                 &inside,
@@ -68,6 +86,7 @@ fn read_entries(stream: impl Read, label: &str, budget: &Budget) -> Result<Memor
                 .invalid("only files, directories and symbolic links are unpacked")),
         };
         added.map_err(|error| at().invalid(error))?;
+        limits::ARCHIVE_ENTRIES.check(tree.entries(), at)?;
     }
     Ok(tree)
 }

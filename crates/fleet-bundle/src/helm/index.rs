@@ -29,6 +29,7 @@ pub struct Release {
 impl Index {
     /// Reads index.yaml. Descriptions and the like, which are most of it, are not kept.
     pub fn parse(content: &[u8], deadline: Instant) -> Result<Self, Error> {
+        limits::INDEX.check(content.len(), || Place::file(FILE))?;
         let wanted = |depth, key: &str| depth != 3 || matches!(key, "version" | "urls" | "digest");
         let root = yaml::parse_part(
             content,

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
+pub use self::archive::is_damaged_chart;
 pub(crate) use self::archive::unpack;
 pub(crate) use self::dependencies::update_dependencies;
 pub use self::index::{Index, Release};

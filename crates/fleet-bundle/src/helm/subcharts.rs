@@ -4,7 +4,7 @@ use super::archive;
 use crate::error::Stop;
 use crate::glob::Glob;
 use crate::tree::{self, Found, Reader};
-use crate::{limits, text};
+use crate::{Place, limits, text};
 
 pub(super) struct Subchart {
     /// Its name in `charts`.
@@ -72,9 +72,13 @@ pub(super) fn archive_identity(
 }
 
 fn identity(reader: Reader<'_>, chart: &str) -> Result<Option<(String, String)>, Stop> {
-    Ok(reader
-        .yaml(chart, "Chart.yaml")?
-        .map(|(_, chart)| (chart.text("name"), chart.text("version"))))
+    let Some((file, chart)) = reader.yaml(chart, "Chart.yaml")? else {
+        return Ok(None);
+    };
+    let (name, version) = (chart.text("name"), chart.text("version"));
+    // These outlive their archive, so those of many archives add up.
+    limits::CHART_IDENTITY.check(name.len() + version.len(), || Place::file(&file))?;
+    Ok(Some((name, version)))
 }
 
 /// Whether a line of `.helmignore` covers `charts/<entry>`.

@@ -15,6 +15,7 @@ use crate::{Error, Place, limits};
 #[derive(Default)]
 pub struct MemoryTree {
     root: Entry,
+    entries: usize,
 }
 
 struct Entry {
@@ -55,6 +56,11 @@ impl MemoryTree {
         self.add(path, Entry::new(Kind::Submodule, Bytes::new()))
     }
 
+    /// How many entries it holds, counting the directories that were made for others.
+    pub(crate) fn entries(&self) -> usize {
+        self.entries
+    }
+
     fn add(&mut self, path: &str, entry: Entry) -> Result<(), Error> {
         let at = || Place::file(&path[..path.floor_char_boundary(256)]);
         limits::PATH.check(path.len(), at)?;
@@ -71,7 +77,10 @@ impl MemoryTree {
             if current.kind != Kind::Directory {
                 return Err(at().invalid("a parent of this entry is not a directory"));
             }
-            current = current.children.entry(name.to_owned()).or_default();
+            current = current.children.entry(name.to_owned()).or_insert_with(|| {
+                self.entries += 1;
+                Entry::default()
+            });
         }
         if !current.children.is_empty() || super::base_name(path).is_empty() {
             return Err(at().invalid("this entry is also a directory"));

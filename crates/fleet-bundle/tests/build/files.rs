@@ -130,12 +130,42 @@ fn an_object_that_moves_from_a_pruned_bundle_is_listed_as_overwritten() {
         ])
         .bundle()
     };
-    let mut bundle = files("new");
-    bundle
-        .take_over_from(&files("old").spec, deadline())
-        .unwrap();
+    let built = [files("new")];
+    let mut handover = fleet_bundle::Handover::new(&built);
+    assert!(handover.successors(deadline()).unwrap().is_none());
+    for pruned in ["old", "older"] {
+        handover
+            .note_pruned(&files(pruned).spec, deadline())
+            .unwrap();
+    }
     assert_eq!(
-        bundle.spec["overwrites"],
+        handover.successors(deadline()).unwrap().unwrap()[0].spec["overwrites"],
         json!([{ "kind": "ConfigMap", "name": "a", "namespace": "TEMPLATED" }])
     );
+}
+
+#[test]
+fn each_of_many_renamed_bundles_takes_over_only_its_own_objects() {
+    let object = |n: usize| format!("kind: Secret\nmetadata: {{name: s{n}}}");
+    let under = |parent: &str, other_file: &str| {
+        let all = (0..300).fold(repo(&[]), |repo, n| {
+            repo.file(&format!("{parent}/{n:03}/fleet.yaml"), "")
+                .file(&format!("{parent}/{n:03}/a.yaml"), object(n))
+                .file(&format!("{parent}/{n:03}/{other_file}"), object(n + 300))
+        });
+        all.bundles()
+    };
+    let built = under("new", "b.yaml");
+    let mut handover = fleet_bundle::Handover::new(&built);
+    for pruned in under("old", "c.yaml") {
+        handover.note_pruned(&pruned.spec, deadline()).unwrap();
+    }
+    let successors = handover.successors(deadline()).unwrap().unwrap();
+    assert_eq!(successors.len(), 300);
+    for (n, bundle) in successors.iter().enumerate() {
+        assert_eq!(
+            bundle.spec["overwrites"],
+            json!([{ "kind": "Secret", "name": format!("s{n}") }])
+        );
+    }
 }

@@ -2,10 +2,10 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use fleet_bundle::limits::{self, Limit};
-use fleet_bundle::{BundlePath, Directory, Error, MemoryTree};
+use fleet_bundle::{BundlePath, Directory, Error, Index, MemoryTree, is_damaged_chart};
 use tar::EntryType::{Link, Regular, Symlink};
 
-use crate::{Repo, archive, configured, content, repo};
+use crate::{Repo, archive, chart, chart_yaml, configured, content, deadline, repo};
 
 fn with_chart(archive: Vec<u8>) -> Repo {
     configured("helm: {repo: 'oci://h/web'}").supply("web", "1.0.0", archive)
@@ -216,6 +216,100 @@ fn sizes_are_limited() {
         &configured(&text).file("v", format!("a: {}", "b".repeat(60_000))),
         limits::VALUES,
     );
+}
+
+#[test]
+fn directories_that_an_archive_implies_count_as_entries() {
+    // Each path makes 40 entries.
+    let deep = |count: usize| {
+        let paths: Vec<_> = (0..count)
+            .map(|n| format!(".{n}/{}a", "d/".repeat(38)))
+            .collect();
+        let entries: Vec<_> = paths
+            .iter()
+            .map(|path| (Regular, path.as_str(), &b""[..]))
+            .collect();
+        with_chart(archive(&entries))
+    };
+    let most = limits::ARCHIVE_ENTRIES.max / 40;
+    assert_eq!(deep(most).bundles().len(), 1);
+    assert_over(&deep(most + 1), limits::ARCHIVE_ENTRIES);
+}
+
+#[test]
+fn what_is_kept_of_each_subchart_is_limited() {
+    let version = "1".repeat(limits::CHART_IDENTITY.max);
+    let parent = chart_yaml("web", "1.0.0", "dependencies: [{name: db, version: 1.0.0}]");
+    assert_over(
+        &repo(&[("Chart.yaml", &parent)]).file("charts/db.tgz", chart("db", &version, "")),
+        limits::CHART_IDENTITY,
+    );
+}
+
+#[test]
+fn a_damaged_download_is_told_from_a_chart() {
+    let whole = archive(&[(Regular, "web/a", &noise(4096))]);
+    let mut wrong_checksum = whole.clone();
+    wrong_checksum[whole.len() - 8] ^= 1;
+    for damaged in [
+        &b""[..],
+        b"<html>Back soon</html>",
+        &whole[..whole.len() / 2],
+        &whole[..whole.len() - 1],
+        &wrong_checksum,
+    ] {
+        assert!(is_damaged_chart("web.tgz", damaged), "{}", damaged.len());
+    }
+    assert!(!is_damaged_chart("web.tgz", &whole));
+    assert!(!is_damaged_chart(
+        "web.tgz",
+        &[whole, vec![0; 512]].concat()
+    ));
+    assert!(!is_damaged_chart("web.zip", b"PK"));
+}
+
+#[test]
+fn annotations_are_limited_with_their_keys() {
+    let sized = |size: usize| {
+        let value = "x".repeat(size - 3);
+        configured(&format!("annotations: {{a: {value}, b: c}}"))
+    };
+    let most = limits::ANNOTATIONS.max;
+    assert_eq!(sized(most).bundle().annotations.len(), 2);
+    assert_over(&sized(most + 1), limits::ANNOTATIONS);
+}
+
+#[test]
+fn paths_and_link_targets_are_limited() {
+    let (longest, too_long) = (
+        "a".repeat(limits::PATH.max),
+        "a".repeat(limits::PATH.max + 1),
+    );
+    let mut tree = MemoryTree::default();
+    tree.add_file(&longest, "").unwrap();
+    assert!(matches!(
+        tree.add_file(&too_long, ""),
+        Err(Error::TooLarge { limit, .. }) if limit == limits::PATH
+    ));
+    assert_over(&configured("").link("link", &too_long), limits::PATH);
+}
+
+#[test]
+fn patterns_in_an_ignore_file_are_limited() {
+    let ignoring = |count| configured("").file(".fleetignore", "b\n# why\n".repeat(count));
+    assert_eq!(ignoring(limits::IGNORE_RULES.max).bundles().len(), 1);
+    assert_over(
+        &ignoring(limits::IGNORE_RULES.max + 1),
+        limits::IGNORE_RULES,
+    );
+}
+
+#[test]
+fn an_index_is_limited() {
+    assert!(matches!(
+        Index::parse(&vec![0; limits::INDEX.max + 1], deadline()),
+        Err(Error::TooLarge { limit, .. }) if limit == limits::INDEX
+    ));
 }
 
 #[test]

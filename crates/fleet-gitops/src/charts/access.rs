@@ -3,11 +3,11 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderValue;
 use k8s_openapi::api::core::v1::Secret;
-use operator_core::flags::boolean;
 use regex::Regex;
 
 use super::DownloadError;
 use crate::api::{GitRepoSpec, Text};
+use crate::read;
 
 /// How one GitRepo reaches chart hosts.
 #[derive(Clone, Default)]
@@ -28,10 +28,7 @@ impl HelmAccess {
     /// `secret` is the one that `helmSecretName` names. Rancher's CA serves if that has none.
     pub fn of(spec: &GitRepoSpec, secret: Option<&Secret>, rancher_ca: &[u8]) -> Self {
         let entry = |key| Some(secret?.data.as_ref()?.get(key)?.0.as_slice());
-        let is_on = |key| {
-            entry(key)
-                .is_some_and(|value| boolean(&String::from_utf8_lossy(value)).unwrap_or(false))
-        };
+        let is_on = |key| secret.is_some_and(|secret| read::is_on(secret, key));
         let access = Self {
             credential: None,
             url_regex: spec.helm_repo_url_regex.text().to_owned(),
@@ -124,6 +121,13 @@ mod tests {
         assert_eq!(access.credential.unwrap(), "Basic bWU6cHc=");
         assert_eq!(access.ca_bundle, b"own");
         assert!(access.plain_http && !access.insecure_skip_tls_verify && !access.by_path);
+    }
+
+    #[test]
+    fn switches_may_have_space_around_them() {
+        let entries = [("basicHTTP", "true\n"), ("insecureSkipVerify", " 1\r\n")];
+        let access = HelmAccess::of(&GitRepoSpec::default(), Some(&secret(&entries)), b"");
+        assert!(access.plain_http && access.insecure_skip_tls_verify);
     }
 
     #[test]

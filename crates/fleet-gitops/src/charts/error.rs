@@ -1,5 +1,6 @@
 //! Why Bundles could not be built.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fleet_bundle::{ChartSource, Place};
@@ -34,7 +35,7 @@ pub enum BuildError {
     Timeout(Duration),
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum DownloadError {
     #[error(transparent)]
     Connection(#[from] git_remote::Error),
@@ -49,7 +50,7 @@ pub enum DownloadError {
     #[error("the answer from {url} {problem}")]
     BadAnswer { url: String, problem: &'static str },
     #[error(transparent)]
-    Index(#[from] fleet_bundle::Error),
+    Content(#[from] Arc<fleet_bundle::Error>),
     #[error("the repository has no chart {0:?}")]
     NoChart(String),
     #[error("no version of {chart:?} matches {range:?}")]

@@ -3,6 +3,8 @@
 mod access;
 mod address;
 mod challenge;
+#[cfg(test)]
+mod download_tests;
 mod error;
 mod options;
 mod registry;
@@ -27,7 +29,7 @@ use self::address::AddressRule;
 pub use self::error::BuildError;
 use self::error::DownloadError;
 pub use self::options::options;
-use self::repository::KnownIndex;
+use self::repository::{IndexFlights, KnownIndex};
 use self::session::Session;
 use crate::cache::Cache;
 
@@ -39,6 +41,9 @@ const BUILD_TIME: Duration = Duration::from_mins(5);
 const MAX_CHART_BYTES: usize = 16 * MIB;
 /// All the charts of one build are in memory together.
 const MAX_BUILD_CHART_BYTES: usize = 128 * MIB;
+/// A download that grows past this waits for a turn, so that few large ones are in memory at once.
+const LARGE_DOWNLOAD_BYTES: usize = 4 * MIB;
+const LARGE_DOWNLOADS_AT_ONCE: usize = 2;
 const CHART_CACHE_BYTES: usize = 32 * MIB;
 const INDEX_CACHE_BYTES: usize = 16 * MIB;
 
@@ -56,6 +61,8 @@ pub struct Bundler {
     addresses: Arc<AddressRule>,
     charts: Cache<Bytes>,
     indexes: Cache<KnownIndex>,
+    index_flights: IndexFlights,
+    large_downloads: Arc<Semaphore>,
     /// Held only while computing, so a slow chart host delays no other GitRepo.
     processors: Arc<Semaphore>,
 }
@@ -77,6 +84,8 @@ impl Bundler {
             addresses,
             charts: Cache::new(CHART_CACHE_BYTES),
             indexes: Cache::new(INDEX_CACHE_BYTES),
+            index_flights: IndexFlights::default(),
+            large_downloads: Arc::new(Semaphore::new(LARGE_DOWNLOADS_AT_ONCE)),
             processors: Arc::new(Semaphore::new(concurrency.get())),
         })
     }
@@ -154,6 +163,25 @@ impl Bundler {
             ChartSource::Registry { version, .. } => registry::pull(&session, version).await,
             ChartSource::Archive { .. } => repository::pull_archive(&session, "", "").await,
         }
+    }
+
+    /// A server may answer 200 with a maintenance page. That is the download's fault, and may pass.
+    async fn check_archive(
+        &self,
+        url: &Url,
+        file_name: &str,
+        archive: &Bytes,
+    ) -> Result<(), DownloadError> {
+        let (file_name, archive) = (file_name.to_owned(), archive.clone());
+        let is_damaged =
+            self.compute(move |_| Ok(fleet_bundle::is_damaged_chart(&file_name, &archive)));
+        if is_damaged.await.map_err(Arc::new)? {
+            return Err(DownloadError::bad_answer(
+                url,
+                "is not a whole .tgz archive",
+            ));
+        }
+        Ok(())
     }
 
     /// Runs `work` on a thread of its own, with the deadline that it must keep.

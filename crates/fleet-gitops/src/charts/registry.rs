@@ -202,6 +202,8 @@ impl Registry<'_> {
         let url = self.reference.url(&format!("blobs/{digest}"))?;
         let archive = self.get(&url, MAX_CHART_BYTES).await?.into_body()?;
         verify(&url, &archive, digest)?;
+        let bundler = self.session.bundler;
+        bundler.check_archive(&url, "layer.tgz", &archive).await?;
         cache.insert(key, archive.clone(), archive.len());
         Ok(archive)
     }

@@ -1,11 +1,14 @@
 //! Charts from a Helm repository: `index.yaml`, then an archive.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 
 use fleet_bundle::{Chart, Index, limits};
 use http::header::{ETAG, IF_NONE_MATCH};
 use http::{HeaderMap, HeaderValue, StatusCode};
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
+use tokio::sync::OnceCell;
 use url::Url;
 
 use super::session::{self, Session};
@@ -17,6 +20,25 @@ use crate::cache::Key;
 pub(super) struct KnownIndex {
     etag: HeaderValue,
     index: Arc<Index>,
+}
+
+type Flight = OnceCell<Result<Arc<Index>, DownloadError>>;
+
+/// The index downloads under way. Each serves all the builds that ask for its key meanwhile.
+#[derive(Default)]
+pub(super) struct IndexFlights(Mutex<HashMap<Key, Weak<Flight>>>);
+
+impl IndexFlights {
+    fn join(&self, key: &Key) -> Arc<Flight> {
+        let mut flights = self.0.lock();
+        // Whoever comes after the answer asks the server again.
+        flights.retain(|_, flight| flight.upgrade().is_some_and(|flight| !flight.initialized()));
+        flights.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let flight = Arc::default();
+            flights.insert(key.clone(), Arc::downgrade(&flight));
+            flight
+        })
+    }
 }
 
 /// A round asks for one repository's charts in a row, so it need keep only the latest index.
@@ -32,7 +54,7 @@ pub(super) async fn pull(
     let key = session.key("index.yaml");
     let index = match last.take() {
         Some((last_key, index)) if last_key == key => index,
-        _ => index(session, &key).await?,
+        _ => shared_index(session, &key).await?,
     };
     *last = Some((key, Arc::clone(&index)));
 
@@ -64,7 +86,11 @@ pub(super) async fn pull_archive(
     version: &str,
     digest: &str,
 ) -> Result<Chart, DownloadError> {
-    let cache = &session.bundler.charts;
+    let file_name = session.url.path().rsplit('/').next().unwrap_or_default();
+    let file_name = percent_decode_str(file_name)
+        .decode_utf8_lossy()
+        .into_owned();
+    let (bundler, cache) = (session.bundler, &session.bundler.charts);
     let digest = digest.trim_start_matches("sha256:");
     let key = session.key(digest);
     let archive = if let Some(archive) = cache.get(&key) {
@@ -77,21 +103,27 @@ pub(super) async fn pull_archive(
             MAX_CHART_BYTES,
         );
         let archive = answer.await?.into_body()?;
+        bundler
+            .check_archive(&session.url, &file_name, &archive)
+            .await?;
         // Neither Helm nor Fleet minds a wrong digest in an index, so it only keeps a chart out of the cache.
         if session::sha256(&archive) == digest {
             cache.insert(key, archive.clone(), archive.len());
         }
         archive
     };
-    let file_name = session.url.path().rsplit('/').next().unwrap_or_default();
-    let file_name = percent_decode_str(file_name)
-        .decode_utf8_lossy()
-        .into_owned();
     Ok(Chart {
         file_name,
         version: version.to_owned(),
         archive,
     })
+}
+
+async fn shared_index(session: &Session<'_>, key: &Key) -> Result<Arc<Index>, DownloadError> {
+    let flight = session.bundler.index_flights.join(key);
+    // If the build that is downloading is cancelled, another that waits here takes over.
+    let downloaded = flight.get_or_init(|| Box::pin(index(session, key)));
+    downloaded.await.clone()
 }
 
 async fn index(session: &Session<'_>, key: &Key) -> Result<Arc<Index>, DownloadError> {
@@ -103,7 +135,7 @@ async fn index(session: &Session<'_>, key: &Key) -> Result<Arc<Index>, DownloadE
         .iter()
         .map(|known| (IF_NONE_MATCH, known.etag.clone()))
         .collect();
-    let answer = session
+    let mut answer = session
         .get(
             &url,
             session.credential.as_ref(),
@@ -116,12 +148,13 @@ async fn index(session: &Session<'_>, key: &Key) -> Result<Arc<Index>, DownloadE
     }
 
     let etag = answer.headers.get(ETAG).cloned();
+    let turn = answer.turn.take();
     let content = answer.into_body()?;
-    let index = Arc::new(
-        bundler
-            .compute(move |deadline| Index::parse(&content, deadline))
-            .await?,
-    );
+    let parse = move |deadline| {
+        let _turn = turn;
+        Index::parse(&content, deadline)
+    };
+    let index = Arc::new(bundler.compute(parse).await.map_err(Arc::new)?);
     if let Some(etag) = etag {
         let known = KnownIndex {
             etag,

@@ -1,5 +1,6 @@
 //! Requests to one chart source: its credential, redirects, and limits on size and time.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
@@ -7,12 +8,14 @@ use bytes::Bytes;
 use fleet_bundle::VersionRange;
 use http::header::{AUTHORIZATION, LOCATION};
 use http::{HeaderMap, HeaderValue, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
 use percent_encoding::percent_decode_str;
+use tokio::sync::OwnedSemaphorePermit;
 use url::Url;
 
 use super::error::printable;
-use super::{Bundler, DownloadError, HelmAccess, access, address};
+use super::{Bundler, DownloadError, HelmAccess, LARGE_DOWNLOAD_BYTES, access, address};
 use crate::cache::Key;
 
 const MAX_REDIRECTS: usize = 10;
@@ -32,6 +35,8 @@ pub(super) struct Answer {
     pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
     body: Bytes,
+    /// A large body's place among those in memory.
+    pub(super) turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Answer {
@@ -126,16 +131,17 @@ impl<'a> Session<'a> {
                 .get(LOCATION)
                 .filter(|_| head.status.is_redirection());
             let Some(location) = location else {
-                let body = if head.status == StatusCode::OK {
-                    read(&url, body, limit).await?
+                let (body, turn) = if head.status == StatusCode::OK {
+                    self.read(&url, body, limit).await?
                 } else {
-                    Bytes::new()
+                    (Bytes::new(), None)
                 };
                 return Ok(Answer {
                     url,
                     status: head.status,
                     headers: head.headers,
                     body,
+                    turn,
                 });
             };
             let next = location
@@ -157,7 +163,7 @@ impl<'a> Session<'a> {
         &self,
         url: &Url,
         headers: HeaderMap,
-    ) -> Result<http::Response<hyper::body::Incoming>, DownloadError> {
+    ) -> Result<http::Response<Incoming>, DownloadError> {
         let forbidden = || DownloadError::ForbiddenAddress(address::authority(url));
         if !matches!(url.scheme(), "http" | "https") {
             return Err(DownloadError::BadAddress(
@@ -182,21 +188,36 @@ impl<'a> Session<'a> {
             other => Ok(other?),
         }
     }
-}
 
-async fn read(
-    url: &Url,
-    body: hyper::body::Incoming,
-    limit: usize,
-) -> Result<Bytes, DownloadError> {
-    match Limited::new(body, limit).collect().await {
-        // A copy of its own, so that a cached chart does not pin a larger read buffer.
-        Ok(body) => Ok(Bytes::copy_from_slice(&body.to_bytes())),
-        Err(error) if error.is::<LengthLimitError>() => Err(DownloadError::TooLarge {
+    async fn read(
+        &self,
+        url: &Url,
+        mut body: Incoming,
+        limit: usize,
+    ) -> Result<(Bytes, Option<OwnedSemaphorePermit>), DownloadError> {
+        let too_large = || DownloadError::TooLarge {
             url: printable(url.as_str()),
             limit,
-        }),
-        Err(_) => Err(DownloadError::bad_answer(url, "was cut short")),
+        };
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large());
+        }
+        let (mut content, mut turn) = (Vec::new(), None);
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| DownloadError::bad_answer(url, "was cut short"))?;
+            let data = frame.into_data().unwrap_or_default();
+            let size = content.len() + data.len();
+            if size > limit {
+                return Err(too_large());
+            }
+            if size > LARGE_DOWNLOAD_BYTES && turn.is_none() {
+                let turns = Arc::clone(&self.bundler.large_downloads);
+                turn = turns.acquire_owned().await.ok();
+            }
+            content.extend_from_slice(&data);
+        }
+        // Without spare capacity, which a cached chart would pin.
+        Ok((content.into_boxed_slice().into(), turn))
     }
 }
 

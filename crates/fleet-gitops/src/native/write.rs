@@ -48,7 +48,15 @@ pub(super) async fn store(context: &Context, gitrepo: &Key, built: &[Bundle]) ->
     obsolete.retain(|meta| built.iter().all(|bundle| bundle.name != meta.name.text()));
     let successors = take_over(context, built, &obsolete).await?;
 
-    for (bundle, place) in successors.as_deref().unwrap_or(built).iter().zip(places) {
+    // Where etcd's limit is below ours, it then refuses the first write and not a later one.
+    let mut writes: Vec<_> = successors
+        .as_deref()
+        .unwrap_or(built)
+        .iter()
+        .zip(places)
+        .collect();
+    writes.sort_by_cached_key(|(bundle, _)| std::cmp::Reverse(bundle.spec.to_string().len()));
+    for (bundle, place) in writes {
         put(context, gitrepo, bundle, place).await?;
     }
     for meta in obsolete
@@ -99,20 +107,22 @@ async fn take_over(
     built: &[Bundle],
     obsolete: &[ObjectMeta],
 ) -> Result<Option<Vec<Bundle>>, Error> {
-    let (deadline, mut successors) = (Instant::now() + COMPARE_TIME, None);
-    for meta in obsolete {
-        let Some(pruned) = objects::get::<WholeBundle>(&context.client, &meta.into()).await? else {
-            continue;
-        };
-        let bundles = successors.get_or_insert_with(|| built.to_vec());
-        let compare = || {
-            bundles
-                .iter_mut()
-                .try_for_each(|bundle| bundle.take_over_from(&pruned.spec, deadline))
-        };
-        tokio::task::block_in_place(compare).map_err(Error::Bundle)?;
+    if obsolete.is_empty() {
+        return Ok(None);
     }
-    Ok(successors)
+    let mut handover = fleet_bundle::Handover::new(built);
+    let mut deadline = Instant::now() + COMPARE_TIME;
+    for meta in obsolete {
+        let asked = Instant::now();
+        let pruned = objects::get::<WholeBundle>(&context.client, &meta.into()).await?;
+        // Waiting for the API server is not comparing.
+        deadline += asked.elapsed();
+        if let Some(pruned) = pruned {
+            tokio::task::block_in_place(|| handover.note_pruned(&pruned.spec, deadline))
+                .map_err(Error::Bundle)?;
+        }
+    }
+    tokio::task::block_in_place(|| handover.successors(deadline)).map_err(Error::Bundle)
 }
 
 async fn put(context: &Context, gitrepo: &Key, built: &Bundle, place: Place) -> Result<(), Error> {

@@ -1,0 +1,176 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use fleet_bundle::{MemoryTree, limits};
+use futures::future::join_all;
+use http::HeaderMap;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::*;
+
+/// A server that gives these answers in turn, and then the last one again.
+struct Host {
+    url: String,
+    requests: Arc<AtomicUsize>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Host {
+    async fn start(answers: Vec<Vec<u8>>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let requests = Arc::new(AtomicUsize::new(0));
+        let count = Arc::clone(&requests);
+        let serve = async move {
+            while let Ok((mut stream, _)) = listener.accept().await {
+                let mut lines = BufReader::new(&mut stream).lines();
+                while !lines.next_line().await.unwrap().unwrap().is_empty() {}
+                let turn = count.fetch_add(1, Ordering::SeqCst).min(answers.len() - 1);
+                stream.write_all(&answers[turn]).await.unwrap();
+            }
+        };
+        Self {
+            url,
+            requests,
+            _task: AbortOnDropHandle::new(tokio::spawn(serve)),
+        }
+    }
+
+    fn requests(&self) -> usize {
+        self.requests.load(Ordering::SeqCst)
+    }
+}
+
+fn head(length: usize) -> Vec<u8> {
+    format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n").into()
+}
+
+fn ok(body: &[u8]) -> Vec<u8> {
+    [&head(body.len())[..], body].concat()
+}
+
+fn bundler() -> Bundler {
+    Bundler::new(&ProxySettings::default(), None, NonZeroUsize::MIN).unwrap()
+}
+
+fn chart() -> Vec<u8> {
+    let content = b"{name: web, version: 1.0.0}";
+    let mut header = tar::Header::new_gnu();
+    header.set_size(content.len() as u64);
+    let mut builder = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    builder
+        .append_data(&mut header, "web/Chart.yaml", &content[..])
+        .unwrap();
+    builder.into_inner().unwrap().finish().unwrap()
+}
+
+fn index_of(archive: &[u8]) -> Vec<u8> {
+    let digest = session::sha256(archive);
+    let release = format!("{{version: 1.0.0, urls: [web.tgz], digest: '{digest}'}}");
+    ok(format!("entries: {{web: [{release}]}}").as_bytes())
+}
+
+async fn build(bundler: &Bundler, repository: &str) -> Result<Built, BuildError> {
+    let mut tree = MemoryTree::default();
+    let fleet_yaml = format!("helm: {{repo: '{repository}', chart: web}}");
+    tree.add_file("fleet.yaml", fleet_yaml).unwrap();
+    bundler
+        .build(Arc::new(tree), Options::default(), &HelmAccess::default())
+        .await
+}
+
+async fn failure(bundler: &Bundler, repository: &str) -> DownloadError {
+    let source = ChartSource::Repository {
+        url: repository.into(),
+        name: "web".into(),
+        version: String::new(),
+    };
+    Box::pin(bundler.download(&source, &HelmAccess::default(), &mut None))
+        .await
+        .unwrap_err()
+}
+
+#[tokio::test]
+async fn one_index_download_serves_all_who_wait_with_that_credential() {
+    let (bundler, host) = (bundler(), Host::start(vec![ok(b"entries: {}")]).await);
+    let with_login = host.url.replace("//", "//me:pw@");
+    let urls = [host.url.as_str(), with_login.as_str()].repeat(8);
+    for error in join_all(urls.iter().map(|url| failure(&bundler, url))).await {
+        assert!(matches!(error, DownloadError::NoChart(_)), "{error}");
+    }
+    assert_eq!(host.requests(), 2);
+
+    failure(&bundler, &host.url).await;
+    assert_eq!(host.requests(), 3);
+}
+
+#[tokio::test]
+async fn a_failed_index_download_fails_only_those_who_waited() {
+    let host = Host::start(vec![ok(b"Back soon"), ok(b"entries: {}")]).await;
+    let bundler = bundler();
+    for error in join_all((0..4).map(|_| failure(&bundler, &host.url))).await {
+        assert!(matches!(error, DownloadError::Content(_)), "{error}");
+    }
+    let later = failure(&bundler, &host.url).await;
+    assert!(matches!(later, DownloadError::NoChart(_)), "{later}");
+}
+
+#[tokio::test]
+async fn only_a_large_body_takes_a_turn() {
+    let sizes = [LARGE_DOWNLOAD_BYTES, LARGE_DOWNLOAD_BYTES + 1];
+    let host = Host::start(sizes.map(|size| ok(&vec![0; size])).into()).await;
+    let (bundler, access) = (bundler(), HelmAccess::default());
+    let session = Session::new(&bundler, &access, &host.url).unwrap();
+    for (taken, size) in sizes.into_iter().enumerate() {
+        let answer = session.get(&session.url, None, HeaderMap::new(), size);
+        let answer = answer.await.unwrap();
+        assert_eq!(
+            bundler.large_downloads.available_permits(),
+            LARGE_DOWNLOADS_AT_ONCE - taken
+        );
+        assert_eq!(answer.into_body().unwrap().len(), size);
+    }
+}
+
+#[tokio::test]
+async fn a_body_over_its_limit_is_refused_whether_or_not_its_length_is_given() {
+    let unmeasured = b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n12345".to_vec();
+    let host = Host::start(vec![head(limits::INDEX.max + 1), unmeasured]).await;
+    let (bundler, access) = (bundler(), HelmAccess::default());
+    let message = failure(&bundler, &host.url).await.to_string();
+    assert!(
+        message.ends_with("index.yaml is over the limit of 64 MiB"),
+        "{message}"
+    );
+
+    let session = Session::new(&bundler, &access, &host.url).unwrap();
+    let answer = session.get(&session.url, None, HeaderMap::new(), 4).await;
+    assert!(matches!(answer, Err(DownloadError::TooLarge { .. })));
+}
+
+#[tokio::test]
+async fn a_damaged_chart_is_retried_and_never_cached() {
+    let (whole, page) = (chart(), &b"<html>Back soon</html>"[..]);
+    let half = &whole[..whole.len() / 2];
+    for (listed, served) in [(&whole[..], page), (&whole[..], half), (page, page)] {
+        let index = index_of(listed);
+        let host = Host::start(vec![index.clone(), ok(served), index, ok(&whole)]).await;
+        let bundler = bundler();
+        let error = build(&bundler, &host.url).await.err().unwrap();
+        assert!(
+            error.to_string().ends_with("is not a whole .tgz archive"),
+            "{error}"
+        );
+        assert_eq!(
+            (error.reason(), error.is_transient()),
+            ("ChartUnavailable", true)
+        );
+        assert!(matches!(
+            build(&bundler, &host.url).await,
+            Ok(Built::Bundles(_))
+        ));
+    }
+}
