@@ -18,7 +18,7 @@ use operator_core::{Key, objects};
 use tracing::Instrument;
 
 pub use self::outcome::phase;
-use crate::api::{GitRepo, JobState, Text, keys};
+use crate::api::{GitRepo, Text, keys};
 use crate::build::{self, Desired, Inputs};
 use crate::config::FLEET_CONTROLLER;
 use crate::context::Context;
@@ -36,12 +36,11 @@ pub async fn read(
     record: &Record,
     wanted: Option<&Trigger>,
 ) -> Result<Vec<Run>, Error> {
-    // The cache may lag, so unless all is done, the names that a Job could have are tried as well.
-    let is_done = record.shows(wanted.unwrap_or(&record.trigger), JobState::Current);
+    // The cache may lag, so the names that a Job could have are tried as well.
     let triggers = wanted
         .into_iter()
         .chain([&record.trigger])
-        .filter(|trigger| !is_done && !trigger.commit.is_empty());
+        .filter(|trigger| !trigger.commit.is_empty());
     let likely =
         triggers.map(|trigger| names::job(&repo.name_any(), &repo.spec.repo, &trigger.commit));
     let jobs = owned(context, &repo.metadata, likely.collect()).await?;
