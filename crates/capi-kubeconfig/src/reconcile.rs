@@ -50,7 +50,7 @@ pub async fn reconcile(context: Arc<Context>, job: Key) -> Result<Next, Error> {
     context.reporter.report(findings, &result).await?;
     Ok(match result? {
         Outcome::Published { due_in, .. } => due_in.map_or(Next::Wait, Next::After),
-        Outcome::Waiting(wait) => Next::After(wait.left),
+        Outcome::Waiting(wait) => Next::After(wait.recheck_in),
         Outcome::NoPlatform => Next::Wait,
     })
 }

@@ -14,6 +14,7 @@ use serde_json::json;
 use tracing::instrument;
 
 use crate::args::{Args, Rotation};
+use crate::cluster_operator::Health;
 use crate::error::Error;
 use crate::kubeconfig::{Destination, Kubeconfig};
 use crate::output::{Credential, Offer};
@@ -41,7 +42,8 @@ pub enum Reading {
 /// There is no token, and that is not a failure yet.
 pub struct Wait {
     pub message: String,
-    pub left: Duration,
+    /// When the wait stops being brief, or becomes a failure.
+    pub recheck_in: Duration,
 }
 
 impl TokenSecret {
@@ -121,13 +123,21 @@ impl TokenSecret {
     fn wait(&self) -> Result<Wait, Error> {
         let now = Timestamp::now();
         let since = *self.waiting_since.lock().get_or_insert(now);
-        let waited = now.duration_since(since).try_into().unwrap_or_default();
+        let waited: Duration = now.duration_since(since).try_into().unwrap_or_default();
         let left = self.patience.saturating_sub(waited);
         let message = format!("Secret {} is missing or has no token and ca.crt", self.key);
         if left.is_zero() {
             Err(Error::TokenUnavailable(message))
         } else {
-            Ok(Wait { message, left })
+            let recheck_in = if waited < Health::BRIEF_WAIT {
+                left.min(Health::BRIEF_WAIT)
+            } else {
+                left
+            };
+            Ok(Wait {
+                message,
+                recheck_in,
+            })
         }
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use operator_core::error::Retry;
 use secrecy::{ExposeSecret, SecretString};
-use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{Instant, timeout};
 use tracing::instrument;
 
 use crate::error::Error;
@@ -19,6 +19,7 @@ pub struct Registrar {
     /// How long a refusal stands, however many passes run meanwhile.
     refusal_lasts: Duration,
     refusal_lifted: AtomicBool,
+    retry_now: Notify,
     /// Locked for the whole call, so that two callers share one registration.
     latest: Mutex<Option<Answer>>,
 }
@@ -35,6 +36,7 @@ impl Registrar {
             metrics,
             refusal_lasts,
             refusal_lifted: AtomicBool::new(false),
+            retry_now: Notify::new(),
             latest: Mutex::default(),
         }
     }
@@ -46,6 +48,12 @@ impl Registrar {
     /// Lets the next attempt reach the vendor even if it has just refused.
     pub fn lift_refusal(&self) {
         self.refusal_lifted.store(true, Ordering::Relaxed);
+        self.retry_now.notify_one();
+    }
+
+    /// Waits for `delay`, or until a refusal is lifted.
+    pub async fn pause(&self, delay: Duration) {
+        timeout(delay, self.retry_now.notified()).await.ok();
     }
 
     /// This process's registration, made now unless an earlier one is still good.

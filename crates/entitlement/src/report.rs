@@ -35,7 +35,10 @@ impl Reporter {
         if failure.is_some_and(|failure| failure.reason() == ApiError::CONFLICT) {
             return;
         }
-        self.metrics.set_valid(failure.is_none());
+        // A failed read says nothing about the token.
+        if !matches!(failure, Some(Error::Api(_))) {
+            self.metrics.set_valid(failure.is_none());
+        }
         if findings.wrote {
             self.flux_report.refresh().await;
         }

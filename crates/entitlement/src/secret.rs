@@ -87,7 +87,7 @@ impl Layout {
         let previous_vendor = data.insert(VENDOR.into(), vendor.clone());
         if let Some(token) = token {
             data.insert(TOKEN.into(), ByteString(token.expose_secret().into()));
-        } else if previous_vendor != Some(vendor) {
+        } else if previous_vendor.is_some_and(|other| !other.0.is_empty() && other != vendor) {
             data.remove(TOKEN);
         }
     }
@@ -133,6 +133,8 @@ mod tests {
     fn a_doubtful_token_stays_until_there_is_a_better_one() {
         let stored = ["token=doubtful", "vendor=ours"];
         assert_eq!(repaired(&stored, None), stored);
+        assert_eq!(repaired(&["token=doubtful"], None), stored);
+        assert_eq!(repaired(&["token=doubtful", "vendor="], None), stored);
     }
 
     #[test]

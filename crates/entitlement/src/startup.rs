@@ -9,7 +9,7 @@ use operator_core::backoff::Backoff;
 use operator_core::error::{Failure, Retry};
 use operator_core::events::{Event, Events};
 use operator_core::secrets;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::error::{Error, StartError};
 use crate::registrar::Registrar;
@@ -48,11 +48,11 @@ pub async fn register(
         };
         failures = failures.saturating_add(1);
         events.publish_once(&secret, Event::failure(&failure)).await;
-        sleep(match failure.retry() {
+        let delay = match failure.retry() {
             Retry::Wait(delay) => delay,
             Retry::Backoff | Retry::Stall => backoff.delay(failures),
-        })
-        .await;
+        };
+        registrar.pause(delay).await;
     };
     report::registered(&events, &secret, &registration).await;
 }

@@ -4,12 +4,13 @@ resources:
   - ../base
   - rbac.yaml
 patches:
-  # The binary's defaults are OpenShift's, and OpenShift assigns the user itself.
+  # The binary's defaults are OpenShift's, but its token Secret belongs to an account that may do
+  # far more than Cluster API needs. OpenShift assigns the user itself.
   - target: {kind: Deployment}
     patch: |-
       - op: replace
         path: /spec/template/spec/containers/0/args
-        value: [--leader-elect]
+        value: [--leader-elect, --token-source=request]
       - op: remove
         path: /spec/template/spec/securityContext/runAsUser
       - op: remove

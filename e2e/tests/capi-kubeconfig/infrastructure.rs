@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use e2e::kinds::SECRET;
-use e2e::{Mark, Object, ScenarioBuilder, consistently};
+use e2e::{Api, Mark, Object, ScenarioBuilder, consistently};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -21,14 +21,13 @@ async fn the_overlay_as_shipped_publishes_in_openshift_cluster_api() -> Result<(
     let cluster = OpenShift::with(ScenarioBuilder::in_place).await?;
     let api = cluster.in_namespace("openshift-cluster-api");
     cluster.install().await?;
-    create_token_secret(&api).await?;
     cluster.start().await?;
 
     let kubeconfig = wait_working(&api, |_| true).await?;
-    assert_eq!(
-        kubeconfig.token,
-        api.secret_data(TOKEN_SECRET).await?["token"]
-    );
+    let secrets = "/api/v1/namespaces/openshift-cluster-api/secrets";
+    let client = Api::new(kubeconfig.clone())?;
+    let reply = client.send("GET", secrets, "", &json!(null)).await?;
+    assert_eq!(reply.status, 403);
     assert_eq!(kubeconfig.namespace, "openshift-cluster-api");
     assert_eq!(kubeconfig.server, cluster.kubeconfig().server);
     let operator = cluster.wait_state("Published").await?;
@@ -164,7 +163,9 @@ async fn rotation_by_deletion_waits_for_the_secret_to_be_recreated() -> Result<(
 
     age_token_secret(&cluster).await?;
     cluster.wait_gone(SECRET, TOKEN_SECRET).await?;
-    let operator = cluster.wait_state("WaitingForToken").await?;
+    let operator = cluster
+        .wait_condition(CLUSTER_OPERATOR, COMPONENT, "Progressing", "True")
+        .await?;
     assert_eq!(standard_conditions(&operator), "True True False True");
     assert_eq!(cluster.get(SECRET, OUTPUT).await?, kept);
 

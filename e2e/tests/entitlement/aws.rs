@@ -132,6 +132,17 @@ async fn register_on_start_meters_every_replica_once_and_notices_a_cancellation(
     let refused = [("result", "NotEntitled")];
     wait_metric(&standby, "entitlement_registrations_total", &refused, 1.0).await?;
     assert_eq!(aws.calls()?.len(), 3);
+
+    aws.answer_with(Answer::genuine());
+    annotate_namespace(&scenario).await?;
+    let registered = [("result", "Registered")];
+    wait_metric(
+        &standby,
+        "entitlement_registrations_total",
+        &registered,
+        1.0,
+    )
+    .await?;
     assert_eq!(scenario.get(SECRET, NAME).await?, stored);
     scenario.finish().await
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use e2e::kinds::{CRD, NAMESPACE, SECRET};
+use e2e::proxy::{Fault, Proxy};
 use e2e::{Crds, Kind, Mark, Object, Operator, Scenario, consistently, eventually};
 use serde_json::{Value, json};
 
@@ -227,6 +228,22 @@ async fn refreshes_the_flux_report_if_there_is_one() -> Result<()> {
         .wait_for(FLUX_REPORT, "flux", |r| asked(r) > asked(&first))
         .await?;
     scenario.delete(CRD, crd.name()).await?;
+    scenario.finish().await
+}
+
+#[tokio::test]
+async fn a_failed_read_does_not_call_the_token_invalid() -> Result<()> {
+    let (scenario, _) = scenario_and_token().await?;
+    let proxy = Proxy::start(scenario.identity()).await?;
+    let launch = scenario.launch().kubeconfig(proxy.kubeconfig());
+    let operator = launch.start().await?;
+    wait_valid(&operator, true).await?;
+
+    proxy.inject(|request| request.path.ends_with(NAME).then_some(Fault::Refuse(500)));
+    annotate_namespace(&scenario).await?;
+    scenario.wait_event(SECRET, NAME, "ApiUnavailable").await?;
+    let metrics = operator.metrics().await?;
+    assert_eq!(metrics.value("entitlement_token_valid", &[]), Some(1.0));
     scenario.finish().await
 }
 

@@ -1,8 +1,10 @@
 //! The status that a ClusterOperator should have.
 //!
 //! Every controller of the component writes the four standard conditions. Restoring them on each
-//! pass would hide the others' failures and start a fight, so they are written only when our own
-//! condition changes, or when they are absent.
+//! pass would hide the others' failures and start a fight, so we write them to report a
+//! problem of ours, to take that report back, or because they are absent.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -32,6 +34,8 @@ pub enum Health {
 
 impl Health {
     pub const WAITING_FOR_TOKEN: &str = "WaitingForToken";
+    /// A shorter wait, such as a routine rotation's, does not show in the shared conditions.
+    pub const BRIEF_WAIT: Duration = Duration::from_secs(5);
 }
 
 pub fn desired(
@@ -82,9 +86,24 @@ pub fn desired(
     let mut status = current.clone();
     set(&mut status.conditions, own);
     let changed = status.conditions != current.conditions;
-    for condition in shared {
-        if changed || current.condition(&condition.type_).is_none() {
-            set(&mut status.conditions, condition);
+    let recovering = current
+        .condition(SYNCED)
+        .is_none_or(|c| c.status == "False");
+    let waited_long = status.condition(SYNCED).is_some_and(|own| {
+        now.duration_since(own.last_transition_time.0)
+            .unsigned_abs()
+            >= Health::BRIEF_WAIT
+    });
+    for new in shared {
+        let is_ours_to_write = |old: &OperatorCondition| match (health, old.type_.as_str()) {
+            (Health::Degraded { .. }, _) => changed,
+            (Health::Progressing { .. }, "Progressing") => waited_long,
+            (_, "Progressing") => recovering || old.reason == Health::WAITING_FOR_TOKEN,
+            (_, "Available") => recovering || (changed && old.status == "True"),
+            _ => recovering,
+        };
+        if current.condition(&new.type_).is_none_or(is_ours_to_write) {
+            set(&mut status.conditions, new);
         }
     }
     if let (Health::Healthy { .. }, Some(release)) = (health, release) {
@@ -188,6 +207,33 @@ mod tests {
         let mut status = settled();
         status.conditions[3].status = "True".into();
         assert_eq!(desired(&status, &healthy(), Some("4.21"), at(9)), status);
+    }
+
+    fn waiting() -> Health {
+        Health::Progressing {
+            reason: Health::WAITING_FOR_TOKEN,
+            message: "empty".into(),
+        }
+    }
+
+    #[test]
+    fn a_routine_rotation_leaves_the_shared_conditions_alone() {
+        let mut before = settled();
+        before.conditions[3].status = "True".into();
+        before.conditions[4].status = "False".into();
+        let during = desired(&before, &waiting(), Some("4.21"), at(100));
+        let after = desired(&during, &healthy(), Some("4.21"), at(101));
+        assert_eq!(during.conditions[1..], before.conditions[1..]);
+        assert_eq!(after.conditions[1..], before.conditions[1..]);
+    }
+
+    #[test]
+    fn a_longer_wait_is_progressing_until_it_ends() {
+        let begun = desired(&settled(), &waiting(), None, at(100));
+        let lasting = desired(&begun, &waiting(), None, at(105));
+        assert_eq!(summary(&lasting)[2], "Progressing=True WaitingForToken");
+        let ended = desired(&lasting, &healthy(), None, at(106));
+        assert_eq!(summary(&ended), summary(&settled()));
     }
 
     #[test]
