@@ -36,7 +36,7 @@ pub enum BodyError {
 
 /// Reads at most `limit` bytes within `deadline`.
 ///
-/// Once a body outgrows [`SMALL_BYTES`], `reserve` is asked for all that it may come to, so that two
+/// Once a body is known to exceed [`SMALL_BYTES`], `reserve` is asked for all that it may come to, so that two
 /// half-read bodies cannot wait for each other.
 pub async fn read<R, F>(
     body: impl Body<Data = Bytes>,
@@ -47,14 +47,14 @@ pub async fn read<R, F>(
 where
     F: Future<Output = Option<R>>,
 {
-    let at_most = match body.size_hint().exact().map(usize::try_from) {
-        Some(Ok(declared)) if declared <= limit => declared,
+    let (at_least, at_most) = match body.size_hint().exact().map(usize::try_from) {
+        Some(Ok(declared)) if declared <= limit => (declared, declared),
         Some(_) => return Err(BodyError::TooLarge),
-        None => limit,
+        None => (0, limit),
     };
     let buffer = async move {
         let mut body = pin!(body);
-        let mut bytes = Vec::with_capacity(at_most.min(SMALL_BYTES));
+        let mut bytes = Vec::new();
         let mut reservation = None;
         while let Some(frame) = body
             .frame()
@@ -66,9 +66,9 @@ where
             if length > at_most {
                 return Err(BodyError::TooLarge);
             }
-            if length > SMALL_BYTES && reservation.is_none() {
+            if length.max(at_least) > SMALL_BYTES && reservation.is_none() {
                 reservation = Some(reserve(at_most).await.ok_or(BodyError::NoRoom)?);
-                bytes.reserve_exact(at_most - bytes.len());
+                bytes.reserve_exact(capacity_for(at_most) - bytes.len());
             }
             bytes.extend_from_slice(&data);
         }
@@ -77,6 +77,16 @@ where
     tokio::time::timeout(deadline, buffer)
         .await
         .unwrap_or(Err(BodyError::Incomplete))
+}
+
+/// glibc keeps freed blocks below 32 MiB for reuse, separately for each thread, so a few large
+/// bodies would raise the process's size for good. Room that is never written to costs nothing.
+fn capacity_for(size: usize) -> usize {
+    if size < 1 << 20 {
+        size
+    } else {
+        size.max(32 << 20)
+    }
 }
 
 #[cfg(test)]

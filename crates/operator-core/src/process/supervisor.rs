@@ -48,13 +48,11 @@ impl Supervisor {
         }
 
         self.shutdown.cancel();
-        // A deposed leader's passes get no time at all.
-        let patience = if result.is_ok() {
-            LEADER_PATIENCE
-        } else {
-            Duration::ZERO
-        };
-        let step_down = timeout(SHUTDOWN_PATIENCE, self.step_down(leader, patience));
+        if matches!(result, Err(Cause::Deposed(_))) {
+            // Its successor may start soon, so even a write that is still connecting is dropped.
+            leader = Group::default();
+        }
+        let step_down = timeout(SHUTDOWN_PATIENCE, self.step_down(leader));
         let (stepped_down, ()) = tokio::join!(step_down, replica.drain(SHUTDOWN_PATIENCE));
         if stepped_down.is_err() {
             tracing::warn!("the API server is not answering; leaving the Lease to expire");
@@ -82,8 +80,8 @@ impl Supervisor {
     }
 
     /// Releases the Lease only after the last write has been answered.
-    async fn step_down(&mut self, mut leader: Group, patience: Duration) {
-        leader.drain(patience).await;
+    async fn step_down(&mut self, mut leader: Group) {
+        leader.drain(LEADER_PATIENCE).await;
         self.fence.shut().await;
         drop(leader);
         self.is_leader.set(0);
