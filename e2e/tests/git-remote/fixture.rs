@@ -65,6 +65,13 @@ pub async fn failure(client: &Client, remote: &Remote) -> Error {
         .expect_err("the lookup succeeded")
 }
 
+pub fn speak_only_version_0(server: &GitServer) {
+    server.intercept(|mut request, backend| async move {
+        request.headers_mut().remove("git-protocol");
+        backend.answer(request).await
+    });
+}
+
 pub fn header<'a>(request: &'a Request<Bytes>, name: &str) -> Option<&'a str> {
     request
         .headers()

@@ -8,7 +8,7 @@ use e2e::{GitServer, Port, Process, Scratch, patience, programs};
 use git_remote::{Ref, Remote};
 use tokio::net::TcpStream;
 
-use crate::fixture::{Served, client, failure, head, ssh_remote};
+use crate::fixture::{Served, client, failure, head, speak_only_version_0, ssh_remote};
 
 /// Adds refs that are easy to confuse, and checks that `remote` tells them apart.
 async fn check_all_kinds_of_ref(served: &Served, remote: &Remote) -> Result<()> {
@@ -44,13 +44,6 @@ async fn check_all_kinds_of_ref(served: &Served, remote: &Remote) -> Result<()> 
         assert_eq!(actual, outcome, "{wanted}");
     }
     Ok(())
-}
-
-fn speak_only_version_0(server: &GitServer) {
-    server.intercept(|mut request, backend| async move {
-        request.headers_mut().remove("git-protocol");
-        backend.answer(request).await
-    });
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@
 
 #![cfg(test)]
 
+mod fetching;
 mod fixture;
 mod forward_proxy;
 mod gitea;

@@ -62,8 +62,11 @@ impl Fetch<'_> {
         let offers = |name: &str| offered.split(' ').any(|capability| capability == name);
 
         let (mut want, mut previous) = (self.commit.clone(), None);
+        let mut is_available =
+            offers("allow-tip-sha1-in-want") || offers("allow-reachable-sha1-in-want");
         while let Some(text) = line {
             let (id, name) = text.split_once(' ').unwrap_or_default();
+            is_available |= id == self.commit.as_str();
             if name.ends_with("^{}") && id == self.commit.as_str() {
                 want = previous.unwrap_or(want);
             }
@@ -71,15 +74,28 @@ impl Fetch<'_> {
             line = packets.line().await?;
         }
 
+        if !is_available {
+            return Err(Error::CommitUnavailable {
+                host: packets.host(),
+                commit: self.commit.clone(),
+            });
+        }
         let Some(side_band) = ["side-band-64k", "side-band"]
             .into_iter()
             .find(|name| offers(name))
         else {
             return Err(packets.malformed("it does not offer to send a pack in packets"));
         };
-        let optional = ["shallow", "no-progress", "object-format=sha256"]
-            .into_iter()
-            .filter(|name| offers(name));
+        // There is nothing to negotiate, but Azure DevOps refuses a client without `multi_ack`.
+        let optional = [
+            "multi_ack",
+            "multi_ack_detailed",
+            "shallow",
+            "no-progress",
+            "object-format=sha256",
+        ]
+        .into_iter()
+        .filter(|name| offers(name));
         let asked: Vec<_> = optional.chain([side_band]).collect();
         let mut command = frame(&format!("want {want} {}\n", asked.join(" ")));
         if offers("shallow") {

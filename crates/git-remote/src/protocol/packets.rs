@@ -55,8 +55,8 @@ impl<T: Transport> Packets<T> {
 
     /// Skips the sections before a pack, and returns the pack, which comes on side band 1.
     pub(super) async fn pack(&mut self, max_bytes: usize) -> Result<Vec<u8>, Error> {
-        // Framing and progress messages come on top of the pack.
-        self.limit = self.received.saturating_add(max_bytes.saturating_mul(2));
+        // Framing, progress messages and what one read takes in come on top of the pack.
+        self.limit = self.limit.saturating_add(max_bytes);
         let mut pack = Vec::new();
         loop {
             let step = |this: &Self, packet: PacketLineRef<'_>| match packet {
@@ -158,7 +158,7 @@ impl<T: Transport> Packets<T> {
         Ok(())
     }
 
-    fn host(&self) -> String {
+    pub(super) fn host(&self) -> String {
         self.transport.server().to_string()
     }
 }

@@ -17,6 +17,9 @@ use crate::{CommitId, Error};
 
 const MIB: usize = 1024 * 1024;
 const MAX_PATH_BYTES: usize = 4096;
+/// About what an entry costs in a tree in memory, beyond its path and content.
+const NODE_BYTES: usize = 256;
+const DIRECTORY_BYTES: usize = 1024;
 const MAX_NESTED_TAGS: usize = 10;
 
 /// How large a commit may be. All of it is held in memory.
@@ -25,7 +28,7 @@ const MAX_NESTED_TAGS: usize = 10;
 pub struct FetchLimits {
     /// The compressed pack; 64 MiB by default.
     pub pack_bytes: usize,
-    /// Every distinct file, and every path, together; 128 MiB by default.
+    /// The memory for every distinct file and every path; 128 MiB by default.
     pub unpacked_bytes: usize,
     /// Files and directories; 200,000 by default.
     pub entries: usize,
@@ -102,7 +105,14 @@ impl Pack {
                 let entry = entry.map_err(corrupt)?;
                 let path = join(&directory, entry.filename)?;
                 // A few trees that name each other many times expand to any number of paths.
-                budget.spend(path.len())?;
+                budget.spend(
+                    path.len()
+                        + if entry.mode.is_tree() {
+                            DIRECTORY_BYTES
+                        } else {
+                            NODE_BYTES
+                        },
+                )?;
                 let content = || objects.get(entry.oid, Kind::Blob).cloned();
                 match entry.mode.kind() {
                     EntryKind::Tree => directories.push((path + "/", entry.oid.to_owned())),
