@@ -1,4 +1,4 @@
-//! Bounds the lookups in progress, so that a host that hangs takes only its own share.
+//! Bounds the requests to remotes that are in progress, so that a host that hangs takes only its own share.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -10,21 +10,27 @@ const PER_HOST: usize = 16;
 const IN_ALL: usize = 256;
 
 pub struct Limits {
+    per_host: usize,
     all: Arc<Semaphore>,
     hosts: Mutex<HashMap<String, Weak<Semaphore>>>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self {
-            all: Arc::new(Semaphore::new(IN_ALL)),
-            hosts: Mutex::default(),
-        }
+        Self::new(PER_HOST, IN_ALL)
     }
 }
 
 impl Limits {
-    /// Waits until a lookup of `url` may start. The lookup holds the result.
+    pub fn new(per_host: usize, in_all: usize) -> Self {
+        Self {
+            per_host,
+            all: Arc::new(Semaphore::new(in_all)),
+            hosts: Mutex::default(),
+        }
+    }
+
+    /// Waits until a request to `url` may start. The request holds the result.
     pub async fn admit(&self, url: &str) -> [Option<OwnedSemaphorePermit>; 2] {
         // The host's comes first: a queue for one host must not use up everyone's.
         let of_host = self.semaphore(host(url)).acquire_owned().await;
@@ -37,7 +43,7 @@ impl Limits {
         let mut hosts = self.hosts.lock();
         hosts.retain(|_, semaphore| semaphore.strong_count() > 0);
         hosts.get(host).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let semaphore = Arc::new(Semaphore::new(PER_HOST));
+            let semaphore = Arc::new(Semaphore::new(self.per_host));
             hosts.insert(host.to_owned(), Arc::downgrade(&semaphore));
             semaphore
         })

@@ -22,7 +22,7 @@ use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
 pub use self::hint::{Hint, Verdict};
-use self::limits::Limits;
+pub use self::limits::Limits;
 pub use self::schedule::Answer;
 use self::schedule::{Interest, Lookup, Schedule};
 use crate::api::GitRepo;

@@ -262,10 +262,11 @@ impl Follower {
     /// Returns whether the answer differs from the one before in more than its time.
     fn record(&mut self, latest: Latest) -> bool {
         let new = &latest.answer;
-        self.failures = if new.commit.is_ok() {
-            0
-        } else {
-            self.failures.saturating_add(1)
+        self.failures = match (&new.commit, self.interest.hint) {
+            (Ok(_), _) => 0,
+            // A hint's quick attempts must not use up the backoff that follows them.
+            (Err(_), Some(_)) => self.failures.max(1),
+            (Err(_), None) => self.failures.saturating_add(1),
         };
         self.lookups_since_asked = self.lookups_since_asked.saturating_add(1);
         let is_same =

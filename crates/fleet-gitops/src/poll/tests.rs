@@ -221,6 +221,24 @@ fn a_hint_is_chased_with_backoff_until_it_is_withdrawn() {
 }
 
 #[test]
+fn an_outage_that_outlasts_a_hint_is_soon_noticed_to_be_over() {
+    let mut simulation = Simulation::new();
+    simulation.answer = Err("unreachable");
+    simulation.follow(
+        0,
+        &Interest {
+            hint: Some(1),
+            ..without_polling()
+        },
+    );
+    simulation.run(300);
+
+    simulation.follow(0, &without_polling());
+    simulation.answer = Ok("b");
+    assert_eq!(simulation.run(60).len(), 1);
+}
+
+#[test]
 fn a_lookup_from_before_a_hint_is_used_but_does_not_answer_it() {
     let mut simulation = Simulation::new();
     simulation.follow(0, &interest(0));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use git_webhook::{CommitId, Delivery, Provider, Push, Ref};
+use git_webhook::{CommitId, Delivery, Provider, Push, Ref, RefUpdate};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use operator_core::error::ApiError;
@@ -14,7 +14,9 @@ use tracing::{Instrument, Span};
 
 use super::verify::{Guard, Trust};
 use super::{Listener, Refusal};
-use crate::api::{GitRepo, GitRepoSpec, Text};
+use crate::api::{GitRepo, Text};
+use crate::poll::Hint;
+use crate::validate::DEFAULT_BRANCH;
 
 const SHARED_SECRET: &str = "gitjob-webhook";
 /// Once webhooks are known to arrive, polling is only a safety net.
@@ -71,11 +73,7 @@ impl Listener {
 
         let mut matches = BTreeMap::<_, Vec<_>>::new();
         for (key, repo) in repos {
-            let mut updates = push
-                .updates
-                .iter()
-                .filter(|update| follows(&repo.spec, &update.reference));
-            let Some(commit) = updates.find_map(|update| update.commit.clone()) else {
+            let Some(commit) = news(&repo, &push.updates) else {
                 continue;
             };
             let guard = match repo.spec.webhook_secret.non_empty() {
@@ -127,43 +125,66 @@ impl Listener {
     }
 }
 
-/// Whether a push to `reference` is news to a GitRepo. One that names no ref takes any.
-fn follows(spec: &GitRepoSpec, reference: &Ref) -> bool {
-    match (
-        spec.revision.non_empty(),
-        spec.branch.non_empty(),
-        reference,
-    ) {
-        (Some(followed), _, Ref::Tag(pushed)) | (None, Some(followed), Ref::Branch(pushed)) => {
-            followed == pushed
-        }
-        (None, None, _) => true,
+/// The commit to announce to a GitRepo, if any of these updates concerns it.
+///
+/// One that names no ref follows the default branch. As in Fleet it takes any other ref too, but not
+/// in place of an announcement that is still awaited.
+fn news(repo: &GitRepo, updates: &[RefUpdate]) -> Option<CommitId> {
+    let (revision, branch) = (repo.spec.revision.non_empty(), repo.spec.branch.non_empty());
+    let is_followed = |update: &&RefUpdate| match (&update.reference, revision) {
+        (Ref::Tag(pushed), Some(tag)) => pushed == tag,
+        (Ref::Branch(pushed), None) => pushed == branch.unwrap_or(DEFAULT_BRANCH),
         _ => false,
-    }
+    };
+    let takes_any =
+        revision.or(branch).is_none() && repo.status.as_ref().and_then(Hint::of).is_none();
+    let others = updates.iter().filter(|_| takes_any);
+    updates
+        .iter()
+        .filter(is_followed)
+        .chain(others)
+        .find_map(|update| update.commit.clone())
 }
 
 #[cfg(test)]
 mod tests {
+    use git_webhook::Event;
+    use http::{HeaderMap, HeaderValue};
+    use serde_json::Value;
+
     use super::*;
+
+    fn is_news(reference: &str, spec: &Value, status: &Value) -> bool {
+        let mut repo = json!({"metadata": {}, "spec": spec, "status": status});
+        repo["spec"]["repo"] = json!("https://git.invalid/app");
+        let body = json!({"ref": reference, "after": "c".repeat(40), "repository": {"clone_url": repo["spec"]["repo"]}}).to_string();
+        let mut headers = HeaderMap::new();
+        headers.insert("x-github-event", HeaderValue::from_static("push"));
+        let Ok(Event::Push(push)) =
+            Delivery::new(Provider::GitHub, &headers, body.as_bytes()).parse()
+        else {
+            panic!("not a push");
+        };
+        news(&serde_json::from_value(repo).unwrap(), &push.updates).is_some()
+    }
 
     #[test]
     fn a_push_concerns_those_who_follow_its_ref() {
-        let pushes = [
-            Ref::Branch("main".into()),
-            Ref::Tag("main".into()),
-            Ref::Tag("v1".into()),
-        ];
         let concerns = |branch: &str, revision: &str| {
-            let spec = GitRepoSpec {
-                branch: Some(branch.into()),
-                revision: Some(revision.into()),
-                ..GitRepoSpec::default()
-            };
-            pushes.each_ref().map(|reference| follows(&spec, reference))
+            let spec = json!({"branch": branch, "revision": revision});
+            ["refs/heads/main", "refs/tags/main", "refs/tags/v1"]
+                .map(|reference| is_news(reference, &spec, &json!({})))
         };
         assert_eq!(concerns("main", ""), [true, false, false]);
         assert_eq!(concerns("main", "v1"), [false, false, true]);
         assert_eq!(concerns("main", &"a".repeat(40)), [false, false, false]);
         assert_eq!(concerns("", ""), [true, true, true]);
+    }
+
+    #[test]
+    fn another_ref_does_not_displace_an_awaited_commit() {
+        let awaiting = json!({"pollingCommit": "a".repeat(40), "webhookCommit": "b".repeat(40)});
+        assert!(!is_news("refs/heads/feature", &json!({}), &awaiting));
+        assert!(is_news("refs/heads/master", &json!({}), &awaiting));
     }
 }
