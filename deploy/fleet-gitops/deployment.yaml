@@ -27,6 +27,7 @@ spec:
           image: fleet-gitops-operator:0.1.0
           args:
             - --leader-elect
+            - --bundle-builder=native
             # Set this to the image of the Fleet that you run.
             - --gitjob-image=rancher/fleet:dev
           env:
@@ -60,7 +61,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 32Mi
+              memory: 64Mi
             limits:
               memory: 512Mi
           securityContext:

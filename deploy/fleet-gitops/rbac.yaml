@@ -24,7 +24,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [fleet.cattle.io]
     resources: [bundles]
-    verbs: [list, watch, delete]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [fleet.cattle.io]
     resources: [imagescans]
     verbs: [list, delete]
@@ -58,7 +58,7 @@ rules:
     verbs: [create]
   # The rest of what each Job's Role grants. Holding it spares the operator `escalate` and `bind`.
   - apiGroups: [fleet.cattle.io]
-    resources: [bundles, imagescans]
+    resources: [imagescans]
     verbs: [get, create, update]
   - apiGroups: [""]
     resources: [events]

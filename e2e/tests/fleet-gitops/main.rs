@@ -5,6 +5,8 @@ mod fixture;
 mod jobs;
 mod lifecycle;
 mod listener;
+mod native;
+mod native_charts;
 mod polling;
 mod process;
 mod restrictions;

@@ -35,7 +35,7 @@ impl Figure {
 impl fmt::Display for Target {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::AtMost(bound) => write!(formatter, "at most {bound}"),
+            Self::AtMost(bound) => write!(formatter, "at most {}", (bound * 100.0).round() / 100.0),
             Self::AtLeast(bound) => write!(formatter, "at least {bound}"),
         }
     }

@@ -25,7 +25,7 @@ pub fn interleaved(
     Ok((median(firsts)?, median(seconds)?))
 }
 
-fn median(mut samples: Vec<f64>) -> Result<f64> {
+pub fn median(mut samples: Vec<f64>) -> Result<f64> {
     samples.sort_by(f64::total_cmp);
     samples
         .get(samples.len() / 2)

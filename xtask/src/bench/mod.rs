@@ -4,6 +4,7 @@
 //! Each figure compares an operator with a baseline from the same run, so that it means something
 //! on any machine.
 
+mod bundles;
 mod figure;
 mod footprint;
 mod gitreceiver;
@@ -25,6 +26,9 @@ pub struct Options {
     /// How many objects each scenario creates
     #[arg(long, value_name = "COUNT", default_value_t = 1000, value_parser = clap::value_parser!(u16).range(1..))]
     size: u16,
+    /// Upstream's `fleet` command, for the bundles scenario
+    #[arg(long, value_name = "PATH")]
+    peer: Option<PathBuf>,
     /// Use unoptimised binaries, to work on a scenario; targets are then not enforced
     #[arg(long)]
     debug: bool,
@@ -32,6 +36,8 @@ pub struct Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Scenario {
+    /// From a delivery to stored Bundles, against upstream's clone and apply
+    Bundles,
     /// Each operator's memory, against the request in its Deployment
     Footprint,
     /// Delivery time, refusal rate and memory under large bodies
@@ -43,6 +49,7 @@ pub async fn run(options: Options) -> Result<()> {
     let mut missed = 0;
     for scenario in chosen.map_or(Scenario::value_variants(), std::slice::from_ref) {
         let figures = match scenario {
+            Scenario::Bundles => bundles::run(&options).await?,
             Scenario::Footprint => footprint::run(&options).await?,
             Scenario::Gitreceiver => gitreceiver::run(&options).await?,
         };

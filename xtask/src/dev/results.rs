@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use e2e::jaeger::{Span, Trace};
-use e2e::kinds::{DEPLOYMENT, GIT_RECEIVER, GIT_REPO, IRONIC, JOB, SECRET, SERVICE};
+use e2e::kinds::{BUNDLE, DEPLOYMENT, GIT_RECEIVER, GIT_REPO, IRONIC, SECRET, SERVICE};
 use e2e::{Api, Jaeger, Kind, Kubeconfig, Object, Operator, Scenario, eventually};
 use serde_json::{Value, json};
 
@@ -108,7 +108,7 @@ async fn ironic(admin: &Api, examples: &Examples) -> Result<Vec<String>> {
     for example in examples.of(IRONIC)? {
         let api = admin.in_namespace(namespace(example));
         for kind in [SECRET, DEPLOYMENT, SERVICE] {
-            lines.push(title(&child(&api, example, kind, |_| true).await?));
+            lines.push(title(&child(&api, example, kind).await?));
         }
         let ironic = api
             .wait_reason(IRONIC, example.name(), "Ready", "DeploymentInProgress")
@@ -122,26 +122,32 @@ async fn fleet_gitops(admin: &Api, examples: &Examples, commit: &str) -> Result<
     let mut lines = Vec::new();
     for example in examples.of(GIT_REPO)? {
         let api = admin.in_namespace(namespace(example));
-        let is_current = |repo: &Value| repo.text("/status/commit") == commit;
+        let is_current = |repo: &Value| {
+            repo.text("/status/commit") == commit && repo.text("/status/gitJobStatus") == "Current"
+        };
         let repo = api.wait_for(GIT_REPO, example.name(), is_current).await?;
         lines.push(format!(
             "{}: at the pushed commit, {commit:.7}",
             title(&repo)
         ));
-        let is_for_commit = |job: &Value| job.text("/metadata/annotations/commit") == commit;
-        let job = child(&api, example, JOB, is_for_commit).await?;
-        lines.push(format!("{}: for that commit", title(&job)));
+        let selector = format!(
+            "fleet.cattle.io/repo-name={},fleet.cattle.io/commit={commit}",
+            example.name()
+        );
+        let bundles = api.list_labelled(BUNDLE, &selector).await?;
+        anyhow::ensure!(!bundles.is_empty(), "{} has no Bundle", title(&repo));
+        for bundle in bundles {
+            lines.push(format!(
+                "{}: built from it. In Jaeger, search for the tag vcs.ref.head.revision={commit}",
+                title(&bundle)
+            ));
+        }
     }
     Ok(lines)
 }
 
 /// Waits for an object that `owner` owns. A timeout shows the owner's status, which holds the cause.
-async fn child(
-    api: &Api,
-    owner: &Value,
-    kind: Kind,
-    accept: impl Fn(&Value) -> bool,
-) -> Result<Value> {
+async fn child(api: &Api, owner: &Value, kind: Kind) -> Result<Value> {
     let is_owned = |object: &Value| {
         let references = object.items("/metadata/ownerReferences");
         references
@@ -152,11 +158,7 @@ async fn child(
     eventually(
         &format!("a {} for {}", kind.kind, title(owner)),
         async || {
-            let found = api
-                .list(kind)
-                .await?
-                .into_iter()
-                .find(|object| is_owned(object) && accept(object));
+            let found = api.list(kind).await?.into_iter().find(is_owned);
             let status = api.read(&owner_path).await?["status"].take();
             found.with_context(|| format!("none; its status is {status:#}"))
         },

@@ -10,21 +10,29 @@ use std::time::{Duration, Instant};
 use fleet_bundle::{MemoryTree, Tree};
 use git_remote::{CommitId, FetchLimits, Node, Pack, Remote, RemoteId};
 use parking_lot::Mutex;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tracing::info_span;
 
 use crate::cache::Cache;
+use crate::poll::Limits;
 
 const CACHE_BYTES: usize = 32 << 20;
-/// What a path costs in a tree, beyond its text.
-const BYTES_PER_NODE: usize = 256;
+/// For the trees that builds are using. It is above the limit for one commit.
+const IN_USE_BYTES: u32 = 192 << 20;
 /// Each may hold a whole pack.
-const FETCHES_AT_ONCE: usize = 8;
+const FETCHES_PER_HOST: usize = 2;
+const FETCHES_IN_ALL: usize = 16;
 const UNPACK_TIME: Duration = Duration::from_mins(1);
 
 /// A remote's identity covers its credential.
 type Source = (RemoteId, CommitId);
-type Flight = OnceCell<Result<Arc<MemoryTree>, CheckoutError>>;
+type Flight = OnceCell<Result<Fetched, CheckoutError>>;
+
+struct Fetched {
+    tree: Arc<MemoryTree>,
+    /// Its share of [`IN_USE_BYTES`], unless it came from the cache.
+    _room: Option<OwnedSemaphorePermit>,
+}
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum CheckoutError {
@@ -66,7 +74,8 @@ pub(super) struct Checkouts {
     git: git_remote::Client,
     cache: Cache<Arc<MemoryTree>, Source>,
     flights: Mutex<HashMap<Source, Weak<Flight>>>,
-    fetches: Semaphore,
+    fetches: Limits,
+    room: Arc<Semaphore>,
     processors: Arc<Semaphore>,
 }
 
@@ -76,7 +85,8 @@ impl Checkouts {
             git,
             cache: Cache::new(CACHE_BYTES),
             flights: Mutex::default(),
-            fetches: Semaphore::new(FETCHES_AT_ONCE),
+            fetches: Limits::new(FETCHES_PER_HOST, FETCHES_IN_ALL),
+            room: Arc::new(Semaphore::new(IN_USE_BYTES as usize)),
             processors: Arc::new(Semaphore::new(processors.get())),
         }
     }
@@ -92,19 +102,27 @@ impl Checkouts {
         // If the build that is fetching is cancelled, another that waits here takes over.
         let fetched = flight.get_or_init(|| async {
             if let Some(tree) = self.cache.get(&source) {
-                return Ok(tree);
+                return Ok(Fetched { tree, _room: None });
             }
-            let _turn = self.fetches.acquire().await;
+            let _turn = self.fetches.admit(&remote.to_string()).await;
             let pack = self
                 .git
                 .fetch(remote, commit, FetchLimits::default(), timeout)
                 .await?;
-            let (tree, bytes) = self.unpack(pack).await?;
+            let processor = Arc::new(Arc::clone(&self.processors).acquire_owned().await.ok());
+            let (tree, bytes) = unpack(pack, Arc::clone(&processor)).await?;
             self.cache.insert(source.clone(), Arc::clone(&tree), bytes);
-            Ok(tree)
+            // The processor is kept until there is room, so that few trees can be waiting for it.
+            let share = u32::try_from(bytes).unwrap_or(u32::MAX).min(IN_USE_BYTES);
+            let room = Arc::clone(&self.room).acquire_many_owned(share).await;
+            Ok(Fetched {
+                tree,
+                _room: room.ok(),
+            })
         });
+        let tree = Arc::clone(&fetched.await.as_ref().map_err(Clone::clone)?.tree);
         Ok(Checkout {
-            tree: fetched.await.clone()?,
+            tree,
             _flight: flight,
         })
     }
@@ -121,27 +139,28 @@ impl Checkouts {
                 flight
             })
     }
+}
 
-    async fn unpack(&self, pack: Pack) -> Result<(Arc<MemoryTree>, usize), CheckoutError> {
-        // The permit goes with the work, which cannot be cancelled.
-        let permit = Arc::clone(&self.processors).acquire_owned().await;
-        let span = info_span!("unpack");
-        let work = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
-            span.in_scope(|| into_tree(pack))
-        });
-        match work.await.map_err(tokio::task::JoinError::try_into_panic) {
-            Ok(result) => result,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down.
-            Err(Err(_)) => Err(git_remote::Error::UnpackTimeout.into()),
-        }
+/// The processor goes with the work, which cannot be cancelled.
+async fn unpack(
+    pack: Pack,
+    processor: Arc<Option<OwnedSemaphorePermit>>,
+) -> Result<(Arc<MemoryTree>, usize), CheckoutError> {
+    let span = info_span!("unpack");
+    let work = tokio::task::spawn_blocking(move || {
+        let _processor = processor;
+        span.in_scope(|| into_tree(pack))
+    });
+    match work.await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down.
+        Err(Err(_)) => Err(git_remote::Error::UnpackTimeout.into()),
     }
 }
 
 fn into_tree(pack: Pack) -> Result<(Arc<MemoryTree>, usize), CheckoutError> {
     let snapshot = pack.unpack(Instant::now() + UNPACK_TIME)?;
-    let bytes = snapshot.bytes + snapshot.nodes.len() * BYTES_PER_NODE;
     let mut tree = MemoryTree::default();
     for (path, node) in snapshot.nodes {
         match node {
@@ -151,5 +170,5 @@ fn into_tree(pack: Pack) -> Result<(Arc<MemoryTree>, usize), CheckoutError> {
         }
         .map_err(Arc::new)?;
     }
-    Ok((Arc::new(tree), bytes))
+    Ok((Arc::new(tree), snapshot.bytes))
 }

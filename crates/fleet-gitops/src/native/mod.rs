@@ -23,6 +23,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use self::checkouts::Checkouts;
 use self::task::{Finished, Outcome};
@@ -178,7 +179,10 @@ impl Attempt {
                 message,
                 is_transient,
             } => (message.clone(), *is_transient),
-            Outcome::Bundles(bundles) => match write::store(context, &key, bundles).await {
+            Outcome::Bundles(bundles) => match write::store(context, &key, bundles)
+                .instrument(finished.span.clone())
+                .await
+            {
                 Ok(()) => {
                     self.report_success(context, repo, bundles).await;
                     return Ok(true);

@@ -1,5 +1,6 @@
 //! One build, from the fetch to Bundles in memory.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use kube::api::PartialObjectMeta;
 use operator_core::error::{Failure, describe};
 use operator_core::{Key, objects};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::field::Empty;
 use tracing::{Instrument, Span, info_span};
@@ -26,6 +28,8 @@ use crate::validate;
 
 /// A fetch moves far more than the lookup that `gitClientTimeout` is meant for.
 const LEAST_FETCH_TIME: Duration = Duration::from_mins(2);
+/// A build that takes longer is probably waiting for a chart host, and lets another have its room.
+const ROOM_TIME: Duration = Duration::from_secs(1);
 /// Where this Secret exists, Fleet stores the contents of Bundles in a registry.
 const DEFAULT_OCI_SECRET: &str = "ocistorage";
 
@@ -41,6 +45,8 @@ pub(super) enum Outcome {
 
 pub(super) struct Finished {
     pub(super) outcome: Outcome,
+    /// Still open, so that the write is in the same trace as the fetch.
+    pub(super) span: Span,
     _room: Option<OwnedSemaphorePermit>,
 }
 
@@ -104,6 +110,7 @@ pub(super) fn start(
         if sender
             .send(Finished {
                 outcome,
+                span: Span::current(),
                 _room: room,
             })
             .is_ok()
@@ -143,12 +150,22 @@ impl Task {
             Err(error) => return failed(error.reason(), &error, error.is_transient()),
         };
 
-        *room = Arc::clone(&self.tools.room).acquire_owned().await.ok();
+        let take_room = || Arc::clone(&self.tools.room).acquire_owned();
+        *room = take_room().await.ok();
         let build = self
             .tools
             .bundler
             .build(checkout.tree(), self.options, &self.access);
-        match build.instrument(info_span!("build")).await {
+        let mut build = pin!(build.instrument(info_span!("build")));
+        let built = if let Ok(built) = timeout(ROOM_TIME, &mut build).await {
+            built
+        } else {
+            *room = None;
+            let built = build.await;
+            *room = take_room().await.ok();
+            built
+        };
+        match built {
             Ok(Built::Bundles(bundles)) => {
                 Span::current().record("outcome", "Succeeded");
                 Outcome::Bundles(bundles)
