@@ -1,5 +1,7 @@
 //! `cargo xtask lint`.
 
+use std::process::Command;
+
 use anyhow::Result;
 use e2e::process::run_visibly;
 use e2e::{programs, workspace_root};
@@ -28,7 +30,7 @@ pub async fn run() -> Result<()> {
     run_visibly(doc).await?;
 
     eprintln!("==> Licences, bans and sources");
-    let mut deny = programs::CARGO_DENY.command().await?;
+    let mut deny = Command::new(programs::CARGO_DENY.path().await?);
     deny.current_dir(workspace_root());
     deny.args(["--locked", "check", "licenses", "bans", "sources"]);
     run_visibly(deny).await?;

@@ -1,6 +1,8 @@
 //! `cargo xtask test`.
 
+use std::collections::BTreeMap;
 use std::env;
+use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -53,7 +55,10 @@ enum Tier {
 
 pub async fn run(mut options: Options) -> Result<()> {
     if options.node.is_chosen() {
-        return node::run(&options.node, |cargo| options.add_runner_args(cargo)).await;
+        return node::run(&options.node, |cargo| {
+            options.add_runner_args(cargo.arg("--"))
+        })
+        .await;
     }
     if let Some(dir) = &mut options.crds {
         *dir = dir
@@ -81,7 +86,7 @@ async fn unit_tier(options: &Options) -> Result<()> {
             cargo.args(["--package", library]);
         }
     }
-    options.add_runner_args(&mut cargo);
+    options.add_runner_args(cargo.arg("--"));
     run_visibly(cargo).await.context("the unit tests failed")
 }
 
@@ -95,57 +100,91 @@ fn libraries(operator: Operator) -> &'static [&'static str] {
 }
 
 async fn control_plane_tier(options: &Options) -> Result<()> {
-    let targets = control_plane_targets(options).await?;
-    let cargo_test = || {
-        let mut cargo = cargo::command(&["test", "--no-fail-fast", "--features=e2e/control-plane"]);
-        // The same packages as in the unit tier give dependencies the same features.
-        cargo.arg(if options.selection.is_everything() {
-            "--workspace"
-        } else {
-            "--package=e2e"
-        });
-        cargo.args(targets.iter().map(|target| format!("--test={target}")));
-        if targets.iter().any(|target| target == "git-remote") {
-            cargo.arg("--features=e2e/git-remote");
-        }
-        cargo
-    };
     cargo::build_operators(&options.selection).await?;
-    let mut build = cargo_test();
-    build.arg("--no-run");
-    run_visibly(build).await?;
+    let executables = build_control_plane_tests(options).await?;
     if options.selection.is_everything() && options.filter.is_none() {
         // Built in the middle of the run, it would starve the tests beside it.
         e2e::programs::JAEGER.path().await?;
     }
 
-    let mut cargo = cargo_test();
     let mut crds = Crds::plain(options.selection.operators())?;
     if let Some(dir) = &options.crds {
         crds = crds.replaced_from(dir);
-        cargo.env(crds::REPLACEMENTS_VARIABLE, dir);
-    }
-    if options.exhaustive {
-        cargo.env("QUINTET_EXHAUSTIVE", "1");
     }
     let plane = progress::step("Starting the control plane", ControlPlane::start(&crds)).await?;
     let unfinished = Scratch::new()?;
-    cargo.env(control_plane::SHARED_VARIABLE, plane.dir());
-    cargo.env(ledger::VARIABLE, unfinished.path());
-    if env::var_os("RUST_TEST_THREADS").is_none() {
-        let cores = std::thread::available_parallelism()?.get();
-        cargo.env(
-            "RUST_TEST_THREADS",
-            cores.max(LEAST_TEST_THREADS).to_string(),
-        );
-    }
-    options.add_runner_args(&mut cargo);
+    let threads = std::thread::available_parallelism()?
+        .get()
+        .max(LEAST_TEST_THREADS);
 
-    eprintln!("==> Control-plane tests");
-    let outcome = run_visibly(cargo).await;
-    plane.ensure_running()?;
-    outcome.context("the control-plane tests failed")?;
+    let mut failed = Vec::new();
+    // They are run without Cargo, which would build again if a file changed in the meantime.
+    for (target, executable) in executables {
+        eprintln!("==> Control-plane tests: {target}");
+        let mut test = Command::new(executable);
+        test.current_dir(e2e::workspace_root().join("e2e"))
+            .env(control_plane::SHARED_VARIABLE, plane.dir())
+            .env(ledger::VARIABLE, unfinished.path())
+            .envs(
+                options
+                    .crds
+                    .iter()
+                    .map(|dir| (crds::REPLACEMENTS_VARIABLE, dir)),
+            )
+            .envs(options.exhaustive.then_some(("QUINTET_EXHAUSTIVE", "1")));
+        if env::var_os("RUST_TEST_THREADS").is_none() {
+            test.env("RUST_TEST_THREADS", threads.to_string());
+        }
+        options.add_runner_args(&mut test);
+        if run_visibly(test).await.is_err() {
+            failed.push(target);
+        }
+        plane.ensure_running()?;
+    }
+    ensure!(
+        failed.is_empty(),
+        "control-plane tests failed in: {}",
+        failed.join(", ")
+    );
     ledger::ensure_all_finished(unfinished.path())
+}
+
+/// Returns each chosen target's executable, by name.
+async fn build_control_plane_tests(options: &Options) -> Result<BTreeMap<String, String>> {
+    let targets = control_plane_targets(options).await?;
+    let mut cargo = cargo::command(&["test", "--no-run", "--features=e2e/control-plane"]);
+    // The same packages as in the unit tier give dependencies the same features.
+    cargo.arg(if options.selection.is_everything() {
+        "--workspace"
+    } else {
+        "--package=e2e"
+    });
+    cargo.args(targets.iter().map(|target| format!("--test={target}")));
+    if targets.iter().any(|target| target == "git-remote") {
+        cargo.arg("--features=e2e/git-remote");
+    }
+    let scratch = Scratch::new()?;
+    let messages = scratch.path().join("messages");
+    cargo
+        .arg("--message-format=json-render-diagnostics")
+        .stdout(File::create(&messages)?);
+    run_visibly(cargo).await?;
+
+    let mut executables = BTreeMap::new();
+    for message in fs::read_to_string(messages)?.lines() {
+        let message: Value = serde_json::from_str(message)?;
+        if message["profile"]["test"] == true {
+            executables.insert(
+                message.text("/target/name").to_owned(),
+                message.text("/executable").to_owned(),
+            );
+        }
+    }
+    ensure!(
+        executables.len() == targets.len(),
+        "Cargo built {executables:?} for {targets:?}"
+    );
+    Ok(executables)
 }
 
 async fn control_plane_targets(options: &Options) -> Result<Vec<String>> {
@@ -167,7 +206,9 @@ async fn control_plane_targets(options: &Options) -> Result<Vec<String>> {
         .map(|target| target.text("/name").to_owned())
         .filter(|name| {
             let is_about = |&operator: &Operator| {
-                name == operator.name() || libraries(operator).contains(&name.as_str())
+                name == operator.name()
+                    || libraries(operator).contains(&name.as_str())
+                    || (name == "charts" && operator == Operator::FleetGitops)
             };
             selection.is_everything() || selection.only.iter().any(is_about)
         })
@@ -180,8 +221,8 @@ async fn control_plane_targets(options: &Options) -> Result<Vec<String>> {
 }
 
 impl Options {
-    fn add_runner_args(&self, cargo: &mut Command) {
-        cargo.arg("--").args(&self.filter).args(&self.runner_args);
-        cargo.args(self.skip.iter().map(|text| format!("--skip={text}")));
+    fn add_runner_args(&self, runner: &mut Command) {
+        runner.args(&self.filter).args(&self.runner_args);
+        runner.args(self.skip.iter().map(|text| format!("--skip={text}")));
     }
 }

@@ -97,6 +97,18 @@ async fn conda_create(tool: &Path, conda: Conda, prefix: &Path) -> Result<()> {
     process::run_within(command, DEADLINE).await.map(drop)
 }
 
+/// Whether it lacks `go get -tool`, as the Go of many distributions does.
+pub(super) async fn is_old_go(go: &Path) -> bool {
+    let mut command = Command::new(go);
+    command.args(["env", "GOVERSION"]);
+    let version = process::run(command).await.unwrap_or_default();
+    let minor = version
+        .trim()
+        .strip_prefix("go1.")
+        .and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
+    minor.is_some_and(|minor| minor < 24)
+}
+
 /// `go install` refuses a module with `replace` lines, so build it as a tool of an empty module.
 async fn go_build(go: &Path, build: GoBuild, binary: &Path) -> Result<()> {
     let module = Scratch::new()?;

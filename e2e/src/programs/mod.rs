@@ -188,6 +188,11 @@ impl Places {
             if tool.is_none() && !route.tools().is_empty() {
                 continue;
             }
+            if let (Route::Go(_), Some(go)) = (&route, &tool)
+                && install::is_old_go(go).await
+            {
+                continue;
+            }
             let entry = self.cache.join(route.cache_entry(program));
             let label = route.describe(program);
             let install = route.install(program, tool.unwrap_or_default(), &entry);
