@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use e2e::kinds::{BUNDLE, BUNDLE_DEPLOYMENT, GIT_REPO};
-use e2e::{Api, Object, manifests};
+use e2e::{Api, Object, manifests, workspace_root};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -78,8 +78,11 @@ pub enum Change {
     Delete,
 }
 
-pub fn parse(yaml: &str, remotes: &Remotes) -> Result<Cases> {
-    let document = manifests::parse(yaml)?
+pub fn read(file: &str, remotes: &Remotes) -> Result<Cases> {
+    let path = workspace_root()
+        .join("xtask/src/compare/fleet_gitops/cases")
+        .join(file);
+    let document = manifests::read_file(&path)?
         .pop()
         .context("there are no cases")?;
     let mut cases: Cases = serde_json::from_value(remotes.fill_in(&document)?)?;

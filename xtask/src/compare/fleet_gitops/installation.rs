@@ -22,10 +22,11 @@ pub enum Installation {
 }
 
 impl Installation {
-    pub fn cases(self) -> &'static str {
+    /// The file in `cases/` that is played on it.
+    pub fn cases_file(self) -> &'static str {
         match self {
-            Self::Plain => include_str!("cases/plain.yaml"),
-            Self::Rancher => include_str!("cases/rancher.yaml"),
+            Self::Plain => "plain.yaml",
+            Self::Rancher => "rancher.yaml",
         }
     }
 

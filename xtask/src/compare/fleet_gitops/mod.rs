@@ -13,7 +13,7 @@ mod takeover;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use e2e::{Crds, Operator, Port, Scenario, progress};
 use serde_json::{Value, json};
 use tokio::try_join;
@@ -34,6 +34,7 @@ struct Comparison<'a> {
 }
 
 pub async fn run(peer: &Peer) -> Result<()> {
+    differences::check_documented()?;
     let crds = peer.choose_crds(Crds::plain(&[Operator::FleetGitops])?);
     let start = async { try_join!(Remotes::start(), side::start(&crds), side::start(&crds)) };
     let (remotes, ours, theirs) =
@@ -47,19 +48,30 @@ pub async fn run(peer: &Peer) -> Result<()> {
         verdict,
     };
 
-    let mut count = 0;
-    for installation in [Installation::Plain, Installation::Rancher] {
-        let cases = cases::parse(installation.cases(), &comparison.remotes)?;
-        Box::pin(comparison.play(installation, &cases)).await?;
-        count += cases.len();
+    let played = Box::pin(comparison.play_all()).await;
+    println!("Differences, by kind:");
+    match (played, comparison.verdict.conclude()) {
+        // What was found up to there may explain the failure.
+        (Err(failure), Err(verdict)) => bail!("{failure:#}\nup to there, {verdict:#}"),
+        (played, verdict) => played.and(verdict)?,
     }
-    println!("Taking over started no Job. Differences in {count} cases, by kind:");
-    comparison.verdict.conclude()?;
     comparison.ours.finish().await?;
     comparison.theirs.finish().await
 }
 
 impl Comparison<'_> {
+    async fn play_all(&mut self) -> Result<()> {
+        for installation in [Installation::Plain, Installation::Rancher] {
+            let cases = cases::read(installation.cases_file(), &self.remotes)?;
+            self.play(installation, &cases).await?;
+            println!(
+                "{installation:?}: played {} cases, and taking over started no Job",
+                cases.len()
+            );
+        }
+        Ok(())
+    }
+
     async fn play(&mut self, installation: Installation, cases: &Cases) -> Result<()> {
         let Self {
             peer,

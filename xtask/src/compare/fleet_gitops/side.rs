@@ -128,7 +128,11 @@ async fn move_jobs_on(api: &Api, cases: &Cases, stage: Stage) -> Result<()> {
         let may_end = stage.jobs_end() && job.items("/status/conditions").is_empty();
         let status = match &case.job {
             _ if job["status"]["startTime"].is_null() => job_running(&job),
-            Outcome::Succeeds if may_end => job_complete(&job),
+            Outcome::Succeeds if may_end => {
+                let mut status = job_complete(&job);
+                status["succeeded"] = 1.into();
+                status
+            }
             Outcome::Fails(output) if may_end => {
                 leave_failed_pod(&api, &job, output).await?;
                 job_failed(&job, "Job has reached the specified backoff limit")
@@ -145,6 +149,10 @@ async fn leave_failed_pod(api: &Api, job: &Value, output: &str) -> Result<()> {
     pod["apiVersion"] = POD.api_version.into();
     pod["kind"] = POD.kind.into();
     pod["metadata"]["name"] = job.name().into();
+    pod["metadata"]["ownerReferences"] = json!([{
+        "apiVersion": JOB.api_version, "kind": JOB.kind, "controller": true,
+        "name": job.name(), "uid": job["metadata"]["uid"],
+    }]);
     api.apply(pod).await?;
     let container = json!({
         "name": "fleet", "image": "", "imageID": "", "ready": false, "restartCount": 0,

@@ -82,6 +82,10 @@ fn normalize(kind: Kind, mut object: Value) -> Value {
     if let Some(time) = object.pointer_mut("/metadata/annotations/revision") {
         *time = "set".into();
     }
+    // Mounts find a volume by name, so the order means nothing.
+    if let Some(Value::Array(volumes)) = object.pointer_mut("/spec/template/spec/volumes") {
+        volumes.sort_by(|a, b| a.text("/name").cmp(b.text("/name")));
+    }
     // Conditions are a map in all but form.
     if let Some(conditions) = object.pointer_mut("/status/conditions") {
         let by_type = conditions
@@ -104,7 +108,7 @@ fn mask_volatile(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             for (name, field) in fields {
-                if VOLATILE.contains(&name.as_str()) {
+                if VOLATILE.contains(&name.as_str()) && !field.is_null() {
                     *field = "set".into();
                 } else {
                     mask_volatile(field);

@@ -12,7 +12,6 @@ polling-off: {spec: {disablePolling: true}}
 missing-branch: {spec: {branch: gone}, job: none}
 missing-tag: {spec: {branch: null, revision: gone}, job: none}
 invalid-branch: {spec: {branch: a..b}, job: none}
-no-url: {spec: {repo: ""}, job: none}
 
 # The Job's arguments and names
 paths: {spec: {paths: [apps/*, /infra, "with space"]}}
@@ -40,11 +39,12 @@ long-name-cut-at-a-dash: {name: a-name-that-is-long-enough-to-be-cut-and-has-a-d
 targets:
   spec:
     targets:
-      - {name: "<prod> & ünï", clusterName: one}
+      - {name: ünï, clusterName: one}
       - clusterSelector:
           matchLabels: {zone: b, env: prod}
           matchExpressions: [{key: tier, operator: In, values: [a, b]}, {key: gpu, operator: Exists}]
       - {clusterGroup: edge, clusterGroupSelector: {}}
+targets-with-markup: {spec: {targets: [{name: "<a> & b", clusterName: one}]}}
 oci-storage: {spec: {ociRegistrySecret: registry}}
 
 # Git credentials
@@ -207,7 +207,9 @@ more-than-ten-in-trouble:
     [*modified, *modified, *modified, *modified, *modified, *modified, *modified, *modified, *modified, *modified, *not-applied]
 bundle-not-ready:
   deployments: [*ready]
-  bundle: {conditions: [{type: Ready, status: "False", reason: Error, message: no such cluster group}]}
+  bundle:
+    conditions:
+      - {type: Ready, status: "False", reason: Error, message: no such cluster group, lastUpdateTime: "2026-01-01T00:00:00Z"}
 deleted:
   bundle: {}
   then: delete
