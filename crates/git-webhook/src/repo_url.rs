@@ -152,7 +152,9 @@ fn azure(host: &str, path: &str) -> Option<String> {
     };
     let (project, repository) = match *rest.split('/').collect::<Vec<_>>() {
         // The project may be left out when it has the repository's name.
-        ["_git", repository] => (repository, repository),
+        ["_git", repository] | ["defaultcollection", "_git", repository] => {
+            (repository, repository)
+        }
         [project, repository]
         | [project, "_git", repository]
         | ["defaultcollection", project, "_git", repository] => (project, repository),

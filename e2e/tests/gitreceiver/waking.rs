@@ -1,7 +1,10 @@
 //! Which objects a push wakes, and what is written to them.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use e2e::kinds::{GIT_RECEIVER, GIT_REPO};
+use e2e::proxy::{Fault, Proxy};
 use e2e::{Crds, Mark, Object, Operator, Scenario, eventually, random_hex};
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -202,7 +205,7 @@ async fn a_wake_that_cannot_be_stored_gets_503_and_spares_the_others() -> Result
 }
 
 #[tokio::test]
-async fn a_burst_is_coalesced_and_its_last_push_is_stored() -> Result<()> {
+async fn a_burst_is_coalesced() -> Result<()> {
     const BURST: usize = 40;
     let scenario = scenario().await?;
     add_receiver(&scenario, "hook", "github").await?;
@@ -221,6 +224,38 @@ async fn a_burst_is_coalesced_and_its_last_push_is_stored() -> Result<()> {
     );
     let patches = fleet_patches(&scenario, 2).await?;
     assert!(patches <= BURST / 2, "{patches} patches");
+    scenario.finish().await
+}
+
+#[tokio::test]
+async fn the_last_push_to_arrive_behind_a_slow_write_is_the_one_stored() -> Result<()> {
+    let scenario = scenario().await?;
+    add_receiver(&scenario, "hook", "github").await?;
+    add_shop(&scenario).await?;
+    let proxy = Proxy::start(scenario.identity()).await?;
+    let launch = scenario.launch().with_webhook();
+    let operator = launch.kubeconfig(proxy.kubeconfig()).start().await?;
+    let hook = Hook::ready(&scenario, &operator, "hook").await?;
+
+    let mut uploads = Vec::new();
+    for number in 0..5 {
+        let body = push_body("refs/heads/main", &commit(number));
+        uploads.push((hook.stall(&body).await?, body));
+    }
+    let slow = Fault::Delay(Duration::from_secs(1));
+    proxy.inject_first(1, slow, |request| {
+        request.is_for("gitrepos") && request.is_work()
+    });
+    // The uploads end in another order than they began, all but the first behind the slow write.
+    for number in [0, 2, 4, 3, 1] {
+        let (upload, body) = &mut uploads[number];
+        upload.send(body).await?;
+        proxy.wait_faults(1).await?;
+    }
+    for (upload, _) in &mut uploads {
+        assert_eq!(upload.status().await?, 202);
+    }
+    assert_eq!(webhook_commit(&scenario, "shop").await?, commit(4));
     scenario.finish().await
 }
 

@@ -62,10 +62,13 @@ fn lookalikes_differ() {
 
 #[test]
 fn azure_may_leave_out_a_project_named_like_its_repository() {
-    assert_eq!(
-        url("https://dev.azure.com/acme/_git/shop"),
-        url("git@ssh.dev.azure.com:v3/acme/shop/shop")
-    );
+    for short in [
+        "https://dev.azure.com/acme/_git/shop",
+        "https://dev.azure.com/acme/DefaultCollection/_git/shop",
+        "https://acme.visualstudio.com/DefaultCollection/_git/shop",
+    ] {
+        assert_eq!(url(short), url("git@ssh.dev.azure.com:v3/acme/shop/shop"));
+    }
 }
 
 #[test]

@@ -46,7 +46,7 @@ impl Listener {
         drop(slot);
 
         if let Event::Push(push) = event {
-            within(time_left, self.wake(&key, &push, &lane)).await
+            within(time_left, self.wake(&key, &push, arrived, &lane)).await
         } else {
             tracing::info!(outcome = Outcome::Ignored.name(), "delivery accepted");
             Ok(Outcome::Ignored)
@@ -93,7 +93,13 @@ impl Listener {
         );
     }
 
-    async fn wake(&self, receiver: &Key, push: &Push, lane: &Lane) -> Result<Outcome, Refusal> {
+    async fn wake(
+        &self,
+        receiver: &Key,
+        push: &Push,
+        arrived: Instant,
+        lane: &Lane,
+    ) -> Result<Outcome, Refusal> {
         if let Some(commit) = push
             .updates
             .iter()
@@ -103,7 +109,7 @@ impl Listener {
         }
         let plan = self.targets.plan(&receiver.namespace, push);
         let (outcome, woken) = (plan.outcome(), plan.wakes.len());
-        let stored = self.waker.wake(plan.wakes, &lane.writes).await;
+        let stored = self.waker.wake(plan.wakes, arrived, &lane.writes).await;
         stored.map_err(|error| unavailable(&error))?;
         tracing::info!(
             outcome = outcome.name(),

@@ -4,7 +4,7 @@ use git_webhook::{Ref, RefUpdate};
 use kube::CustomResource;
 use serde::{Deserialize, Serialize};
 
-use super::{Follower, Signal};
+use super::{Follower, Hint, Signal};
 
 const DEFAULT_BRANCH: &str = "master";
 
@@ -44,8 +44,12 @@ impl Follower for GitRepo {
     }
 
     /// Older versions of Fleet deploy whatever they are handed, so no commit means no signal.
-    fn signal(update: &RefUpdate) -> Option<Signal> {
-        update.commit.clone().map(Signal::Fleet)
+    fn signal(&self, update: &RefUpdate) -> Option<Signal> {
+        let names_no_ref = self.spec.revision.is_empty() && self.spec.branch.is_empty();
+        Some(Signal::Fleet(Hint {
+            commit: update.commit.clone()?,
+            is_guess: names_no_ref && update.reference != Ref::Branch(DEFAULT_BRANCH.into()),
+        }))
     }
 }
 

@@ -67,7 +67,7 @@ impl Follower for GitRepository {
             .find(|update| selector.follows(&update.reference))
     }
 
-    fn signal(_: &RefUpdate) -> Option<Signal> {
+    fn signal(&self, _: &RefUpdate) -> Option<Signal> {
         Some(Signal::Flux)
     }
 }

@@ -2,6 +2,7 @@
 
 mod fleet;
 mod flux;
+mod hints;
 mod wake;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use operator_core::watch::{Cache, Watch};
 
 use self::fleet::GitRepo;
 use self::flux::GitRepository;
+use self::hints::Hint;
 pub use self::wake::Waker;
 use crate::args::{Args, WakeScope};
 use crate::metrics::Outcome;
@@ -28,14 +30,14 @@ trait Follower: Kind {
     /// The update, among those of one push, that this object follows.
     fn followed<'a>(&self, updates: &'a [RefUpdate]) -> Option<&'a RefUpdate>;
 
-    /// How to tell an object of this kind about the update, if it can be told.
-    fn signal(update: &RefUpdate) -> Option<Signal>;
+    /// How to tell this object about the update, if it can be told.
+    fn signal(&self, update: &RefUpdate) -> Option<Signal>;
 }
 
 /// What makes a target's own controller look at the repository.
 enum Signal {
     Flux,
-    Fleet(CommitId),
+    Fleet(Hint),
 }
 
 /// One object to wake.
@@ -80,7 +82,7 @@ impl Plan {
                 continue;
             };
             self.ref_is_followed = true;
-            self.wakes.extend(K::signal(update).map(|signal| Wake {
+            self.wakes.extend(object.signal(update).map(|signal| Wake {
                 target,
                 signal,
                 commit: update.commit.clone(),

@@ -8,11 +8,14 @@ use jiff::Timestamp;
 use kube::Client;
 use operator_core::error::ApiError;
 use operator_core::{Key, objects};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 use tracing::info_span;
 
+use super::hints::Hints;
 use super::{GitRepo, GitRepository, Signal, Wake};
 use crate::coalesce::Coalescer;
 
@@ -26,6 +29,7 @@ pub enum WakeError {
 
 pub struct Waker {
     client: Client,
+    hints: Mutex<Hints>,
     writes: Coalescer<(&'static str, Key), Result<(), WakeError>>,
 }
 
@@ -33,6 +37,7 @@ impl Waker {
     pub fn new(client: Client, tasks: TaskTracker) -> Self {
         Self {
             client,
+            hints: Mutex::default(),
             writes: Coalescer::new(tasks),
         }
     }
@@ -40,45 +45,60 @@ impl Waker {
     /// Succeeds once each wake is stored, or covered by a later one. `permits` bounds the patches
     /// in flight.
     ///
-    /// All are scheduled before the first is awaited. So an older push cannot overtake a newer one,
-    /// and neither a failure nor a client that hangs up stops the rest.
-    pub async fn wake(&self, wakes: Vec<Wake>, permits: &Arc<Semaphore>) -> Result<(), WakeError> {
-        let scheduled = wakes.into_iter().map(
-            |Wake {
-                 target,
-                 signal,
-                 commit,
-             }| {
-                let kind = match signal {
-                    Signal::Flux => "GitRepository",
-                    Signal::Fleet(_) => "GitRepo",
-                };
-                let span = info_span!(
-                    "wake",
-                    otel.name = format!("wake {kind}"),
-                    kind,
-                    namespace = target.namespace,
-                    name = target.name,
-                    vcs.ref.head.revision = commit.as_ref().map(CommitId::as_str),
-                );
-                let (client, permits) = (self.client.clone(), Arc::clone(permits));
-                self.writes
-                    .submit((kind, target.clone()), span, async move {
-                        let _permit = permits.acquire().await;
-                        match store(&client, &target, signal).await {
-                            // A target that has just gone has nothing left to fetch.
-                            Err(error) if !error.is_not_found() => {
-                                Err(WakeError::Api(error.into()))
-                            }
-                            _ => Ok(()),
-                        }
-                    })
-            },
-        );
+    /// All are scheduled before the first is awaited, so a failure does not stop the rest.
+    pub async fn wake(
+        &self,
+        wakes: Vec<Wake>,
+        arrived: Instant,
+        permits: &Arc<Semaphore>,
+    ) -> Result<(), WakeError> {
+        let scheduled = wakes
+            .into_iter()
+            .map(|wake| self.schedule(wake, arrived, Arc::clone(permits)));
         let results = join_all(scheduled).await;
         results
             .into_iter()
             .try_for_each(|result| result.unwrap_or(Err(WakeError::Aborted)))
+    }
+
+    fn schedule(
+        &self,
+        wake: Wake,
+        arrived: Instant,
+        permits: Arc<Semaphore>,
+    ) -> impl Future<Output = Option<Result<(), WakeError>>> + use<> {
+        let Wake {
+            target,
+            signal,
+            commit,
+        } = wake;
+        // Held until the write is queued, so that writes are in the order of the choices.
+        let mut hints = self.hints.lock();
+        let (kind, signal, unwritten) = match signal {
+            Signal::Flux => ("GitRepository", Signal::Flux, None),
+            Signal::Fleet(hint) => {
+                let (hint, unwritten) = hints.choose(&target, hint, arrived);
+                ("GitRepo", Signal::Fleet(hint), Some(unwritten))
+            }
+        };
+        let span = info_span!(
+            "wake",
+            otel.name = format!("wake {kind}"),
+            kind,
+            namespace = target.namespace,
+            name = target.name,
+            vcs.ref.head.revision = commit.as_ref().map(CommitId::as_str),
+        );
+        let client = self.client.clone();
+        self.writes
+            .submit((kind, target.clone()), span, async move {
+                let _held = (unwritten, permits.acquire().await);
+                match store(&client, &target, signal).await {
+                    // A target that has just gone has nothing left to fetch.
+                    Err(error) if !error.is_not_found() => Err(WakeError::Api(error.into())),
+                    _ => Ok(()),
+                }
+            })
     }
 }
 
@@ -90,9 +110,9 @@ async fn store(client: &Client, target: &Key, signal: Signal) -> Result<(), ApiE
             let patch = json!({"metadata": {"annotations": annotations}});
             objects::merge::<GitRepository>(client, target, &patch).await?;
         }
-        Signal::Fleet(commit) => {
+        Signal::Fleet(hint) => {
             let patch = json!({"status": {
-                "webhookCommit": commit.as_str(),
+                "webhookCommit": hint.commit.as_str(),
                 "lastWebhookTime": format!("{now:.0}"),
             }});
             objects::merge_status::<GitRepo>(client, target, &patch).await?;
