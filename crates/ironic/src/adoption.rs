@@ -8,30 +8,45 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::ObjectMeta;
 use operator_core::apply::Claim;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::api::Ironic;
 use crate::build::TRUSTED_CA_VARIABLE;
-use crate::linked::Role;
+use crate::linked::UPSTREAM_ROLES;
 use crate::names::VERSION_LABEL;
 use crate::{NAME, pods};
 
-/// Remembers a change of the spec until a pass gets as far as the workload, which removes it.
+/// Remembers a change of the spec until an apply removes it, along with upstream's claim to fields.
 /// A label, since an annotation would count as a new generation of a Deployment.
 pub const RELEASED_LABEL: &str = "ironic.metal3.io/spec-changed";
 
-/// Go names a field manager after the program's file.
+/// Go names a field manager after the program's file, and many operators' files have this name.
 const UPSTREAM_MANAGER: &str = "manager";
 
-/// The objects whose change restarts a pod under upstream too.
-const RESTARTING: [Role; 4] = [
-    Role::Api,
-    Role::Tls,
-    Role::SwitchConfig,
-    Role::SwitchCredentials,
+/// What upstream writes in the spec of a Service, an Ingress, a ServiceMonitor or a workload.
+const UPSTREAM_FIELDS: [&str; 6] = [
+    "/f:spec/f:ports",
+    "/f:spec/f:rules",
+    "/f:spec/f:ingressClassName",
+    "/f:spec/f:endpoints",
+    "/f:spec/f:template/f:spec/f:nodeSelector",
+    "/f:spec/f:template/f:spec/f:volumes",
 ];
 
-/// Upstream's field managers in a child: its usual name, or whoever made the child ours.
+/// What it writes in a container.
+const UPSTREAM_CONTAINER_FIELDS: [&str; 9] = [
+    "f:image",
+    "f:command",
+    "f:ports",
+    "f:env",
+    "f:envFrom",
+    "f:volumeMounts",
+    "f:securityContext",
+    "f:livenessProbe",
+    "f:readinessProbe",
+];
+
+/// Upstream's field managers in a child: whoever made the child ours, or has its name and its fields.
 pub fn predecessors(child: &ObjectMeta) -> impl Iterator<Item = &str> {
     let entries = child.managed_fields.iter().flatten();
     entries
@@ -51,15 +66,27 @@ fn is_ours(entry: &ManagedFieldsEntry) -> bool {
 }
 
 fn is_upstream(entry: &ManagedFieldsEntry) -> bool {
-    let set_an_owner = || {
-        fields(entry)
-            .pointer("/f:metadata/f:ownerReferences/.")
-            .is_some()
-    };
-    entry.operation.as_deref() == Some("Update")
-        && entry.subresource.is_none()
-        && !is_ours(entry)
-        && (entry.manager.as_deref() == Some(UPSTREAM_MANAGER) || set_an_owner())
+    if entry.operation.as_deref() != Some("Update") || entry.subresource.is_some() || is_ours(entry)
+    {
+        return false;
+    }
+    let owned = fields(entry);
+    owned.pointer("/f:metadata/f:ownerReferences/.").is_some()
+        || (entry.manager.as_deref() == Some(UPSTREAM_MANAGER) && has_upstream_field(&owned))
+}
+
+fn has_upstream_field(owned: &Value) -> bool {
+    let pod = &owned["f:spec"]["f:template"]["f:spec"];
+    let mut container_fields = ["f:containers", "f:initContainers"]
+        .into_iter()
+        .filter_map(|list| pod[list].as_object())
+        .flat_map(Map::values)
+        .filter_map(Value::as_object)
+        .flat_map(Map::keys);
+    UPSTREAM_FIELDS
+        .iter()
+        .any(|path| owned.pointer(path).is_some())
+        || container_fields.any(|field| UPSTREAM_CONTAINER_FIELDS.contains(&field.as_str()))
 }
 
 /// A cache holds each set as text.
@@ -89,7 +116,7 @@ pub fn refresh(live: &mut PodTemplateSpec, wanted: &PodTemplateSpec) {
     let before = live.clone();
     let metadata = live.metadata.get_or_insert_default();
     for (key, value) in metadata.annotations.iter_mut().flatten() {
-        if RESTARTING.iter().any(|role| role.annotation() == key)
+        if UPSTREAM_ROLES.iter().any(|role| role.annotation() == key)
             && let Some(digest) = pods::annotation(wanted, key)
         {
             digest.clone_into(value);
@@ -150,7 +177,7 @@ mod tests {
         let entry = |manager, fields| json!({"manager": manager, "operation": "Update", "fieldsV1": fields});
         let owner = json!({"f:metadata": {"f:ownerReferences": {".": {}}}});
         let child: ObjectMeta = serde_json::from_value(json!({"managedFields": [
-            entry("manager", json!({})),
+            entry("manager", json!({"f:spec": {"f:ports": {}}})),
             entry("renamed", json!(owner.to_string())),
             entry("kubectl-rollout", json!({"f:spec": {}})),
             entry(NAME, owner),
@@ -161,5 +188,21 @@ mod tests {
             ["manager", "renamed"]
         );
         assert_eq!(foreign_fields(&child), [json!({"f:spec": {}})]);
+    }
+
+    #[test]
+    fn another_operator_named_manager_is_not_upstream() {
+        let written = |template: Value| -> ObjectMeta {
+            let fields = json!({"f:spec": {"f:template": template}});
+            let entry = json!({"manager": "manager", "operation": "Update", "fieldsV1": fields});
+            serde_json::from_value(json!({"managedFields": [entry]})).unwrap()
+        };
+        let container = |field: &str| json!({"f:spec": {"f:containers": {"k:{\"name\":\"ironic\"}": {field: {}}}}});
+        let annotation = json!({"f:metadata": {"f:annotations": {"f:reloaded": {}}}});
+        for child in [annotation, container("f:resources")].map(written) {
+            assert!(!is_held(&child));
+            assert_eq!(foreign_fields(&child).len(), 1);
+        }
+        assert!(is_held(&written(container("f:image"))));
     }
 }

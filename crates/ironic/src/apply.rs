@@ -6,6 +6,7 @@ mod workloads;
 
 use std::sync::Arc;
 
+use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use operator_core::Key;
 use operator_core::apply::{Applier, Claim};
@@ -17,7 +18,7 @@ use crate::adoption;
 use crate::build::{Children, Workload};
 use crate::context::Context;
 use crate::error::Error;
-use crate::names::Names;
+use crate::names::{MIGRATION_OWED_LABEL, Names};
 use crate::rollout::{self, Rollout};
 use crate::upgrade::History;
 use crate::version::Version;
@@ -96,7 +97,8 @@ impl<'a> Writer<'a> {
             }
         }
 
-        let workload = self.workload(&children.workload).await?;
+        let owed = due.is_some_and(|jobs| history.owes_migration(jobs, version));
+        let workload = self.workload(&children.workload, owed).await?;
         self.routes(children).await?;
         // Data migrations assume that no replica of the old version is left.
         let rollout = match due {
@@ -141,16 +143,18 @@ impl<'a> Writer<'a> {
     }
 
     /// The other kind goes last, so that a refused write leaves Ironic running.
-    async fn workload(&mut self, wanted: &Workload) -> Result<Rollout, Error> {
+    async fn workload(&mut self, wanted: &Workload, owed: bool) -> Result<Rollout, Error> {
         let (context, name) = (self.context, self.names().workload());
         match wanted {
             Workload::Single(deployment) => {
-                let live = self.put_pods(&context.deployments, deployment).await?;
+                let deployment = marked(deployment.as_ref(), owed);
+                let live = self.put_pods(&context.deployments, &deployment).await?;
                 self.remove(&context.daemon_sets, name).await?;
                 Ok(rollout::of_deployment(&live))
             }
             Workload::HighlyAvailable(daemon_set) => {
-                let live = self.put_pods(&context.daemon_sets, daemon_set).await?;
+                let daemon_set = marked(daemon_set.as_ref(), owed);
+                let live = self.put_pods(&context.daemon_sets, &daemon_set).await?;
                 self.remove(&context.deployments, name).await?;
                 Ok(rollout::of_daemon_set(&live))
             }
@@ -209,4 +213,11 @@ impl<'a> Writer<'a> {
     fn claim(&self) -> Claim<'a> {
         Claim::ControlledBy(self.uid)
     }
+}
+
+fn marked<K: Kind>(workload: &K, migration_owed: bool) -> K {
+    let mut workload = workload.clone();
+    let label = migration_owed.then(|| (MIGRATION_OWED_LABEL.to_owned(), "true".to_owned()));
+    workload.labels_mut().extend(label);
+    workload
 }

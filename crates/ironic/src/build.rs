@@ -31,6 +31,8 @@ use kube::Resource;
 pub use self::{
     ironic_env::TRUSTED_CA_VARIABLE,
     jobs::{Jobs, TEMPLATE_DIGEST},
+    overrides::overridden_database_fields,
+    routing::fixed_service_ports,
     volumes::{CREDENTIALS_VOLUME, DATABASE_TLS_VOLUME, DATABASE_VOLUME},
     workload::Workload,
 };
@@ -120,8 +122,13 @@ impl Site<'_> {
             .contents
             .iter()
             .filter(|(role, _)| roles.contains(role));
-        used.map(|(role, content)| (role.annotation().to_owned(), content.digest.clone()))
-            .collect()
+        used.map(|(&role, content)| {
+            (
+                role.annotation().to_owned(),
+                content.version(role).to_owned(),
+            )
+        })
+        .collect()
     }
 
     /// What all the pods have in common.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use aws_lc_rs::digest::{Context, SHA256};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
 use crate::{
@@ -21,6 +22,14 @@ pub enum Role {
     SwitchConfig,
     SwitchCredentials,
 }
+
+/// The objects whose change restarts a pod under upstream too.
+pub const UPSTREAM_ROLES: [Role; 4] = [
+    Role::Api,
+    Role::Tls,
+    Role::SwitchConfig,
+    Role::SwitchCredentials,
+];
 
 impl Role {
     /// The pod annotation whose change restarts the pods that use the object.
@@ -121,7 +130,9 @@ pub struct Content {
     pub kind: SourceKind,
     pub name: String,
     pub keys: BTreeSet<String>,
-    pub digest: String,
+    digest: String,
+    /// Of a Secret only.
+    salted_digest: Option<String>,
 }
 
 pub type Contents = BTreeMap<Role, Content>;
@@ -131,7 +142,12 @@ impl Content {
         let data = secret.data.iter().flatten();
         let entries = data.map(|(key, value)| (key.as_str(), value.0.as_slice()));
         let name = secret.metadata.name.as_deref().unwrap_or_default();
-        Self::new(SourceKind::Secret, name, &entries.collect())
+        let data = entries.collect();
+        let uid = secret.metadata.uid.as_deref().unwrap_or_default();
+        Self {
+            salted_digest: Some(salted_digest(uid, &data)),
+            ..Self::new(SourceKind::Secret, name, &data)
+        }
     }
 
     pub fn of_config_map(config_map: &ConfigMap) -> Self {
@@ -147,8 +163,28 @@ impl Content {
             name: name.to_owned(),
             keys: data.keys().map(|&key| key.to_owned()).collect(),
             digest: digest(data.iter().flat_map(|(key, value)| [key.as_bytes(), value])),
+            salted_digest: None,
         }
     }
+
+    /// The value of the role's annotation.
+    pub fn version(&self, role: Role) -> &str {
+        match &self.salted_digest {
+            Some(salted) if !UPSTREAM_ROLES.contains(&role) => salted,
+            _ => &self.digest,
+        }
+    }
+}
+
+/// Whoever reads only pods lacks the Secret's UID, and so cannot test a guess at a password.
+fn salted_digest(uid: &str, data: &BTreeMap<&str, &[u8]>) -> String {
+    let mut hash = Context::new(&SHA256);
+    let entries = data.iter().flat_map(|(key, value)| [key.as_bytes(), value]);
+    for part in [uid.as_bytes()].into_iter().chain(entries) {
+        hash.update(format!("{}:", part.len()).as_bytes());
+        hash.update(part);
+    }
+    hex::encode(hash.finish())
 }
 
 /// FNV-1a, as upstream: any other digest would restart the pods at a takeover.
@@ -162,6 +198,8 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -170,5 +208,29 @@ mod tests {
         assert_eq!(digest(BTreeMap::new()), "cbf29ce484222325");
         let data = [("username", &b"ironic"[..]), ("password", &b"pw"[..])];
         assert_eq!(digest(data.into()), "79e0e99bc2d5266b");
+    }
+
+    #[test]
+    fn the_annotations_that_upstream_lacks_are_salted_with_the_secrets_uid() {
+        let version = |role, uid: &str, password: &str| {
+            let secret = json!({"metadata": {"uid": uid}, "data": {"password": password}});
+            let secret: Secret = serde_json::from_value(secret).unwrap();
+            Content::of_secret(&secret).version(role).to_owned()
+        };
+        for role in [
+            Role::Database,
+            Role::DatabaseTls,
+            Role::BmcCa,
+            Role::TrustedCa,
+        ] {
+            let expected = "8c5d8df5ed87bcb762ba2a5a203bdbfb51fc1fa175f421afa0ccb4575e5fba81";
+            assert_eq!(version(role, "1", "cHc="), expected);
+            assert_ne!(version(role, "2", "cHc="), expected);
+            assert_ne!(version(role, "1", "cHcy"), expected);
+        }
+        assert_eq!(
+            version(Role::Api, "1", "cHc="),
+            version(Role::Api, "2", "cHc=")
+        );
     }
 }

@@ -12,6 +12,11 @@ pub const IRONIC_LABEL: &str = "ironic.metal3.io/ironic";
 pub const MANAGED_LABEL: &str = "ironic.metal3.io/managed";
 pub const VERSION_LABEL: &str = "ironic.metal3.io/version";
 
+/// On a workload, the fields of `spec.database` that an override hides in its pod, joined by dots.
+pub const DATABASE_OVERRIDES_LABEL: &str = "ironic.metal3.io/database-overrides";
+/// On a workload, from the rollout of a migration within one version until its `post` Job is done.
+pub const MIGRATION_OWED_LABEL: &str = "ironic.metal3.io/migration-owed";
+
 pub const IRONIC_CONTAINER: &str = "ironic";
 pub const HTTPD_CONTAINER: &str = "httpd";
 pub const LOGS_CONTAINER: &str = "ramdisk-logs";

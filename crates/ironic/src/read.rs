@@ -1,5 +1,6 @@
 //! Reads what a pass works from. An object that is missing is for a later phase to report.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
@@ -14,9 +15,10 @@ use crate::api::{Ironic, SourceKind};
 use crate::context::Context;
 use crate::error::Error;
 use crate::linked::{self, Content, Contents, Link, Role};
-use crate::names::{CONSENT_LABEL, Names};
+use crate::names::{CONSENT_LABEL, MIGRATION_OWED_LABEL, Names};
 use crate::template::RunsPods;
 use crate::upgrade::History;
+use crate::validate::Running;
 
 pub struct Inputs {
     /// Each link, with the metadata of its object if that exists.
@@ -26,6 +28,7 @@ pub struct Inputs {
     pub credentials: Option<Arc<Secret>>,
     pub jobs: Vec<Arc<Job>>,
     pub running: Option<PodTemplateSpec>,
+    workload_labels: BTreeMap<String, String>,
 }
 
 #[tracing::instrument(skip_all)]
@@ -43,13 +46,16 @@ pub async fn read(context: &Context, ironic: &Ironic) -> Result<Inputs, Error> {
         .track(&key, of_kind(SourceKind::ConfigMap));
 
     let workload = key.sibling(names.workload());
+    let (running, workload_labels) = template_and_labels(&context.deployments, &workload, &uid)
+        .or_else(|| template_and_labels(&context.daemon_sets, &workload, &uid))
+        .unzip();
     let mut inputs = Inputs {
         links: Vec::new(),
         contents: Contents::new(),
         credentials: None,
         jobs: context.jobs_owned_by(&uid),
-        running: template(&context.deployments, &workload, &uid)
-            .or_else(|| template(&context.daemon_sets, &workload, &uid)),
+        running,
+        workload_labels: workload_labels.unwrap_or_default(),
     };
     for link in links {
         let target = key.sibling(&link.name);
@@ -76,10 +82,15 @@ pub async fn read(context: &Context, ironic: &Ironic) -> Result<Inputs, Error> {
     Ok(inputs)
 }
 
-fn template<K: RunsPods>(cache: &Cache<K>, key: &Key, owner: &str) -> Option<PodTemplateSpec> {
+fn template_and_labels<K: RunsPods>(
+    cache: &Cache<K>,
+    key: &Key,
+    owner: &str,
+) -> Option<(PodTemplateSpec, BTreeMap<String, String>)> {
     let live = cache.get(key)?;
     let ours = Claim::ControlledBy(owner).covers(live.meta());
-    live.template().filter(|_| ours).cloned()
+    let template = live.template().filter(|_| ours)?;
+    Some((template.clone(), live.labels().clone()))
 }
 
 fn may_use(context: &Context, link: &Link, object: &ObjectMeta) -> bool {
@@ -94,7 +105,15 @@ impl Inputs {
             ironic,
             jobs: &self.jobs,
             running: self.running.as_ref(),
+            migration_owed: self.workload_labels.contains_key(MIGRATION_OWED_LABEL),
         }
+    }
+
+    pub fn workload(&self) -> Option<Running<'_>> {
+        Some(Running {
+            pod: self.running.as_ref()?.spec.as_ref()?,
+            labels: &self.workload_labels,
+        })
     }
 
     /// Fails at the first object that is missing or not ours to use.

@@ -61,7 +61,7 @@ async fn converge(context: &Context, ironic: &mut Arc<Ironic>) -> Result<Progres
     {
         return Err(Error::Downgrade { from, to });
     }
-    let running = inputs.running.as_ref().and_then(|pod| pod.spec.as_ref());
+    let running = inputs.workload();
     let valid = validate(&given, &inputs.contents, running, settings).map_err(Error::Invalid)?;
     inputs.require_links()?;
 

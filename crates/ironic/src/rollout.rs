@@ -35,8 +35,8 @@ pub fn of_deployment(deployment: &Deployment) -> Rollout {
         let cause = failure.message.as_deref().unwrap_or(&failure.type_);
         return Rollout::Failed(format!("Deployment {name} cannot roll out: {cause}"));
     }
-    // `Available` alone is also true while only the old pod runs.
-    let replaced = status.updated_replicas.unwrap_or(0) >= status.replicas.unwrap_or(0);
+    // `Available` alone is also true while only the old pod runs, or none is asked for.
+    let replaced = status.updated_replicas.unwrap_or(0) >= status.replicas.unwrap_or(0).max(1);
     if holds("Available").is_some() && progress("NewReplicaSetAvailable").is_some() && replaced {
         Rollout::Done
     } else {
@@ -135,5 +135,17 @@ mod tests {
         ] {
             assert!(matches!(rollout, Rollout::Pending(_)), "{rollout:?}");
         }
+    }
+
+    #[test]
+    fn a_deployment_scaled_to_nothing_is_not_done() {
+        let rollout = of_deployment(&with_status(&json!({
+            "observedGeneration": 2,
+            "conditions": [
+                {"type": "Available", "status": "True"},
+                {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
+            ],
+        })));
+        assert!(matches!(rollout, Rollout::Pending(_)), "{rollout:?}");
     }
 }

@@ -12,6 +12,9 @@ use crate::pods;
 pub trait RunsPods: Kind + Serialize {
     fn template(&self) -> Option<&PodTemplateSpec>;
     fn template_mut(&mut self) -> &mut PodTemplateSpec;
+
+    /// Copies how many pods run and how they are replaced, which restarts none.
+    fn scale_like(&mut self, _wanted: &Self) {}
 }
 
 impl RunsPods for Deployment {
@@ -21,6 +24,13 @@ impl RunsPods for Deployment {
 
     fn template_mut(&mut self) -> &mut PodTemplateSpec {
         &mut self.spec.get_or_insert_default().template
+    }
+
+    fn scale_like(&mut self, wanted: &Self) {
+        if let (Some(live), Some(wanted)) = (&mut self.spec, &wanted.spec) {
+            live.replicas = wanted.replicas.or(live.replicas);
+            live.strategy = wanted.strategy.clone().or(live.strategy.take());
+        }
     }
 }
 

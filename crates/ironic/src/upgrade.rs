@@ -1,6 +1,6 @@
 //! When the database must be migrated, and what to do with the Jobs that exist.
 //!
-//! The state of an upgrade is read from the Jobs and the running pod, so it survives a restart of the
+//! The state of an upgrade is read from the Jobs and the live workload, so it survives a restart of the
 //! operator and a takeover.
 
 use std::sync::Arc;
@@ -27,6 +27,8 @@ pub struct History<'a> {
     pub jobs: &'a [Arc<Job>],
     /// The pod template of the live workload.
     pub running: Option<&'a PodTemplateSpec>,
+    /// Whether the live workload is marked as waiting for the `post` Job.
+    pub migration_owed: bool,
 }
 
 /// What to do about one wanted Job.
@@ -61,12 +63,21 @@ impl<'a> History<'a> {
 
     /// A new version, a new image or a new database needs both Jobs, and a begun pair is finished.
     pub fn is_due(self, jobs: &Jobs, target: Version, wanted: Option<&PodTemplateSpec>) -> bool {
-        let new_version = self.ironic.installed_version() != Some(&target.to_string());
         let new_pod = (self.running)
             .is_some_and(|pod| !has_database(pod) || image(pod) != wanted.and_then(image));
         let begun =
             self.find(&jobs.pre).is_some() && !self.find(&jobs.post).is_some_and(is_complete);
-        new_version || new_pod || begun
+        self.is_new(target) || new_pod || begun || self.migration_owed
+    }
+
+    /// Whether the workload must be marked for Jobs that are due. Within one version, its rollout
+    /// leaves no other sign of them than the Jobs themselves, which get replaced and expire.
+    pub fn owes_migration(self, due: &Jobs, target: Version) -> bool {
+        !self.is_new(target) && self.step(&due.post) != Step::Done
+    }
+
+    fn is_new(self, target: Version) -> bool {
+        self.ironic.installed_version() != Some(&target.to_string())
     }
 
     pub fn step(self, wanted: &Job) -> Step<'a> {
@@ -182,6 +193,7 @@ mod tests {
             ironic,
             jobs,
             running,
+            migration_owed: false,
         }
     }
 

@@ -8,10 +8,12 @@ mod provider_networks;
 
 use std::{fmt, net::IpAddr, ops::RangeInclusive};
 
-use k8s_openapi::api::core::v1::PodSpec;
 use kube::ResourceExt;
 
-pub use self::dhcp::{Pool, Pools};
+pub use self::{
+    database::Running,
+    dhcp::{Pool, Pools},
+};
 use crate::{
     api::{Exporter, Ironic, IronicSpec, SourceKind},
     linked::{self, Contents, Role},
@@ -108,13 +110,13 @@ impl Violations {
     }
 }
 
-/// `contents` holds those of the linked objects that exist, and `running` is the pod that Ironic
+/// `contents` holds those of the linked objects that exist, and `running` is the workload that Ironic
 /// runs in now, if any.
 #[tracing::instrument(skip_all)]
 pub fn validate<'a>(
     ironic: &'a Ironic,
     contents: &Contents,
-    running: Option<&PodSpec>,
+    running: Option<Running<'_>>,
     settings: &Settings,
 ) -> Result<Valid<'a>, Violations> {
     let spec = &ironic.spec;

@@ -84,6 +84,18 @@ same-tls-port:
 same-exporter-port:
   spec: {networking: {rpcPort: 9608}, prometheusExporter: {enabled: true}}
   fields: [networking.prometheusExporterPort]
+exporter-on-service-api-port:
+  spec: {networking: {prometheusExporterPort: 80}, prometheusExporter: {enabled: true}}
+  fields: [networking.prometheusExporterPort]
+exporter-on-service-image-port:
+  spec: {networking: {prometheusExporterPort: 8080}, prometheusExporter: {enabled: true}}
+  fields: [networking.prometheusExporterPort]
+exporter-on-service-tls-api-port:
+  spec: {networking: {prometheusExporterPort: 443}, prometheusExporter: {enabled: true}, tls: {certificateName: tls}}
+  fields: [networking.prometheusExporterPort]
+exporter-on-service-tls-image-port:
+  spec: {networking: {prometheusExporterPort: 8443}, prometheusExporter: {enabled: true}, tls: {certificateName: tls}}
+  fields: [networking.prometheusExporterPort]
 
 dhcp-without-network:
   spec: {networking: {dhcp: *dhcp}}

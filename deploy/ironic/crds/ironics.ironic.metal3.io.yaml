@@ -2962,6 +2962,9 @@ spec:
             - fieldPath: .networking.prometheusExporterPort
               message: is the same as another port
               rule: "!(self.?prometheusExporter.?enabled.orValue(false) && self.?networking.?prometheusExporterPort.orValue(9608) in [true ? self.?networking.?apiPort.orValue(6385) : 0, true ? self.?networking.?imageServerPort.orValue(6180) : 0, true ? self.?networking.?rpcPort.orValue(6189) : 0, (size(self.?tls.?certificateName.orValue('')) > 0) && !self.?tls.?disableVirtualMediaTLS.orValue(false) ? self.?networking.?imageServerTLSPort.orValue(6183) : 0])"
+            - fieldPath: .networking.prometheusExporterPort
+              message: is the same as another port of the Service
+              rule: "!(self.?prometheusExporter.?enabled.orValue(false) && self.?networking.?prometheusExporterPort.orValue(0) in [(size(self.?tls.?certificateName.orValue('')) > 0) ? 443 : 80, self.?highAvailability.orValue(false) ? -1 : (size(self.?tls.?certificateName.orValue('')) > 0) && !self.?tls.?disableVirtualMediaTLS.orValue(false) ? 8443 : 8080])"
           status:
             description: What the operator last saw.
             nullable: true

@@ -57,6 +57,16 @@ impl Site {
         workloads::finish_all(self).await
     }
 
+    /// Changes the Deployment's scale and strategy, and waits for both to be put back.
+    async fn undoes_scaling(&self) -> Result<()> {
+        let before = self.get(DEPLOYMENT, WORKLOAD).await?;
+        let scaled = json!({"spec": {"replicas": 0, "strategy": {"type": "RollingUpdate"}}});
+        self.patch(DEPLOYMENT, WORKLOAD, scaled).await?;
+        self.wait_for(DEPLOYMENT, WORKLOAD, |now| now["spec"] == before["spec"])
+            .await?;
+        Ok(())
+    }
+
     /// Starts ours, and checks that its first pass restarts nothing.
     async fn take_over(&self, operator: &Replica) -> Result<()> {
         let templates = ironic::pod_templates(self).await?;
@@ -244,5 +254,29 @@ async fn a_leftover_webhook_is_recognised_and_does_not_block_a_takeover() -> Res
     ironic::remove_webhook(&site).await?;
     site.wait_gone(IRONIC, NAME).await?;
     workloads::settle(&site).await?;
+    site.finish().await
+}
+
+#[tokio::test]
+async fn with_a_repeated_variable_scaling_is_undone_and_the_hold_ends_for_good() -> Result<()> {
+    let spec = with(&spec("ca-secrets")?, &spec("extra-config-repeated")?);
+    let (site, operator) = Site::left_by_upstream(&spec).await?;
+    site.take_over(&operator).await?;
+    site.wait_event("ChangesDeferred").await?;
+    site.undoes_scaling().await?;
+
+    site.install(&with(
+        &spec,
+        &json!({"inspection": {"collectors": ["logs"]}}),
+    ))
+    .await?;
+    site.undoes_scaling().await?;
+    let released = site.template(WORKLOAD).await?;
+    assert_ne!(digest(&released, "bmc-ca"), "");
+    site.set_secret("ca-secret", "ca.crt", "rotated").await?;
+    site.wait_for(DEPLOYMENT, WORKLOAD, |now| {
+        digest(&now["spec"]["template"], "bmc-ca") != digest(&released, "bmc-ca")
+    })
+    .await?;
     site.finish().await
 }

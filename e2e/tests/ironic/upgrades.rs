@@ -162,3 +162,32 @@ async fn a_sidecar_stays_out_of_the_jobs() -> Result<()> {
     }
     site.finish().await
 }
+
+#[tokio::test]
+async fn a_data_migration_stays_owed_when_its_jobs_are_replaced_or_expire() -> Result<()> {
+    let (pre, post) = ("ironic-pre-38.0-to-38.0", "ironic-post-38.0-to-38.0");
+    let (site, _) = Site::installed(&at("38.0")?).await?;
+    let patched = with_image("patched:38")?;
+    site.put(&patched).await?;
+    site.end_job(pre, job_complete).await?;
+    site.wait_pending("to roll out").await?;
+    let status = workloads::rolled_out(&site.get(DEPLOYMENT, WORKLOAD).await?);
+    site.patch_status(DEPLOYMENT, WORKLOAD, status).await?;
+    site.wait_pending(post).await?;
+
+    site.delete(JOB, pre).await?;
+    site.end_job(pre, job_complete).await?;
+    site.end_job(post, |job| job_failed(job, "no route"))
+        .await?;
+    site.wait_failed("no route").await?;
+
+    let nodes = json!({"database": "reachable"});
+    site.install(&with(&patched, &json!({"nodeSelector": nodes})))
+        .await?;
+    let job = site.get(JOB, post).await?;
+    assert_eq!(job["spec"]["template"]["spec"]["nodeSelector"], nodes);
+    assert_eq!(job.condition("Complete")["status"], "True");
+    let labels = site.get(DEPLOYMENT, WORKLOAD).await?["metadata"]["labels"].take();
+    assert_eq!(labels["ironic.metal3.io/migration-owed"], Value::Null);
+    site.finish().await
+}

@@ -137,6 +137,16 @@ pub fn spec() -> Rules {
         on("tls.disableVirtualMediaTLS")
     );
     rules.extend(distinct_ports(&virtual_media_tls, &exporter));
+    let field = "networking.prometheusExporterPort";
+    rules.push(rule_at(
+        field,
+        format!(
+            "!({exporter} && {} in [{} ? 443 : 80, {ha} ? -1 : {virtual_media_tls} ? 8443 : 8080])",
+            value(field, "0"),
+            set("tls.certificateName")
+        ),
+        "is the same as another port of the Service",
+    ));
     rules
 }
 

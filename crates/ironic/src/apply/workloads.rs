@@ -10,6 +10,7 @@ use serde_json::json;
 use super::Writer;
 use crate::adoption::{self, RELEASED_LABEL};
 use crate::error::Error;
+use crate::names::{DATABASE_OVERRIDES_LABEL, MIGRATION_OWED_LABEL};
 use crate::template::{self, Foreign, RunsPods};
 
 impl Writer<'_> {
@@ -68,8 +69,12 @@ impl Writer<'_> {
     ) -> Result<Arc<K>, Error> {
         let live = cache.get(&Key::of(wanted));
         let edit = |live: &mut K| {
+            // `RELEASED_LABEL` stays: an update leaves upstream the fields that it does not change.
+            for passing in [DATABASE_OVERRIDES_LABEL, MIGRATION_OWED_LABEL] {
+                live.labels_mut().remove(passing);
+            }
             live.labels_mut().extend(wanted.labels().clone());
-            live.labels_mut().remove(RELEASED_LABEL);
+            live.scale_like(wanted);
             edit(live, wanted);
         };
         let applied = (self.context.applier)

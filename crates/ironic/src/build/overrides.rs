@@ -10,10 +10,11 @@ use super::{
     Labels,
     containers::{choose_pull_policies, time_probes},
     non_empty, quantity,
+    volumes::{DATABASE_TLS_VOLUME, DATABASE_VOLUME},
 };
 use crate::{
     api::{OverrideMode, Overrides},
-    names::{CONTAINERS, DOWNLOADER_CONTAINER, HTTPD_CONTAINER},
+    names::{CONTAINERS, DOWNLOADER_CONTAINER, HTTPD_CONTAINER, IRONIC_CONTAINER},
 };
 
 /// A pod before the overrides.
@@ -69,6 +70,30 @@ pub fn for_job(mut pod: Pod, overrides: &Overrides) -> PodTemplateSpec {
     });
     pod.spec.init_containers = non_empty(init);
     finish(pod, overrides)
+}
+
+/// The fields of `spec.database` whose value in Ironic's pod comes from an override.
+pub fn overridden_database_fields(overrides: &Overrides) -> Vec<&'static str> {
+    let variable = |name: &str| {
+        let given = overrides
+            .containers
+            .iter()
+            .filter(|c| c.name == IRONIC_CONTAINER);
+        given
+            .flat_map(|c| c.env.iter().flatten())
+            .any(|v| v.name == name)
+    };
+    let volume = |name: &str| overrides.volumes.iter().any(|given| given.name == name);
+    let fields = [
+        ("credentialsName", volume(DATABASE_VOLUME)),
+        ("host", variable("MARIADB_HOST")),
+        ("name", variable("MARIADB_DATABASE")),
+        ("tlsCertificateName", volume(DATABASE_TLS_VOLUME)),
+    ];
+    let fields = fields.into_iter();
+    fields
+        .filter_map(|(field, overridden)| overridden.then_some(field))
+        .collect()
 }
 
 fn add_volumes(pod: &mut PodSpec, overrides: &Overrides) {

@@ -13,30 +13,30 @@ use k8s_openapi::{
 
 use super::{Labels, Site, labels, non_empty, selector, workload::pod_selector};
 use crate::{
-    api::{Endpoint, ServiceMonitor, ServiceMonitorSpec},
+    api::{Endpoint, IronicSpec, ServiceMonitor, ServiceMonitorSpec},
     names::{API_PORT, IMAGE_PORT, IMAGE_TLS_PORT, IRONIC_LABEL, METRICS_PORT},
 };
 
 /// Each replica serves only its own images, so a shared address cannot stand for them.
-fn image_port(site: &Site<'_>) -> Option<(&'static str, i32)> {
-    if site.spec.high_availability {
+fn image_port(spec: &IronicSpec) -> Option<(&'static str, i32)> {
+    if spec.high_availability {
         None
-    } else if site.spec.tls.covers_virtual_media() {
+    } else if spec.tls.covers_virtual_media() {
         Some((IMAGE_TLS_PORT, 8443))
     } else {
         Some((IMAGE_PORT, 8080))
     }
 }
 
+/// The names and numbers of the Service's ports, but for the exporter's.
+pub fn fixed_service_ports(spec: &IronicSpec) -> impl Iterator<Item = (&'static str, i32)> {
+    let api = (API_PORT, if spec.tls.enabled() { 443 } else { 80 });
+    [api].into_iter().chain(image_port(spec))
+}
+
 pub fn service(site: &Site<'_>) -> Service {
-    let api = (API_PORT, if site.spec.tls.enabled() { 443 } else { 80 });
     let metrics = (METRICS_PORT, site.spec.networking.prometheus_exporter_port);
-    let ports = [
-        Some(api),
-        image_port(site),
-        site.spec.exporter().and(Some(metrics)),
-    ];
-    let ports = ports.into_iter().flatten();
+    let ports = fixed_service_ports(site.spec).chain(site.spec.exporter().and(Some(metrics)));
     cluster_ip_service(
         site.metadata(site.names.0, site.labels()),
         pod_selector(site),
@@ -71,7 +71,7 @@ pub fn cluster_ip_service(metadata: ObjectMeta, pods: Labels, ports: Vec<Service
 pub fn ingress(site: &Site<'_>) -> Option<Ingress> {
     let wanted = site.spec.networking.ingress.as_ref()?;
     let mut paths = vec![path(site, "/", API_PORT)];
-    if let Some((port, _)) = image_port(site) {
+    if let Some((port, _)) = image_port(site.spec) {
         paths.extend([path(site, "/redfish", port), path(site, "/images", port)]);
     }
     Some(Ingress {

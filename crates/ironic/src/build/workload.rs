@@ -11,7 +11,11 @@ use super::{
     overrides::{self, Pod},
     selector, volumes,
 };
-use crate::{linked::Role, names::APP_LABEL, template::RunsPods};
+use crate::{
+    linked::Role,
+    names::{APP_LABEL, DATABASE_OVERRIDES_LABEL},
+    template::RunsPods,
+};
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
@@ -34,7 +38,7 @@ pub fn pod_selector(site: &Site<'_>) -> Labels {
 }
 
 pub fn workload(site: &Site<'_>) -> Workload {
-    let metadata = site.metadata(site.names.workload(), site.labels());
+    let metadata = site.metadata(site.names.workload(), own_labels(site));
     let (selector, template) = (selector(pod_selector(site)), template(site));
     if site.spec.high_availability {
         return Workload::HighlyAvailable(Box::new(DaemonSet {
@@ -62,6 +66,16 @@ pub fn workload(site: &Site<'_>) -> Workload {
         }),
         status: None,
     }))
+}
+
+/// Once an override has left the spec, only its label tells it from a change of database.
+fn own_labels(site: &Site<'_>) -> Labels {
+    let mut labels = site.labels();
+    let overridden = overrides::overridden_database_fields(&site.spec.overrides);
+    if site.spec.database.is_some() && !overridden.is_empty() {
+        labels.insert(DATABASE_OVERRIDES_LABEL.to_owned(), overridden.join("."));
+    }
+    labels
 }
 
 fn template(site: &Site<'_>) -> PodTemplateSpec {

@@ -1,16 +1,26 @@
 //! The rules for `spec.database`.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::PodSpec;
 
 use super::Violations;
 use crate::{
     api::{Database, IronicSpec, Overrides},
-    build::{DATABASE_TLS_VOLUME, DATABASE_VOLUME},
-    names::IRONIC_CONTAINER,
+    build::{DATABASE_TLS_VOLUME, DATABASE_VOLUME, overridden_database_fields},
+    names::DATABASE_OVERRIDES_LABEL,
     pods,
 };
 
-pub fn check(spec: &IronicSpec, running: Option<&PodSpec>, found: &mut Violations) {
+/// The live workload.
+#[derive(Clone, Copy)]
+pub struct Running<'a> {
+    pub pod: &'a PodSpec,
+    /// Its own, not its pod's.
+    pub labels: &'a BTreeMap<String, String>,
+}
+
+pub fn check(spec: &IronicSpec, running: Option<Running<'_>>, found: &mut Violations) {
     let Some(database) = &spec.database else {
         return;
     };
@@ -21,25 +31,26 @@ pub fn check(spec: &IronicSpec, running: Option<&PodSpec>, found: &mut Violation
     ] {
         found.add_if(value.is_empty(), field, "is required");
     }
-    if let Some(pod) = running.filter(|pod| pods::mounted_secret(pod, DATABASE_VOLUME).is_some()) {
-        unchanged(database, &spec.overrides, pod, found);
+    if let Some(running) = running
+        && pods::mounted_secret(running.pod, DATABASE_VOLUME).is_some()
+    {
+        unchanged(database, &spec.overrides, running, found);
     }
 }
 
 /// A pass never sees the previous spec, so the running pod stands for it, where no override hides it.
-fn unchanged(database: &Database, overrides: &Overrides, pod: &PodSpec, found: &mut Violations) {
-    let variable = |name: &str| {
-        let containers = overrides.containers.iter();
-        let given = containers.filter(|container| container.name == IRONIC_CONTAINER);
-        let hidden = given
-            .flat_map(|c| c.env.iter().flatten())
-            .any(|v| v.name == name);
-        pods::variable(pod, name).filter(|_| !hidden)
-    };
-    let secret = |volume: &str| {
-        let hidden = overrides.volumes.iter().any(|given| given.name == volume);
-        (!hidden).then(|| pods::mounted_secret(pod, volume).unwrap_or_default())
-    };
+fn unchanged(
+    database: &Database,
+    overrides: &Overrides,
+    running: Running<'_>,
+    found: &mut Violations,
+) {
+    let mut hidden = overridden_database_fields(overrides);
+    if let Some(earlier) = running.labels.get(DATABASE_OVERRIDES_LABEL) {
+        hidden.extend(earlier.split('.'));
+    }
+    let variable = |name: &str| pods::variable(running.pod, name);
+    let secret = |volume: &str| Some(pods::mounted_secret(running.pod, volume).unwrap_or_default());
     for (name, wanted, in_use) in [
         (
             "credentialsName",
@@ -54,7 +65,7 @@ fn unchanged(database: &Database, overrides: &Overrides, pod: &PodSpec, found: &
             secret(DATABASE_TLS_VOLUME),
         ),
     ] {
-        if let Some(in_use) = in_use.filter(|in_use| in_use != wanted) {
+        if let Some(in_use) = in_use.filter(|in_use| in_use != wanted && !hidden.contains(&name)) {
             let problem = format!("cannot be changed while Ironic runs with {in_use:?}");
             found.add(&format!("database.{name}"), problem);
         }

@@ -5,7 +5,10 @@ use std::net::IpAddr;
 use url::Url;
 
 use super::{Violations, is_dns_name};
-use crate::api::{IronicSpec, Networking};
+use crate::{
+    api::{IronicSpec, Networking},
+    build::fixed_service_ports,
+};
 
 pub fn check(spec: &IronicSpec, found: &mut Violations) {
     ports(spec, found);
@@ -44,6 +47,13 @@ fn ports(spec: &IronicSpec, found: &mut Violations) {
         }
         taken.push((name, port));
     }
+    // The exporter alone keeps its number in the Service.
+    found.add_if(
+        spec.exporter().is_some()
+            && fixed_service_ports(spec).any(|(_, port)| port == network.prometheus_exporter_port),
+        "networking.prometheusExporterPort",
+        "is the same as another port of the Service",
+    );
 }
 
 fn host_network(network: &Networking, found: &mut Violations) {

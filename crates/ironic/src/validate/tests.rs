@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::fixtures::{children, contents, ironic, settings, specs};
 
-fn paths(ironic: &Ironic, running: Option<&PodSpec>, settings: &Settings) -> BTreeSet<String> {
+fn paths(ironic: &Ironic, running: Option<Running<'_>>, settings: &Settings) -> BTreeSet<String> {
     let violations = validate(ironic, &contents(ironic), running, settings).err();
     let violations = violations.unwrap_or_default().0.into_iter();
     violations.map(|violation| violation.path).collect()
@@ -98,11 +98,19 @@ fn a_name_must_suit_every_child() {
     }
 }
 
+fn paths_of_change(from: &Value, to: &Value) -> BTreeSet<String> {
+    let before = children(&ironic(from)).workload;
+    let labels = serde_json::from_value(json!(before)["metadata"]["labels"].take()).unwrap();
+    let running = Running {
+        pod: before.template().unwrap().spec.as_ref().unwrap(),
+        labels: &labels,
+    };
+    paths(&ironic(to), Some(running), &settings())
+}
+
 #[test]
 fn a_database_in_use_cannot_be_changed() {
-    let before = children(&ironic(&specs()["database"])).workload;
-    let running = before.template().unwrap().spec.as_ref();
-    let change = |spec: &Value| paths(&ironic(spec), running, &settings());
+    let change = |spec: &Value| paths_of_change(&specs()["database"], spec);
     assert_eq!(change(&specs()["database"]), set([]));
     assert_eq!(change(&json!({})), set([]));
 
@@ -110,4 +118,35 @@ fn a_database_in_use_cannot_be_changed() {
     moved["database"]["host"] = json!("elsewhere");
     let expected = set(["spec.database.host", "spec.database.tlsCertificateName"]);
     assert_eq!(change(&moved), expected);
+}
+
+#[test]
+fn removing_an_override_is_no_change_of_database() {
+    let mut plain = specs()["database"].clone();
+    let mut overridden = plain.clone();
+    overridden["overrides"] = json!({
+        "containerOverrideMode": "merge",
+        "containers": [{"name": "ironic", "env": [{"name": "MARIADB_HOST", "value": "proxy"}]}],
+        "volumes": [{"name": "auth-mariadb", "secret": {"secretName": "other"}}],
+    });
+    assert_eq!(paths_of_change(&plain, &overridden), set([]));
+    assert_eq!(paths_of_change(&overridden, &plain), set([]));
+
+    plain["database"]["name"] = json!("another");
+    assert_eq!(
+        paths_of_change(&overridden, &plain),
+        set(["spec.database.name"])
+    );
+}
+
+#[test]
+fn the_exporter_may_have_a_port_that_the_service_leaves_free() {
+    for (port, certificate) in [(443, ""), (8443, ""), (80, "tls"), (8080, "tls")] {
+        let spec = json!({
+            "networking": {"prometheusExporterPort": port},
+            "prometheusExporter": {"enabled": true},
+            "tls": {"certificateName": certificate},
+        });
+        assert_eq!(paths(&ironic(&spec), None, &settings()), set([]), "{port}");
+    }
 }

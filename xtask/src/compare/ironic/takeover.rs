@@ -58,15 +58,24 @@ pub async fn check(
     Ok(())
 }
 
-/// Finished Jobs and the switch configuration stay as upstream made them.
+/// Finished Jobs and the switch configuration stay as upstream made them, and salted digests differ
+/// between the two namespaces.
 fn keep_what_converges(objects: &mut Children) {
     objects.retain(|name, _| !name.starts_with("Job ") && !name.ends_with("-switch-config"));
-    let digest = "/spec/template/metadata/annotations/ironic.metal3.io~1switch-config-version";
-    for digest in objects
-        .values_mut()
-        .filter_map(|object| object.pointer_mut(digest))
-    {
-        digest.take();
+    let roles = [
+        "switch-config",
+        "bmc-ca",
+        "trusted-ca",
+        "database-secret",
+        "database-tls",
+    ];
+    for role in roles {
+        let path = format!("/spec/template/metadata/annotations/ironic.metal3.io~1{role}-version");
+        for object in objects.values_mut() {
+            if let Some(digest) = object.pointer_mut(&path) {
+                *digest = json!("present");
+            }
+        }
     }
 }
 
