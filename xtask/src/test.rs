@@ -56,7 +56,7 @@ enum Tier {
 pub async fn run(mut options: Options) -> Result<()> {
     if options.node.is_chosen() {
         return node::run(&options.node, |cargo| {
-            options.add_runner_args(cargo.arg("--"))
+            options.add_runner_args(cargo.arg("--"));
         })
         .await;
     }

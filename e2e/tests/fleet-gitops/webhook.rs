@@ -217,9 +217,11 @@ async fn a_search_for_the_commit_finds_its_delivery_its_lookup_and_its_job() -> 
                 .find(|trace| trace.span(span).is_some())
                 .context(span)
         };
-        let (delivery, lookup) = (with("delivery")?, with("poll")?);
+        let delivery = with("delivery")?;
+        // Only the lookup that brought the news causes a pass.
+        let mut lookups = traces.iter().filter(|trace| trace.span("poll").is_some());
         ensure!(
-            traces.iter().any(|trace| links_to(trace, &lookup.id)),
+            lookups.any(|lookup| traces.iter().any(|trace| links_to(trace, &lookup.id))),
             "no pass links to the lookup"
         );
         with("build")?;

@@ -64,7 +64,10 @@ pub async fn run(options: Options) -> Result<()> {
     match options.subject {
         Subject::Bundles(options) => Box::pin(bundles::run(options)).await,
         Subject::FleetGitops(peer) => {
-            Box::pin(fleet_gitops::run(&peer.prepare(Operator::FleetGitops).await?)).await
+            Box::pin(fleet_gitops::run(
+                &peer.prepare(Operator::FleetGitops).await?,
+            ))
+            .await
         }
         Subject::Ironic(peer) => ironic::run(&peer.prepare(Operator::Ironic).await?).await,
     }

@@ -157,15 +157,15 @@ impl Task {
             .bundler
             .build(checkout.tree(), self.options, &self.access);
         let mut build = pin!(build.instrument(info_span!("build")));
-        let built = if let Ok(built) = timeout(ROOM_TIME, &mut build).await {
-            built
+        let result = if let Ok(result) = timeout(ROOM_TIME, &mut build).await {
+            result
         } else {
             *room = None;
-            let built = build.await;
+            let result = build.await;
             *room = take_room().await.ok();
-            built
+            result
         };
-        match built {
+        match result {
             Ok(Built::Bundles(bundles)) => {
                 Span::current().record("outcome", "Succeeded");
                 Outcome::Bundles(bundles)
