@@ -170,7 +170,8 @@ impl Content {
     /// The value of the role's annotation.
     pub fn version(&self, role: Role) -> &str {
         match &self.salted_digest {
-            Some(salted) if !UPSTREAM_ROLES.contains(&role) => salted,
+            // A recreated Secret has a new salt. Only with a database is that restart harmless.
+            Some(salted) if matches!(role, Role::Database | Role::DatabaseTls) => salted,
             _ => &self.digest,
         }
     }
@@ -211,26 +212,20 @@ mod tests {
     }
 
     #[test]
-    fn the_annotations_that_upstream_lacks_are_salted_with_the_secrets_uid() {
+    fn only_the_databases_annotations_are_salted_with_the_secrets_uid() {
         let version = |role, uid: &str, password: &str| {
             let secret = json!({"metadata": {"uid": uid}, "data": {"password": password}});
             let secret: Secret = serde_json::from_value(secret).unwrap();
             Content::of_secret(&secret).version(role).to_owned()
         };
-        for role in [
-            Role::Database,
-            Role::DatabaseTls,
-            Role::BmcCa,
-            Role::TrustedCa,
-        ] {
+        for role in [Role::Database, Role::DatabaseTls] {
             let expected = "8c5d8df5ed87bcb762ba2a5a203bdbfb51fc1fa175f421afa0ccb4575e5fba81";
             assert_eq!(version(role, "1", "cHc="), expected);
             assert_ne!(version(role, "2", "cHc="), expected);
             assert_ne!(version(role, "1", "cHcy"), expected);
         }
-        assert_eq!(
-            version(Role::Api, "1", "cHc="),
-            version(Role::Api, "2", "cHc=")
-        );
+        for role in [Role::Api, Role::BmcCa, Role::TrustedCa] {
+            assert_eq!(version(role, "1", "cHc="), version(role, "2", "cHc="));
+        }
     }
 }

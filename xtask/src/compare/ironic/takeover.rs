@@ -62,13 +62,7 @@ pub async fn check(
 /// between the two namespaces.
 fn keep_what_converges(objects: &mut Children) {
     objects.retain(|name, _| !name.starts_with("Job ") && !name.ends_with("-switch-config"));
-    let roles = [
-        "switch-config",
-        "bmc-ca",
-        "trusted-ca",
-        "database-secret",
-        "database-tls",
-    ];
+    let roles = ["switch-config", "database-secret", "database-tls"];
     for role in roles {
         let path = format!("/spec/template/metadata/annotations/ironic.metal3.io~1{role}-version");
         for object in objects.values_mut() {
