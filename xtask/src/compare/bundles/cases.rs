@@ -167,7 +167,7 @@ fn settings() -> Vec<Case> {
     });
     let windows = format!("\u{feff}{}", odd_values.replace('\n', "\r\n"));
     let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let layered = "helm: {chart: ., values: {a: {b: 0, c: 0}, d: [0]}, valuesFiles: [env/v.yaml, ./w.yaml, ../shared.txt]}
+    let layered = "helm: {chart: ., values: {a: {b: 0, c: 0}, d: [0]}, valuesFiles: [env/v.yaml, ./w.yaml, ../common.txt]}
 targetCustomizations: [{name: prod, helm: {valuesfiles: [env/empty.yaml, env/v.yaml]}}]";
     let layers = [
         ("a/fleet.yaml", layered),
@@ -176,7 +176,7 @@ targetCustomizations: [{name: prod, helm: {valuesfiles: [env/empty.yaml, env/v.y
         ("a/v.yaml", ""),
         ("a/w.yaml", "a: {c: null}"),
         ("a/x.yaml", ""),
-        ("shared.txt", "e: |\n  no line feed"),
+        ("common.txt", "e: |\n  no line feed"),
     ];
     let configured = |name, text| case(name, &[MANIFEST, ("fleet.yaml", text)]);
     vec![
