@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::{Selection, cargo, node};
 
 /// Cluster tests mostly wait, so more of them than cores can run at once.
-const LEAST_TEST_THREADS: usize = 4;
+const LEAST_TEST_THREADS: usize = 6;
 
 #[derive(Args)]
 pub struct Options {

@@ -1,7 +1,7 @@
 //! Turns a checked-out tree into the Bundles that Fleet's `fleet apply` would make of it.
 //!
 //! It uses no API client and no network, runs nothing, and reads nothing outside the [`Tree`].
-//! When a Bundle needs a chart from elsewhere, [`build`] says so; the caller downloads it and calls
+//! When a Bundle needs a chart from elsewhere, [`build()`] says so; the caller downloads it and calls
 //! again.
 //!
 //! ```
