@@ -62,6 +62,15 @@ pub async fn check(
 /// between the two namespaces.
 fn keep_what_converges(objects: &mut Children) {
     objects.retain(|name, _| !name.starts_with("Job ") && !name.ends_with("-switch-config"));
+    // A workload with a repeated variable keeps this mark of having been adopted.
+    for object in objects.values_mut() {
+        if let Some(labels) = object
+            .pointer_mut("/metadata/labels")
+            .and_then(serde_json::Value::as_object_mut)
+        {
+            labels.remove("ironic.metal3.io/spec-changed");
+        }
+    }
     let roles = ["switch-config", "database-secret", "database-tls"];
     for role in roles {
         let path = format!("/spec/template/metadata/annotations/ironic.metal3.io~1{role}-version");
