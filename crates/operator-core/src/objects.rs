@@ -167,7 +167,9 @@ impl<'a> Target<'a> {
     }
 
     pub(crate) fn decode<T: DeserializeOwned>(&self, value: &Value) -> Result<T, ApiError> {
-        T::deserialize(value).map_err(|error| self.error("decode", kube::Error::SerdeError(error)))
+        // By way of text, so that a binary has one decoder for each kind and not two.
+        serde_json::from_str(&value.to_string())
+            .map_err(|error| self.error("decode", kube::Error::SerdeError(error)))
     }
 
     async fn send<T: DeserializeOwned>(
@@ -175,11 +177,22 @@ impl<'a> Target<'a> {
         verb: &str,
         request: Result<http::Request<Vec<u8>>, request::Error>,
     ) -> Result<T, ApiError> {
+        let answer = self.exchange(verb, request).await?;
+        serde_json::from_str(&answer)
+            .map_err(|error| self.error(verb, kube::Error::SerdeError(error)))
+    }
+
+    /// The part of [`send`](Self::send) that need not be compiled once for each kind.
+    async fn exchange(
+        &self,
+        verb: &str,
+        request: Result<http::Request<Vec<u8>>, request::Error>,
+    ) -> Result<String, ApiError> {
         let request = request.and_then(|request| self.check_name().map(|()| request));
         let request =
             request.map_err(|error| self.error(verb, kube::Error::BuildRequest(error)))?;
         self.client
-            .request(request)
+            .request_text(request)
             .await
             .map_err(|error| self.error(verb, error))
     }

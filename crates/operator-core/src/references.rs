@@ -7,13 +7,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use kube::Client;
-use kube::api::PartialObjectMeta;
 use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
 
 use crate::error::ApiError;
 use crate::objects::{self, Kind};
-use crate::watch::{Guarded, Sink};
+use crate::watch::{Sink, Stored};
 use crate::{Key, managed_fields};
 
 /// Who refers to which objects of kind `K`, and those objects.
@@ -81,11 +80,11 @@ impl<K: Kind> References<K> {
     }
 }
 
-impl<K: Kind> Sink<PartialObjectMeta<K>> for References<K> {
-    fn receive(&self, event: Event<Guarded<PartialObjectMeta<K>>>) {
+impl<K: Kind> Sink for References<K> {
+    fn receive(&self, event: Event<Stored>) {
         let referrers = match event {
             Event::Apply(object) | Event::Delete(object) => {
-                self.table.lock().invalidate(&Key::of(&object))
+                self.table.lock().invalidate(&object.key())
             }
             // Anything may have happened while the watch was down.
             Event::InitDone => self.table.lock().invalidate_all(),
@@ -95,14 +94,15 @@ impl<K: Kind> Sink<PartialObjectMeta<K>> for References<K> {
     }
 }
 
+/// Each key is held once: thousands of referrers may name the same few targets.
 struct Table<K> {
-    referrers: HashMap<Key, BTreeSet<Key>>,
-    targets: HashMap<Key, Target<K>>,
+    referrers: HashMap<Arc<Key>, Vec<Arc<Key>>>,
+    targets: HashMap<Arc<Key>, Target<K>>,
     last_ticket: u64,
 }
 
 struct Target<K> {
-    referrers: BTreeSet<Key>,
+    referrers: BTreeSet<Arc<Key>>,
     state: State<K>,
 }
 
@@ -126,26 +126,29 @@ impl<K> Default for Table<K> {
 }
 
 impl<K> Table<K> {
-    fn track(&mut self, referrer: &Key, targets: BTreeSet<Key>) {
-        let previous = self.referrers.remove(referrer).unwrap_or_default();
-        for dropped in previous.difference(&targets) {
-            let target = self.targets.get_mut(dropped);
-            if target.is_some_and(|target| {
-                target.referrers.remove(referrer) && target.referrers.is_empty()
+    fn track(&mut self, referrer: &Key, mut targets: BTreeSet<Key>) {
+        let known = self.referrers.remove_entry(referrer);
+        let (referrer, mut tracked) =
+            known.unwrap_or_else(|| (referrer.clone().into(), Vec::new()));
+        for dropped in tracked.extract_if(.., |old| !targets.remove(&**old)) {
+            if self.targets.get_mut(&dropped).is_some_and(|target| {
+                target.referrers.remove(&referrer) && target.referrers.is_empty()
             }) {
-                self.targets.remove(dropped);
+                self.targets.remove(&dropped);
             }
         }
-        for added in targets.difference(&previous) {
+        for added in targets {
             let state = self.unknown();
-            let target = self.targets.entry(added.clone()).or_insert(Target {
+            let entry = self.targets.entry(added.into());
+            tracked.push(Arc::clone(entry.key()));
+            let target = entry.or_insert(Target {
                 referrers: BTreeSet::new(),
                 state,
             });
-            target.referrers.insert(referrer.clone());
+            target.referrers.insert(Arc::clone(&referrer));
         }
-        if !targets.is_empty() {
-            self.referrers.insert(referrer.clone(), targets);
+        if !tracked.is_empty() {
+            self.referrers.insert(referrer, tracked);
         }
     }
 
@@ -164,7 +167,7 @@ impl<K> Table<K> {
             return Vec::new();
         };
         target.state = state;
-        target.referrers.iter().cloned().collect()
+        target.referrers.iter().map(|key| Key::clone(key)).collect()
     }
 
     fn invalidate_all(&mut self) -> Vec<Key> {
@@ -174,7 +177,7 @@ impl<K> Table<K> {
                 ticket: self.last_ticket,
             };
         }
-        self.referrers.keys().cloned().collect()
+        self.referrers.keys().map(|key| Key::clone(key)).collect()
     }
 
     fn unknown(&mut self) -> State<K> {
@@ -209,7 +212,10 @@ mod tests {
         assert_eq!(table.invalidate(&key("unrelated")), []);
 
         table.track(&key("a"), BTreeSet::new());
-        assert_eq!(table.targets.keys().collect::<Vec<_>>(), [&key("shared")]);
+        assert_eq!(
+            table.targets.keys().collect::<Vec<_>>(),
+            [&key("shared").into()]
+        );
         assert_eq!(table.invalidate_all(), [key("b")]);
     }
 

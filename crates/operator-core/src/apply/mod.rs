@@ -248,6 +248,33 @@ impl Applier {
         Ok(write.done(Some(current.meta()), updated))
     }
 
+    /// Like [`create_or_update`](Self::create_or_update), but with one request less: `live` must come
+    /// straight from the API server, in a type that drops no field. RBAC: `update`.
+    pub async fn update<K: Kind + Serialize + PartialEq>(
+        &self,
+        desired: &K,
+        live: K,
+        claim: Claim<'_>,
+        edit: impl FnOnce(&mut K),
+    ) -> Result<Applied<K>, ApplyError> {
+        let write = Write::new(self, desired)?;
+        write.check_claim(live.meta(), claim)?;
+        let mut edited = live.clone();
+        edit(&mut edited);
+        if edited == live {
+            return Ok(Applied {
+                object: Arc::new(live),
+                effect: Effect::Unchanged,
+            });
+        }
+        write.check_truce(Some(live.meta()))?;
+        // The server keeps those of an update that has none.
+        edited.meta_mut().managed_fields = None;
+        let body = write.target.encode(&edited)?;
+        let updated = write.target.replace(&body, Some(&self.manager)).await?;
+        Ok(write.done(Some(live.meta()), updated))
+    }
+
     /// Deletes `live` if it is ours and not already going. Returns whether it did.
     pub async fn delete<K: Kind>(&self, live: &K, claim: Claim<'_>) -> Result<bool, ApiError> {
         let meta = live.meta();

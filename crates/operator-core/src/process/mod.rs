@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use kube::Client;
 use kube::api::PartialObjectMeta;
-use kube::runtime::watcher;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::signal::unix::{SignalKind, signal};
@@ -258,7 +257,7 @@ impl Process {
     /// Adds a watch, and returns its cache.
     pub fn watch<K: Kind>(&mut self, watch: Watch<K>) -> Cache<K> {
         let (source, cache) = watch.into_parts();
-        self.follow(source, cache.clone());
+        self.follow(source, Box::new(cache.clone()));
         cache
     }
 
@@ -271,13 +270,8 @@ impl Process {
     ) -> References<K> {
         let references = References::new(self.replica_client(), wake);
         // Small pages: a Secret's metadata may hold a copy of its data.
-        let config = watcher::Config::default().page_size(50);
-        let source = Source {
-            namespace: namespace.map(str::to_owned),
-            config,
-            optional: false,
-        };
-        self.follow::<PartialObjectMeta<K>>(source, references.clone());
+        let source = Source::of::<PartialObjectMeta<K>>(namespace, 25);
+        self.follow(source, Box::new(references.clone()));
         references
     }
 
@@ -319,9 +313,9 @@ impl Process {
         result.map_err(Error)
     }
 
-    fn follow<K: Kind>(&mut self, mut source: Source, sink: impl Sink<K>) {
+    fn follow(&mut self, mut source: Source, sink: Box<dyn Sink>) {
         source.config.timeout = Some(self.watch_timeout);
-        let plural = K::plural(&()).into_owned();
+        let plural = source.resource.plural.clone();
         let synced = self.supervisor.readiness.expect(plural.clone());
         let task = watch::follow(self.replica_client(), source, sink, synced);
         self.supervisor

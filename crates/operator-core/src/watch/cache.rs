@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use kube::Resource;
+use futures::future::BoxFuture;
 use kube::api::ObjectMeta;
 use kube::runtime::watcher::Event;
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
 
 use super::store::{Entry, Store, meta_of, object_of};
-use super::{Change, Guarded, Sink, Undecodable, Watch};
-use crate::error::truncate;
+use super::{Change, Sink, Stored, Undecodable, Watch};
 use crate::objects::Kind;
 use crate::{Key, managed_fields};
 
@@ -28,6 +28,20 @@ struct Shared<K> {
     /// Held while changing the store and telling the handlers, so that they hear of changes in order.
     progress: Mutex<Progress>,
     served: AtomicBool,
+    listing: watch::Sender<Listing>,
+}
+
+/// Whether the cache has every object that it should.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Listing {
+    /// The first list, or one that was asked for, has not ended.
+    #[default]
+    Running,
+    /// Another list was asked for meanwhile.
+    Outdated,
+    /// A list was asked for, and has not begun.
+    Due,
+    Complete,
 }
 
 #[derive(Default)]
@@ -35,7 +49,7 @@ struct Progress {
     /// The highest resource version that the watch has delivered.
     version: u64,
     /// During a list: the keys that it has not confirmed yet.
-    unconfirmed: Option<HashSet<Key>>,
+    unconfirmed: Option<HashSet<Arc<Key>>>,
 }
 
 impl<K: Kind> Cache<K> {
@@ -46,6 +60,7 @@ impl<K: Kind> Cache<K> {
             store,
             progress: Mutex::default(),
             served: AtomicBool::new(false),
+            listing: watch::Sender::default(),
         }))
     }
 
@@ -74,7 +89,7 @@ impl<K: Kind> Cache<K> {
     /// The objects of one namespace, undecodable ones included, by name.
     pub fn in_namespace(&self, namespace: &str) -> Vec<Result<Arc<K>, Arc<Undecodable>>> {
         let store = self.0.store.read();
-        let from_namespace = store.entries.range(Key::new(namespace, "")..);
+        let from_namespace = store.entries.range::<Key, _>(Key::new(namespace, "")..);
         from_namespace
             .take_while(|(key, _)| key.namespace == namespace)
             .map(|(_, entry)| entry.clone())
@@ -91,6 +106,25 @@ impl<K: Kind> Cache<K> {
         self.0.served.load(Ordering::Relaxed)
     }
 
+    /// Lists the objects again, soon, because the [filter](Watch::retain) has changed its mind.
+    pub fn relist(&self) {
+        self.0.listing.send_modify(|listing| {
+            *listing = match listing {
+                Listing::Running | Listing::Outdated => Listing::Outdated,
+                Listing::Due | Listing::Complete => Listing::Due,
+            };
+        });
+    }
+
+    /// False from [`relist`](Self::relist) until that list has ended.
+    pub fn is_complete(&self) -> bool {
+        *self.0.listing.borrow() == Listing::Complete
+    }
+
+    pub(super) fn listing(&self) -> watch::Receiver<Listing> {
+        self.0.listing.subscribe()
+    }
+
     /// Takes in the answer to our own write, so that the next pass cannot act on an older version
     /// while the watch lags. The object must match the watch's selectors.
     pub fn remember(&self, object: &K) {
@@ -100,7 +134,7 @@ impl<K: Kind> Cache<K> {
         if progress.unconfirmed.is_none()
             && version > progress.version.max(self.cached_version(&key))
         {
-            self.replace(&key, Some(&self.trimmed(Ok(object.clone()))));
+            self.replace(&key, self.entry(object.clone()).as_ref());
         }
     }
 
@@ -129,27 +163,30 @@ impl<K: Kind> Cache<K> {
         }
     }
 
-    fn trimmed(&self, decoded: Result<K, kube::core::error_boundary::InvalidObject>) -> Entry<K> {
-        match decoded {
-            Ok(mut object) => {
-                self.trim_metadata(object.meta_mut());
-                self.0
-                    .watch
-                    .trimmers
-                    .iter()
-                    .for_each(|trim| trim(&mut object));
-                Ok(Arc::new(object))
-            }
-            Err(mut invalid) => {
-                self.trim_metadata(&mut invalid.metadata);
-                let undecodable = Undecodable {
-                    metadata: invalid.metadata,
-                    cause: truncate(&invalid.error, 512),
-                };
-                tracing::warn!(kind = %K::kind(&()), object = %Key::from(&undecodable.metadata), "{undecodable}");
-                Err(Arc::new(undecodable))
+    /// `None` for an object that is filtered out.
+    fn decode(&self, stored: &Stored) -> Option<Entry<K>> {
+        match stored.decode(self.0.watch.keep_managed_fields) {
+            Ok(object) => self.entry(object),
+            Err(error) => {
+                let mut metadata = stored.metadata();
+                self.trim_metadata(&mut metadata);
+                let undecodable = Undecodable::new(metadata, &error);
+                tracing::warn!(kind = %K::kind(&()), object = %stored.key(), "{undecodable}");
+                Some(Err(Arc::new(undecodable)))
             }
         }
+    }
+
+    fn entry(&self, mut object: K) -> Option<Entry<K>> {
+        self.trim_metadata(object.meta_mut());
+        for trim in &self.0.watch.trimmers {
+            trim(&mut object);
+        }
+        self.retains(&object).then(|| Ok(Arc::new(object)))
+    }
+
+    fn retains(&self, object: &K) -> bool {
+        self.0.watch.filters.iter().all(|filter| filter(object))
     }
 
     fn trim_metadata(&self, meta: &mut ObjectMeta) {
@@ -173,13 +210,23 @@ impl<K: Kind> Cache<K> {
         }
     }
 
-    fn keys(&self) -> HashSet<Key> {
+    fn end_list(&self, served: bool) {
+        self.0.listing.send_modify(|listing| {
+            *listing = match listing {
+                Listing::Running | Listing::Complete => Listing::Complete,
+                Listing::Outdated | Listing::Due => Listing::Due,
+            };
+        });
+        self.set_served(served);
+    }
+
+    fn keys(&self) -> HashSet<Arc<Key>> {
         self.0.store.read().entries.keys().cloned().collect()
     }
 }
 
-impl<K: Kind> Sink<K> for Cache<K> {
-    fn receive(&self, event: Event<Guarded<K>>) {
+impl<K: Kind> Sink for Cache<K> {
+    fn receive(&self, event: Event<Stored>) {
         let mut progress = self.0.progress.lock();
         let deleted = matches!(event, Event::Delete(_));
         match event {
@@ -187,17 +234,24 @@ impl<K: Kind> Sink<K> for Cache<K> {
                 *progress = Progress {
                     version: 0,
                     unconfirmed: Some(self.keys()),
-                }
+                };
+                self.0.listing.send_modify(|listing| {
+                    if *listing != Listing::Complete {
+                        *listing = Listing::Running;
+                    }
+                });
             }
             // A list is the truth even if its versions are lower, as after a restore of etcd.
             Event::InitApply(object) => {
-                let (key, version) = (Key::of(&object), version_of(object.meta()));
+                let (key, version) = (object.key(), version_of(object.identity()));
                 progress.version = progress.version.max(version);
                 if let Some(unconfirmed) = &mut progress.unconfirmed {
                     unconfirmed.remove(&key);
                 }
                 if version == 0 || version != self.cached_version(&key) {
-                    self.replace(&key, Some(&self.trimmed(object.0.0)));
+                    self.replace(&key, self.decode(&object).as_ref());
+                } else if self.get(&key).is_some_and(|same| !self.retains(&same)) {
+                    self.replace(&key, None);
                 }
             }
             // kube reports no deletions for a relist; they are what the list left out.
@@ -208,14 +262,15 @@ impl<K: Kind> Sink<K> for Cache<K> {
                     .into_iter()
                     .flatten()
                     .for_each(|key| self.replace(&key, None));
-                self.set_served(true);
+                self.end_list(true);
             }
             Event::Apply(object) | Event::Delete(object) => {
-                let (key, version) = (Key::of(&object), version_of(object.meta()));
+                let (key, version) = (object.key(), version_of(object.identity()));
                 progress.version = progress.version.max(version);
                 let cached = self.cached_version(&key);
                 if version == 0 || version > cached || (deleted && version == cached) {
-                    self.replace(&key, (!deleted).then(|| self.trimmed(object.0.0)).as_ref());
+                    let new = if deleted { None } else { self.decode(&object) };
+                    self.replace(&key, new.as_ref());
                 }
             }
         }
@@ -225,7 +280,15 @@ impl<K: Kind> Sink<K> for Cache<K> {
         let mut progress = self.0.progress.lock();
         *progress = Progress::default();
         self.keys().iter().for_each(|key| self.replace(key, None));
-        self.set_served(false);
+        self.end_list(false);
+    }
+
+    fn wants_list(&self) -> BoxFuture<'_, ()> {
+        let mut listing = self.listing();
+        Box::pin(async move {
+            // It must not end the list that it asked for, which has not begun when this is called.
+            while listing.changed().await.is_ok() && *listing.borrow() != Listing::Due {}
+        })
     }
 }
 

@@ -1,20 +1,22 @@
 //! Keeps one watch going for ever.
 
-use std::borrow::Cow;
+use std::future::pending;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
-use k8s_openapi::NamespaceResourceScope;
-use kube::api::ObjectMeta;
-use kube::core::DeserializeGuard;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
+use kube::api::ApiResource;
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client, Resource};
-use serde::Deserialize;
+use kube::{Api, Client};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
+use super::cache::Listing;
+use super::stored::{Stored, Watched};
 use crate::backoff::Backoff;
-use crate::error::ApiError;
+use crate::error::{ApiError, Failure, Retry};
 use crate::objects::Kind;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
@@ -25,47 +27,93 @@ const ABSENT_KIND_PERIOD: Duration = Duration::from_secs(5);
 /// Which objects to watch.
 #[derive(Clone)]
 pub(crate) struct Source {
-    pub(crate) namespace: Option<String>,
+    pub(crate) resource: ApiResource,
+    pub(super) metadata_only: bool,
+    namespace: Option<String>,
     pub(crate) config: watcher::Config,
-    pub(crate) optional: bool,
+    pub(super) optional: bool,
+    /// The first list waits until this other one is complete.
+    pub(super) after: Option<watch::Receiver<Listing>>,
+}
+
+impl Source {
+    pub(crate) fn of<K: Kind>(namespace: Option<&str>, page_size: u32) -> Self {
+        Self {
+            resource: ApiResource::erase::<K>(&()),
+            metadata_only: K::metadata_api(),
+            namespace: namespace.map(str::to_owned),
+            config: watcher::Config::default().page_size(page_size),
+            optional: false,
+            after: None,
+        }
+    }
+
+    fn open<const METADATA_ONLY: bool>(
+        &self,
+        client: Client,
+    ) -> BoxStream<'static, watcher::Result<Event<Stored>>> {
+        let api: Api<Watched<METADATA_ONLY>> = match &self.namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, &self.resource),
+            None => Api::all_with(client, &self.resource),
+        };
+        let events = watcher::watcher(api, self.config.clone()).map_ok(|event| match event {
+            Event::Init => Event::Init,
+            Event::InitApply(Watched(object)) => Event::InitApply(object),
+            Event::InitDone => Event::InitDone,
+            Event::Apply(Watched(object)) => Event::Apply(object),
+            Event::Delete(Watched(object)) => Event::Delete(object),
+        });
+        events.boxed()
+    }
 }
 
 /// Where a watch's events go.
-pub(crate) trait Sink<K: Kind>: Send + Sync + 'static {
-    fn receive(&self, event: Event<Guarded<K>>);
+pub(crate) trait Sink: Send + Sync {
+    fn receive(&self, event: Event<Stored>);
 
     /// The server does not know an optional kind.
     fn kind_is_absent(&self) {}
+
+    /// Resolves when the sink wants every object again.
+    fn wants_list(&self) -> BoxFuture<'_, ()> {
+        Box::pin(pending())
+    }
 }
 
 /// Feeds `sink`, and calls `synced` whenever it has everything.
-pub(crate) async fn follow<K: Kind>(
+pub(crate) async fn follow(
     client: Client,
-    source: Source,
-    sink: impl Sink<K>,
+    mut source: Source,
+    sink: Box<dyn Sink>,
     synced: impl FnMut(),
 ) {
-    let api = match &source.namespace {
-        Some(namespace) => Api::<Guarded<K>>::namespaced(client, namespace),
-        None => Api::all(client),
+    if let Some(other) = &mut source.after {
+        // An error means that there is nothing left to wait for.
+        other
+            .wait_for(|listing| *listing == Listing::Complete)
+            .await
+            .ok();
+    }
+    let open = || {
+        if source.metadata_only {
+            source.open::<true>(client.clone())
+        } else {
+            source.open::<false>(client.clone())
+        }
     };
-    let open = move || watcher::watcher(api.clone(), source.config.clone());
-    pump(open, source.optional, sink, synced).await;
+    pump(open, &source, &*sink, synced).await;
 }
 
-pub(super) async fn pump<K, S>(
+pub(super) async fn pump<S: Stream<Item = watcher::Result<Event<Stored>>>>(
     open: impl Fn() -> S,
-    optional: bool,
-    sink: impl Sink<K>,
+    source: &Source,
+    sink: &dyn Sink,
     mut synced: impl FnMut(),
-) where
-    K: Kind,
-    S: Stream<Item = watcher::Result<Event<Guarded<K>>>>,
-{
+) {
     let mut failures = 0_u32;
     let mut last_failure = Instant::now();
     loop {
-        let mut events = pin!(open());
+        let mut events = pin!(open().take_until(sink.wants_list()));
         while let Some(event) = events.next().await {
             let error = match event {
                 Ok(event) => {
@@ -81,11 +129,12 @@ pub(super) async fn pump<K, S>(
                     }
                     continue;
                 }
-                Err(error) => explain::<K>(error),
+                Err(error) => explain(source, error),
             };
-            if optional && error.is_not_found() {
+            if source.optional && error.is_not_found() {
                 sink.kind_is_absent();
                 synced();
+                sleep(ABSENT_KIND_PERIOD).await;
                 break;
             }
             failures = if last_failure.elapsed() > CALM {
@@ -99,19 +148,21 @@ pub(super) async fn pump<K, S>(
                 Some(404) => tracing::warn!("{error}; is its CRD installed?"),
                 _ => tracing::warn!("{error}"),
             }
-            sleep(BACKOFF.delay(failures)).await;
+            let delay = BACKOFF.delay(failures);
+            sleep(match error.retry() {
+                Retry::Wait(asked) => delay.max(asked),
+                _ => delay,
+            })
+            .await;
             // After a CRD is reinstalled, the old resource version means nothing.
             if error.is_not_found() {
                 break;
             }
         }
-        if optional {
-            sleep(ABSENT_KIND_PERIOD).await;
-        }
     }
 }
 
-fn explain<K: Kind>(error: watcher::Error) -> ApiError {
+fn explain(source: &Source, error: watcher::Error) -> ApiError {
     use watcher::Error::{
         InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed,
     };
@@ -120,44 +171,5 @@ fn explain<K: Kind>(error: watcher::Error) -> ApiError {
         WatchError(status) => kube::Error::Api(status),
         NoResourceVersion => kube::Error::Service(error.into()),
     };
-    ApiError::new(format!("watch {}", K::plural(&())), cause)
-}
-
-/// kube's decode guard, with two changes: it still asks for metadata only when `K` does, and it
-/// calls itself namespaced, so that one code path serves both scopes.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(transparent, bound = "")]
-pub(crate) struct Guarded<K: Kind>(pub(crate) DeserializeGuard<K>);
-
-impl<K: Kind> Resource for Guarded<K> {
-    type DynamicType = ();
-    type Scope = NamespaceResourceScope;
-
-    fn kind((): &()) -> Cow<'_, str> {
-        K::kind(&())
-    }
-
-    fn group((): &()) -> Cow<'_, str> {
-        K::group(&())
-    }
-
-    fn version((): &()) -> Cow<'_, str> {
-        K::version(&())
-    }
-
-    fn plural((): &()) -> Cow<'_, str> {
-        K::plural(&())
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        self.0.meta()
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        self.0.meta_mut()
-    }
-
-    fn metadata_api() -> bool {
-        K::metadata_api()
-    }
+    ApiError::new(format!("watch {}", source.resource.plural), cause)
 }

@@ -5,18 +5,20 @@
 mod cache;
 mod follow;
 mod store;
+mod stored;
 #[cfg(test)]
 mod tests;
 
 use kube::api::ObjectMeta;
-use kube::runtime::watcher;
 
 pub use self::cache::Cache;
-pub(crate) use self::follow::{Guarded, Sink, Source, follow};
+pub(crate) use self::follow::{Sink, Source, follow};
+pub(crate) use self::stored::Stored;
 use crate::Key;
 use crate::controller::Queue;
 use crate::objects::Kind;
 
+type Filter<K> = Box<dyn Fn(&K) -> bool + Send + Sync>;
 type Handler<K> = Box<dyn Fn(&Change<'_, K>) + Send + Sync>;
 type Indexer<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
 type Trimmer<K> = Box<dyn Fn(&mut K) + Send + Sync>;
@@ -24,11 +26,13 @@ type Trimmer<K> = Box<dyn Fn(&mut K) + Send + Sync>;
 /// What to watch and what to do about it. [`Process::watch`](crate::process::Process::watch) starts it.
 ///
 /// To watch only metadata, use [`PartialObjectMeta<K>`](kube::api::PartialObjectMeta) as the kind.
+/// For a kind with many objects, use a smaller type that inherits its [`Resource`](kube::Resource).
 /// Managed fields and kubectl's last-applied annotation are never cached unless asked for.
 #[must_use]
 pub struct Watch<K> {
     source: Source,
     keep_managed_fields: bool,
+    filters: Vec<Filter<K>>,
     trimmers: Vec<Trimmer<K>>,
     indexers: Vec<(&'static str, Indexer<K>)>,
     handlers: Vec<Handler<K>>,
@@ -44,12 +48,9 @@ impl<K: Kind> Watch<K> {
     /// One namespace, or every one if `None`.
     pub fn within(namespace: Option<&str>) -> Self {
         Self {
-            source: Source {
-                namespace: namespace.map(str::to_owned),
-                config: watcher::Config::default(),
-                optional: false,
-            },
+            source: Source::of::<K>(namespace, 100),
             keep_managed_fields: false,
+            filters: Vec::new(),
             trimmers: Vec::new(),
             indexers: Vec::new(),
             handlers: Vec::new(),
@@ -74,7 +75,7 @@ impl<K: Kind> Watch<K> {
         self
     }
 
-    /// Objects in each page of a list, which bounds the memory that listing takes; 500 unless set.
+    /// Objects in each page of a list, which bounds the memory that listing takes; 100 unless set.
     pub fn page_size(mut self, objects: u32) -> Self {
         self.source.config = self.source.config.page_size(objects);
         self
@@ -89,6 +90,19 @@ impl<K: Kind> Watch<K> {
     /// Keeps what [`Applier::apply`](crate::apply::Applier::apply) needs to skip a needless write.
     pub fn keep_managed_fields(mut self) -> Self {
         self.keep_managed_fields = true;
+        self
+    }
+
+    /// Caches only objects that pass `filter`, for a rule that no selector can express. When the
+    /// rule changes its mind about objects that have not changed, call [`Cache::relist`].
+    pub fn retain(mut self, filter: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
+        self.filters.push(Box::new(filter));
+        self
+    }
+
+    /// Starts only once `other` is filled, so that a [filter](Self::retain) can rely on it.
+    pub fn after<O: Kind>(mut self, other: &Cache<O>) -> Self {
+        self.source.after = Some(other.listing());
         self
     }
 
@@ -210,6 +224,20 @@ pub struct Undecodable {
     /// Enough to report on the object, or to remove its finalizer.
     pub metadata: ObjectMeta,
     cause: String,
+}
+
+impl Undecodable {
+    fn new(metadata: ObjectMeta, error: &serde_json::Error) -> Self {
+        // The position is one in a text that no user sees.
+        let text = error.to_string();
+        let cause = text
+            .rsplit_once(" at line ")
+            .map_or(&*text, |parts| parts.0);
+        Self {
+            metadata,
+            cause: crate::error::truncate(cause, 512),
+        }
+    }
 }
 
 impl crate::error::Failure for Undecodable {

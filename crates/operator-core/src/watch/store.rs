@@ -12,14 +12,15 @@ use crate::objects::Kind;
 pub(super) type Entry<K> = Result<Arc<K>, Arc<Undecodable>>;
 
 pub(super) struct Store<K> {
-    pub(super) entries: BTreeMap<Key, Entry<K>>,
+    /// The indexes share these keys.
+    pub(super) entries: BTreeMap<Arc<Key>, Entry<K>>,
     indexes: Vec<Index<K>>,
 }
 
 struct Index<K> {
     name: &'static str,
     terms: Indexer<K>,
-    keys: HashMap<String, BTreeSet<Key>>,
+    keys: HashMap<String, BTreeSet<Arc<Key>>>,
 }
 
 impl<K: Kind> Store<K> {
@@ -37,22 +38,25 @@ impl<K: Kind> Store<K> {
 
     /// Stores or removes an entry, and returns the previous one.
     pub(super) fn set(&mut self, key: &Key, new: Option<Entry<K>>) -> Option<Entry<K>> {
-        let old = self.entries.remove(key);
+        let (key, old) = match self.entries.remove_entry(key) {
+            Some((key, old)) => (key, Some(old)),
+            None => (Arc::new(key.clone()), None),
+        };
         for index in &mut self.indexes {
             for term in object_of(old.as_ref()).into_iter().flat_map(&index.terms) {
                 if index
                     .keys
                     .get_mut(&term)
-                    .is_some_and(|keys| keys.remove(key) && keys.is_empty())
+                    .is_some_and(|keys| keys.remove(&key) && keys.is_empty())
                 {
                     index.keys.remove(&term);
                 }
             }
             for term in object_of(new.as_ref()).into_iter().flat_map(&index.terms) {
-                index.keys.entry(term).or_default().insert(key.clone());
+                index.keys.entry(term).or_default().insert(Arc::clone(&key));
             }
         }
-        self.entries.extend(new.map(|new| (key.clone(), new)));
+        self.entries.extend(new.map(|new| (key, new)));
         old
     }
 

@@ -3,29 +3,28 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::Resource;
 use kube::api::PartialObjectMeta;
+use kube::runtime::watcher;
 use kube::runtime::watcher::Event::{self, Apply, Delete, Init, InitApply, InitDone};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::follow::pump;
 use super::*;
 
-fn stored(name: &str, version: u64, data: &Value) -> Guarded<ConfigMap> {
+fn stored(name: &str, version: u64, data: &Value) -> Stored {
     let metadata = json!({
         "namespace": "team", "name": name, "resourceVersion": version.to_string(),
         "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"},
         "managedFields": [{"manager": "kubectl"}],
     });
-    serde_json::from_value(
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
-    )
-    .unwrap()
+    let object =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+    serde_json::from_str(&object.to_string()).unwrap()
 }
 
-fn coloured(name: &str, version: u64, colour: &str) -> Guarded<ConfigMap> {
+fn coloured(name: &str, version: u64, colour: &str) -> Stored {
     stored(name, version, &json!({"colour": colour}))
 }
 
@@ -50,7 +49,7 @@ fn observed() -> (Cache<ConfigMap>, impl Fn() -> Vec<String>) {
     })
 }
 
-fn feed<const N: usize>(cache: &Cache<ConfigMap>, events: [Event<Guarded<ConfigMap>>; N]) {
+fn feed<const N: usize>(cache: &Cache<ConfigMap>, events: [Event<Stored>; N]) {
     for event in events {
         cache.receive(event);
     }
@@ -125,7 +124,7 @@ fn an_undecodable_object_fails_alone_and_can_be_repaired() {
 #[test]
 fn a_lagging_watch_does_not_undo_a_remembered_write() {
     let (cache, changes) = observed();
-    cache.remember(&coloured("a", 5, "new").0.0.unwrap());
+    cache.remember(&coloured("a", 5, "new").decode(true).unwrap());
     feed(
         &cache,
         [
@@ -147,7 +146,7 @@ fn a_late_answer_does_not_bring_back_a_deleted_object() {
             Delete(coloured("a", 6, "red")),
         ],
     );
-    cache.remember(&coloured("a", 5, "red").0.0.unwrap());
+    cache.remember(&coloured("a", 5, "red").decode(true).unwrap());
     assert!(cache.list().is_empty());
 }
 
@@ -172,8 +171,50 @@ fn a_recreated_object_is_a_change_of_intent_and_a_status_write_is_not() {
 }
 
 #[test]
-fn a_metadata_watch_stays_one_behind_the_guard() {
-    assert!(Guarded::<PartialObjectMeta<Secret>>::metadata_api());
+fn a_metadata_kind_is_watched_as_metadata() {
+    assert!(Source::of::<PartialObjectMeta<Secret>>(None, 1).metadata_only);
+    assert!(!Source::of::<Secret>(None, 1).metadata_only);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_relist_applies_a_changed_filter_to_unchanged_objects() {
+    let wanted = Arc::new(Mutex::new("red"));
+    let rule = Arc::clone(&wanted);
+    let watch = Watch::all().retain(move |object| colour(object) == *rule.lock());
+    let (source, cache) = watch.into_parts();
+    let lists = Mutex::new(0);
+    let open = || {
+        *lists.lock() += 1;
+        let [red, blue] = ["red", "blue"].map(|name| InitApply(coloured(name, 1, name)));
+        let slowly = stream::iter([Init, red, blue, InitDone]).then(async |event| {
+            sleep(Duration::from_secs(1)).await;
+            Ok(event)
+        });
+        slowly.chain(stream::pending())
+    };
+    let after = async |seconds| {
+        sleep(Duration::from_secs_f64(seconds)).await;
+        let colours: Vec<_> = cache.list().iter().map(|object| colour(object)).collect();
+        (colours.join(" "), cache.is_complete(), *lists.lock())
+    };
+    let change_to = |colour| {
+        *wanted.lock() = colour;
+        cache.relist();
+        assert!(!cache.is_complete());
+    };
+    let script = async {
+        assert_eq!(after(9.0).await, ("red".into(), true, 1));
+        change_to("blue");
+        assert_eq!(after(3.5).await, ("blue".into(), false, 2));
+        // The running list has already passed over the red one.
+        change_to("red");
+        assert_eq!(after(1.0).await, ("blue".into(), false, 3));
+        assert_eq!(after(9.0).await, ("red".into(), true, 3));
+    };
+    tokio::select! {
+        () = pump(open, &source, &cache, || ()) => unreachable!(),
+        () = script => {}
+    }
 }
 
 /// Follows, for five minutes, a server that answers each list with `code`. Returns the seconds
@@ -190,10 +231,12 @@ async fn refused_with(code: u16, optional: bool) -> (Vec<u64>, bool) {
             ])
         })
     };
+    let mut source = Source::of::<ConfigMap>(None, 1);
+    source.optional = optional;
     let mut synced = false;
     timeout(
         Duration::from_mins(5),
-        pump(open, optional, observed().0, || synced = true),
+        pump(open, &source, &observed().0, || synced = true),
     )
     .await
     .unwrap_err();

@@ -1,0 +1,153 @@
+//! An object as the API server sent it, decoded only if someone wants it.
+//!
+//! This is what lets one undecodable object fail alone. It also spares a binary one copy of kube's
+//! watcher for each kind.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use kube::Resource;
+use kube::api::{ApiResource, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::Key;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Stored {
+    /// Only the namespace, the name and the resource version.
+    identity: ObjectMeta,
+    json: Box<RawValue>,
+    managed_fields: Option<Range<usize>>,
+}
+
+/// Any object, with as much of its metadata as `M` reads.
+#[derive(Deserialize)]
+struct Head<M> {
+    metadata: M,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Identity<'a> {
+    namespace: Option<String>,
+    name: Option<String>,
+    resource_version: Option<String>,
+    #[serde(borrow)]
+    managed_fields: Option<&'a RawValue>,
+}
+
+impl Stored {
+    pub(crate) fn key(&self) -> Key {
+        Key::from(&self.identity)
+    }
+
+    pub(super) fn identity(&self) -> &ObjectMeta {
+        &self.identity
+    }
+
+    /// Managed fields are often half of the text and most of the work, so unwanted ones are cut first.
+    pub(super) fn decode<K: DeserializeOwned>(
+        &self,
+        with_managed_fields: bool,
+    ) -> serde_json::Result<K> {
+        serde_json::from_str(&self.text(with_managed_fields))
+    }
+
+    /// The metadata of an object that cannot be decoded.
+    pub(super) fn metadata(&self) -> ObjectMeta {
+        self.decode::<Head<ObjectMeta>>(false)
+            .map_or_else(|_| self.identity.clone(), |head| head.metadata)
+    }
+
+    fn text(&self, with_managed_fields: bool) -> Cow<'_, str> {
+        let json = self.json.get();
+        match &self.managed_fields {
+            Some(cut) if !with_managed_fields => [&json[..cut.start], "null", &json[cut.end..]]
+                .concat()
+                .into(),
+            _ => json.into(),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Stored {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Head::<Identity<'_>> { metadata } =
+            serde_json::from_str(json.get()).map_err(D::Error::custom)?;
+        Ok(Self {
+            // A raw value is a slice of the text that it was read from.
+            managed_fields: metadata.managed_fields.map(|fields| {
+                let start = fields.get().as_ptr().addr() - json.get().as_ptr().addr();
+                start..start + fields.get().len()
+            }),
+            identity: ObjectMeta {
+                namespace: metadata.namespace,
+                name: metadata.name,
+                resource_version: metadata.resource_version,
+                ..ObjectMeta::default()
+            },
+            json,
+        })
+    }
+}
+
+/// What kube's watcher is told to fetch.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Watched<const METADATA_ONLY: bool>(pub(super) Stored);
+
+impl<const METADATA_ONLY: bool> Resource for Watched<METADATA_ONLY> {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.0.identity
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.0.identity
+    }
+
+    fn metadata_api() -> bool {
+        METADATA_ONLY
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn only_the_objects_own_managed_fields_are_cut() {
+        let mut object = json!({
+            "data": {"managedFields": "ü"},
+            "metadata": {"annotations": {"a": "\"managedFields\":[]"}, "managedFields": [{"manager": "ü"}], "name": "a"},
+        });
+        let stored: Stored = serde_json::from_str(&format!("{object:#}")).unwrap();
+        assert_eq!(stored.decode::<Value>(true).unwrap(), object);
+        object["metadata"]["managedFields"] = Value::Null;
+        assert_eq!(stored.decode::<Value>(false).unwrap(), object);
+    }
+}
