@@ -1,5 +1,6 @@
 //! A real Git server: `git http-backend` behind a loopback HTTP server.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
@@ -122,13 +123,19 @@ impl GitServer {
         self.server.requests()
     }
 
-    /// How many conversations clients have opened: each starts at `info/refs`.
+    /// How many conversations clients have opened. Each is a greeting, a command, or both.
     pub fn lookups(&self) -> usize {
-        let requests = self.requests();
-        requests
-            .iter()
-            .filter(|request| request.uri().path().ends_with("/info/refs"))
-            .count()
+        let mut greeted = HashSet::new();
+        let opens = |request: &&Request<Bytes>| {
+            let path = request.uri().path();
+            if let Some(repository) = path.strip_suffix("/info/refs") {
+                greeted.insert(repository.to_owned());
+                return true;
+            }
+            path.strip_suffix("/git-upload-pack")
+                .is_some_and(|repository| !greeted.remove(repository))
+        };
+        self.requests().iter().filter(opens).count()
     }
 }
 

@@ -13,19 +13,22 @@ use crate::error::quote;
 use crate::github_app::Tokens;
 use crate::net::{Dialer, HttpClient, HttpClients};
 use crate::protocol::{Conversation, Fetch, ListRefs};
-use crate::transport::{Daemon, SmartHttp, Ssh};
-use crate::{CommitId, Credential, Error, FetchLimits, Pack, ProxySettings, Ref, Refs, Remote};
+use crate::transport::{Daemon, Greeting, Greetings, SmartHttp, Ssh};
+use crate::{
+    CommitId, Credential, Error, FetchLimits, Pack, ProxySettings, Ref, Refs, Remote, RemoteId,
+};
 
 /// Looks up refs and fetches commits on any number of remotes.
 ///
-/// Keep one for the life of the process: it holds idle HTTP connections and GitHub App tokens.
-/// Clones share them.
+/// Keep one for the life of the process: it holds idle HTTP connections, servers' capabilities and
+/// GitHub App tokens. Clones share them.
 #[derive(Clone)]
 pub struct Client(Arc<Shared>);
 
 struct Shared {
     dialer: Arc<Dialer>,
     http_clients: HttpClients,
+    greetings: Greetings,
     tokens: Tokens,
 }
 
@@ -36,6 +39,7 @@ impl Client {
         Ok(Self(Arc::new(Shared {
             http_clients: HttpClients::new(Arc::clone(&dialer)),
             dialer,
+            greetings: Greetings::default(),
             tokens: Tokens::default(),
         })))
     }
@@ -154,18 +158,19 @@ impl Client {
         conversation: C,
     ) -> Result<C::Output, Error> {
         let http = self.0.http_clients.get(&remote.trust)?;
+        let converse = |password| self.converse(&http, remote.id(), url, password, conversation);
         match &remote.credential {
-            Credential::Anonymous => over_http(&http, url, password_in_url, conversation).await,
-            Credential::Basic(password) => {
-                over_http(&http, url, Some(password), conversation).await
-            }
+            Credential::Anonymous => converse(password_in_url).await,
+            Credential::Basic(password) => converse(Some(password)).await,
             Credential::SshKey(_) => Err(Error::InvalidCredential(
                 "an SSH key cannot be used with an HTTP(S) URL".into(),
             )),
             Credential::GitHubApp(app) => {
                 let installation = self.0.tokens.installation(app, url, &remote.trust)?;
                 let token = installation.token(&http).await?;
-                let result = over_http(&http, url, Some(&token), conversation).await;
+                let result = self
+                    .converse(&http, remote.id(), url, Some(&token), conversation)
+                    .await;
                 if let Err(Error::AuthenticationFailed { .. }) = result {
                     installation.forget(&token).await;
                 }
@@ -173,6 +178,43 @@ impl Client {
             }
         }
     }
+
+    /// Leaves out the greeting if it is known, and starts afresh if the server objects to that.
+    async fn converse<C: Conversation>(
+        &self,
+        http: &HttpClient,
+        remote: RemoteId,
+        url: &Url,
+        password: Option<&Password>,
+        conversation: C,
+    ) -> Result<C::Output, Error> {
+        let mut greeting = self.0.greetings.take(remote);
+        loop {
+            let was_remembered = greeting.is_some();
+            match over_http(http, url, password, &mut greeting, conversation).await {
+                Err(error) if was_remembered && may_need_a_greeting(&error) => greeting = None,
+                result => {
+                    if let Some(greeting) = greeting.filter(|_| result.is_ok()) {
+                        self.0.greetings.keep(remote, greeting);
+                    }
+                    return result;
+                }
+            }
+        }
+    }
+}
+
+/// Whether a repository that has moved, or a server that has changed, could fail a command this way.
+fn may_need_a_greeting(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::AccessDenied { .. }
+            | Error::ConnectionLost { .. }
+            | Error::HttpStatus { .. }
+            | Error::Protocol { .. }
+            | Error::Refused { .. }
+            | Error::RepositoryNotFound { .. }
+    )
 }
 
 impl fmt::Debug for Client {
@@ -185,9 +227,10 @@ async fn over_http<C: Conversation>(
     http: &HttpClient,
     url: &Url,
     password: Option<&Password>,
+    greeting: &mut Option<Greeting>,
     conversation: C,
 ) -> Result<C::Output, Error> {
-    let transport = SmartHttp::open(http, url, password).await?;
+    let transport = SmartHttp::open(http, url, password, greeting).await?;
     conversation
         .hold(transport)
         .await

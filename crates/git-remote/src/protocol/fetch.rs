@@ -5,6 +5,7 @@ use super::{Capabilities, Conversation, Greeting, MAX_LISTING_BYTES, read_greeti
 use crate::transport::Transport;
 use crate::{CommitId, Error};
 
+#[derive(Clone, Copy)]
 pub(crate) struct Fetch<'a> {
     pub(crate) commit: &'a CommitId,
     pub(crate) max_pack_bytes: usize,

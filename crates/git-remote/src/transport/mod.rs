@@ -1,6 +1,7 @@
 //! The ways of reaching `git-upload-pack`.
 
 mod daemon;
+mod greetings;
 mod redirect;
 mod smart_http;
 mod ssh;
@@ -9,6 +10,7 @@ mod ssh_login;
 use bytes::Bytes;
 
 pub(crate) use self::daemon::Daemon;
+pub(crate) use self::greetings::{Greeting, Greetings};
 pub(crate) use self::smart_http::SmartHttp;
 pub(crate) use self::ssh::Ssh;
 use crate::Error;

@@ -7,7 +7,8 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use url::Url;
 
-use super::{PROTOCOL_VERSION, Transport, redirect};
+use super::greetings::MAX_GREETING_BYTES;
+use super::{Greeting, PROTOCOL_VERSION, Transport, redirect};
 use crate::Error;
 use crate::credential::Password;
 use crate::error::root_cause;
@@ -25,6 +26,11 @@ pub(crate) struct SmartHttp<'a> {
     server: Endpoint,
     login: Login<'a>,
     answer: Option<Incoming>,
+    /// A remembered greeting that has yet to be read.
+    replay: Option<Bytes>,
+    /// The greeting so far, while it may be worth remembering.
+    heard: Option<Vec<u8>>,
+    greeting: &'a mut Option<Greeting>,
 }
 
 enum Login<'a> {
@@ -36,10 +42,13 @@ enum Login<'a> {
 
 impl<'a> SmartHttp<'a> {
     /// As in Git, only this first request follows redirects, and commands go where it ended.
+    ///
+    /// A `greeting` stands in for that request. Without one, it receives the server's if it can serve again.
     pub(crate) async fn open(
         http: &'a HttpClient,
         repository: &Url,
         password: Option<&'a Password>,
+        greeting: &'a mut Option<Greeting>,
     ) -> Result<Self, Error> {
         let mut url = repository.clone();
         url.set_path(&format!(
@@ -53,9 +62,15 @@ impl<'a> SmartHttp<'a> {
             url,
             login: password.map_or(Login::Anonymous, Login::Password),
             answer: None,
+            replay: greeting.as_ref().map(|greeting| greeting.bytes.clone()),
+            heard: None,
+            greeting,
         };
+        if this.replay.is_some() {
+            return Ok(this);
+        }
 
-        for _ in 0..=MAX_REDIRECTS {
+        for redirects in 0..=MAX_REDIRECTS {
             let response = http
                 .send(Method::GET, &this.url, this.headers()?, Bytes::new())
                 .await?;
@@ -63,6 +78,7 @@ impl<'a> SmartHttp<'a> {
                 Some(location) if response.status().is_redirection() => this.follow(location)?,
                 _ => {
                     this.accept(response, GREETING_TYPE)?;
+                    this.heard = (redirects == 0).then(Vec::new);
                     return Ok(this);
                 }
             }
@@ -161,7 +177,7 @@ impl Transport for SmartHttp<'_> {
 
     async fn receive(&mut self) -> Result<Option<Bytes>, Error> {
         let Some(answer) = &mut self.answer else {
-            return Ok(None);
+            return Ok(self.replay.take());
         };
         let frame = answer
             .frame()
@@ -171,11 +187,22 @@ impl Transport for SmartHttp<'_> {
                 host: self.server.to_string(),
                 detail: root_cause(&error),
             })?;
-        Ok(frame.and_then(|frame| frame.into_data().ok()))
+        let data = frame.and_then(|frame| frame.into_data().ok());
+        if let Some(data) = &data {
+            self.heard
+                .take_if(|heard| heard.len() + data.len() > MAX_GREETING_BYTES);
+            if let Some(heard) = &mut self.heard {
+                heard.extend_from_slice(data);
+            }
+        }
+        Ok(data)
     }
 
     async fn send(&mut self, command: Bytes) -> Result<(), Error> {
         self.finish_answer().await;
+        if let Some(heard) = self.heard.take() {
+            *self.greeting = Greeting::of_version_2(heard);
+        }
 
         let mut url = self.url.clone();
         let repository = self
