@@ -174,11 +174,13 @@ pub struct Shard(String);
 
 impl Shard {
     pub fn owns(&self, meta: &ObjectMeta) -> bool {
-        match meta
-            .labels
-            .as_ref()
-            .and_then(|labels| labels.get(keys::SHARD))
-        {
+        let labels = meta.labels.as_ref();
+        self.is(labels.and_then(|labels| labels.get(keys::SHARD)))
+    }
+
+    /// Whether an object with this shard label is ours.
+    pub fn is(&self, label: Option<&String>) -> bool {
+        match label {
             Some(id) => !self.0.is_empty() && *id == self.0,
             None => self.0.is_empty(),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
-use kube::api::{DeleteParams, ListParams, ObjectMeta};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, VersionMatch};
 use operator_core::controller::Next;
 use operator_core::error::ApiError;
 use operator_core::objects::Kind;
@@ -46,7 +46,9 @@ pub async fn run(
     {
         jobs::delete(context, &job.metadata, &jobs::phase(job)).await?;
     }
-    if !jobs.is_empty() || delete_all::<Bundle>(context, bundles(context, &key).await?).await? {
+    if !jobs.is_empty()
+        || delete_all::<Bundle>(context, bundles(context, &key, None).await?).await?
+    {
         return Ok(RECHECK);
     }
     if context.settings.job.image_scan
@@ -78,12 +80,21 @@ async fn delete_all<K: Kind>(
 }
 
 /// Listed afresh, because a Bundle that the cache has yet to see would stay deployed for ever.
-pub async fn bundles(context: &Context, gitrepo: &Key) -> Result<Vec<ObjectMeta>, ApiError> {
+///
+/// Given the version of a Bundle that was just written, the API server can answer from memory.
+pub async fn bundles(
+    context: &Context,
+    gitrepo: &Key,
+    since: Option<&str>,
+) -> Result<Vec<ObjectMeta>, ApiError> {
     // No Bundle can have so long a label, and the API server would refuse the selector.
     if gitrepo.name.len() > names::MAX_LEN {
         return Ok(Vec::new());
     }
-    let params = ListParams::default().labels(&format!("{}={}", keys::REPO_NAME, gitrepo.name));
+    let mut params = ListParams::default().labels(&format!("{}={}", keys::REPO_NAME, gitrepo.name));
+    if let Some(version) = since {
+        params = params.at(version).matching(VersionMatch::NotOlderThan);
+    }
     let bundles = Api::<Bundle>::namespaced(context.client.clone(), &gitrepo.namespace)
         .list_metadata(&params)
         .await;

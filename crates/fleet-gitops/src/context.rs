@@ -1,6 +1,5 @@
 //! What the controllers, the poller and the webhook listener share.
 
-use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroUsize;
 use std::sync::OnceLock;
 
@@ -20,10 +19,8 @@ use crate::metrics::Metrics;
 use crate::native;
 use crate::poll::Poller;
 use crate::slots::{Demand, Slots};
+use crate::turns::Turns;
 use crate::watches::Watches;
-
-/// Unrelated GitRepos share one of this many locks.
-const LOCKS: usize = 1024;
 
 /// The work of the two controllers.
 #[derive(Clone, Default)]
@@ -44,9 +41,8 @@ pub struct Context {
     pub poller: Poller,
     /// With `--bundle-builder native`.
     pub native: Option<native::Builder>,
+    pub turns: Turns,
     slots: OnceLock<Mutex<Slots>>,
-    locks: Vec<tokio::sync::Mutex<()>>,
-    hasher: RandomState,
 }
 
 impl Context {
@@ -73,17 +69,10 @@ impl Context {
             poller: Poller::new(git),
             native: native.transpose()?,
             slots: OnceLock::new(),
-            locks: (0..LOCKS).map(|_| tokio::sync::Mutex::default()).collect(),
-            hasher: RandomState::new(),
+            turns: Turns::new(),
             queues,
             settings,
         })
-    }
-
-    /// Both controllers write a GitRepo's status, so they take turns rather than conflict.
-    pub async fn take_turn(&self, key: &Key) -> tokio::sync::MutexGuard<'_, ()> {
-        let hash = usize::try_from(self.hasher.hash_one(key) >> 32).unwrap_or_default();
-        self.locks[hash % LOCKS].lock().await
     }
 
     /// Whether the GitRepo may start a Job now. If not, it is woken when it may.
@@ -101,7 +90,7 @@ impl Context {
     /// The first use is in the leader's first pass, when the cache has its predecessor's Jobs.
     fn slots(&self) -> MutexGuard<'_, Slots> {
         let inherit = || {
-            let running = self.watches.with_running_jobs(&self.settings.shard);
+            let running = self.watches.share.with_running_jobs(&self.settings.shard);
             Mutex::new(Slots::new(self.settings.max_running_jobs, running))
         };
         self.slots.get_or_init(inherit).lock()

@@ -9,7 +9,7 @@
 //! - `rollout` sums up what the clusters report.
 //!
 //! Caches only decide when a pass runs. A pass reads its GitRepo and its Jobs from the API server,
-//! because acting on an old copy of either would build a commit twice.
+//! because acting on an old copy of either would build a commit twice. `turns` has the exception.
 
 mod api;
 mod args;
@@ -35,6 +35,7 @@ mod restrictions;
 mod rollout;
 mod slots;
 mod trigger;
+mod turns;
 mod validate;
 mod watches;
 mod webhook;

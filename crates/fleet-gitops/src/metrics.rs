@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use operator_core::Key;
+use operator_core::{Key, text};
 use parking_lot::Mutex;
+use prometheus_client::encoding::{EncodeLabelSet, LabelSetEncoder};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::{GitRepoSpec, Rollout, Text};
 use crate::redact::without_password;
@@ -19,10 +21,21 @@ const LOOKUP_BUCKETS: [f64; 8] = [0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0];
 const JOB_BUCKETS: [f64; 12] = [
     1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 180.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0,
 ];
+/// Ten series repeat each label that comes from a spec.
+const MAX_LABEL_BYTES: usize = 1024;
 /// How long the latest Job's duration is shown.
 const LATEST_JOB_LIFETIME: Duration = Duration::from_mins(2);
 
-type Labels = Vec<(&'static str, String)>;
+/// One allocation serves all the series that have these labels.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Labels(Arc<[(&'static str, String)]>);
+
+impl EncodeLabelSet for Labels {
+    fn encode(&self, encoder: &mut LabelSetEncoder<'_>) -> std::fmt::Result {
+        (&*self.0).encode(encoder)
+    }
+}
+
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 
 /// The gauges that mirror a GitRepo's status, in the order of [`rollout_values`].
@@ -88,7 +101,7 @@ pub struct Metrics {
     /// The labels of each GitRepo's rollout gauges, which change with its spec.
     rollout_labels: Mutex<HashMap<Key, Labels>>,
     /// Dropping an entry cancels the removal of that GitRepo's `latest_job` series.
-    expiries: Mutex<HashMap<Key, Arc<()>>>,
+    expiries: Mutex<HashMap<Key, AbortOnDropHandle<()>>>,
 }
 
 impl Metrics {
@@ -151,15 +164,12 @@ impl Metrics {
             .get_or_create(&labels)
             .set(took.as_secs_f64());
 
-        let latest = Arc::new(());
-        let (still_latest, family) = (Arc::downgrade(&latest), self.latest_job.clone());
-        self.expiries.lock().insert(key.clone(), latest);
-        tokio::spawn(async move {
+        let family = self.latest_job.clone();
+        let expiry = AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::time::sleep(LATEST_JOB_LIFETIME).await;
-            if still_latest.upgrade().is_some() {
-                family.remove(&labels);
-            }
-        });
+            family.remove(&labels);
+        }));
+        self.expiries.lock().insert(key.clone(), expiry);
     }
 
     pub fn lookup(&self, key: &Key, found: bool, took: Duration) {
@@ -175,12 +185,14 @@ impl Metrics {
     }
 
     pub fn rollout(&self, key: &Key, spec: &GitRepoSpec, rollout: &Rollout) {
-        let mut labels = labels(key);
-        labels.extend([
-            ("repo", without_password(&spec.repo, &spec.repo)),
-            ("branch", spec.branch.text().to_owned()),
-            ("paths", spec.paths.as_deref().unwrap_or_default().join(";")),
-        ]);
+        let shown = |value: &str| text::lines(value, MAX_LABEL_BYTES);
+        let labels = Labels(Arc::new([
+            ("name", key.name.clone()),
+            ("namespace", key.namespace.clone()),
+            ("repo", shown(&without_password(&spec.repo, &spec.repo))),
+            ("branch", shown(spec.branch.text())),
+            ("paths", shown(&spec.paths.as_deref().unwrap_or_default().join(";"))),
+        ]));
         for (family, value) in self.rollout.iter().zip(rollout_values(rollout)) {
             family.get_or_create(&labels).set(value);
         }
@@ -220,10 +232,10 @@ impl Metrics {
 }
 
 fn labels(key: &Key) -> Labels {
-    vec![
+    Labels(Arc::new([
         ("name", key.name.clone()),
         ("namespace", key.namespace.clone()),
-    ]
+    ]))
 }
 
 #[cfg(test)]

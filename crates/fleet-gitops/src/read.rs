@@ -14,8 +14,11 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::restrictions::Rules;
 use crate::trigger::SecretHashes;
+use crate::turns::Turn;
 
 const DEFAULT_CLIENT_SECRET: &str = "gitcredential";
+/// Where this Secret exists, Fleet stores the contents of Bundles in a registry.
+const DEFAULT_OCI_SECRET: &str = "ocistorage";
 const RANCHER_NAMESPACE: &str = "cattle-system";
 /// The Secrets that hold Rancher's certificates, each with its key.
 const RANCHER_CA: [(&str, &str); 2] = [
@@ -30,14 +33,22 @@ pub enum Found {
     GitRepo(Box<GitRepo>),
 }
 
-/// Reads the GitRepo from the API server, whole and current.
+/// Reads the GitRepo from the API server, unless `turn` has a copy that has just come from there.
 #[tracing::instrument(name = "read", skip_all)]
-pub async fn gitrepo(context: &Context, key: &Key) -> Result<Found, ApiError> {
-    let is_ours = |meta: &ObjectMeta| context.settings.shard.owns(meta);
+pub async fn gitrepo(
+    context: &Context,
+    key: &Key,
+    turn: Option<&mut Turn<'_>>,
+) -> Result<Found, ApiError> {
+    let shard = &context.settings.shard;
+    let is_ours = |meta: &ObjectMeta| shard.owns(meta);
     match context.watches.gitrepos.try_get(key) {
         Err(broken) if is_ours(&broken.metadata) => Ok(Found::Undecodable(broken)),
-        Ok(Some(cached)) if is_ours(&cached.metadata) => {
-            let stored = objects::get::<GitRepo>(&context.client, key).await?;
+        Ok(Some(cached)) if shard.is(cached.shard.as_ref()) => {
+            let stored = match turn.and_then(|turn| turn.inherit(&cached.metadata)) {
+                Some(copy) => Some(copy),
+                None => objects::get::<GitRepo>(&context.client, key).await?,
+            };
             let stored = stored.filter(|repo| is_ours(&repo.metadata));
             Ok(stored.map_or(Found::Nothing, |repo| Found::GitRepo(Box::new(repo))))
         }
@@ -74,6 +85,8 @@ pub struct Referenced {
     pub hashes: SecretHashes,
     pub known_hosts: String,
     pub rancher_ca: Vec<u8>,
+    /// Only the native builder asks; a Job looks for itself.
+    pub has_default_oci_secret: bool,
 }
 
 /// Also arranges for a pass when any of them appears, changes or goes.
@@ -85,6 +98,8 @@ pub async fn referenced(context: &Context, repo: &GitRepo) -> Result<Referenced,
         named_client.or(Some(DEFAULT_CLIENT_SECRET)),
         spec.helm_secret_name.non_empty(),
         spec.helm_secret_name_for_paths.non_empty(),
+        (context.native.is_some() && context.settings.job.oci_storage)
+            .then_some(DEFAULT_OCI_SECRET),
     ];
     let own = own.map(|name| name.map(|name| key.sibling(name)));
     let ranchers = RANCHER_CA.map(|(name, _)| Key::new(RANCHER_NAMESPACE, name));
@@ -93,7 +108,7 @@ pub async fn referenced(context: &Context, repo: &GitRepo) -> Result<Referenced,
         .secrets
         .track(&key, own.iter().flatten().cloned().chain(ranchers));
 
-    let [client, helm, helm_for_paths] = own;
+    let [client, helm, helm_for_paths, oci] = own;
     let prefers_paths = helm_for_paths.is_some();
     let client = secret(context, client).await?;
     let helm = secret(context, helm).await?;
@@ -106,6 +121,7 @@ pub async fn referenced(context: &Context, repo: &GitRepo) -> Result<Referenced,
         },
         known_hosts: known_hosts(context, &key, client.as_deref()).await?,
         rancher_ca: rancher_ca(context).await?,
+        has_default_oci_secret: secret(context, oci).await?.is_some(),
         helm: if prefers_paths { helm_for_paths } else { helm },
         client,
     })

@@ -31,8 +31,8 @@ pub struct Wanted {
 }
 
 pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
-    let _turn = context.take_turn(&key).await;
-    let mut repo = match read::gitrepo(&context, &key).await? {
+    let mut turn = context.turns.take(&key).await;
+    let mut repo = match read::gitrepo(&context, &key, Some(&mut turn)).await? {
         Found::GitRepo(repo) => *repo,
         Found::Nothing => {
             context.forget(&key);
@@ -70,8 +70,12 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
     if let Some(commit) = findings.commit() {
         Span::current().record("vcs.ref.head.revision", commit);
     }
-    let reported = report::report(&context, repo, &findings, result.as_ref().err()).await;
-    result.and(reported).map(|()| Next::Wait)
+    let reported = report::report(&context, &mut repo, &findings, result.as_ref().err()).await;
+    result.and(reported)?;
+    if findings.is_in_mid_course(context.native.is_some()) {
+        turn.leave(repo);
+    }
+    Ok(Next::Wait)
 }
 
 async fn advance(

@@ -1,18 +1,42 @@
-//! Keeps the credentials in a repository's address out of messages and metrics.
+//! Keeps a GitRepo's credentials out of messages and metrics.
 
-/// Hides the credentials of `url` wherever `text` repeats them.
+use git_remote::Credential;
+
+use crate::api::GitRepoSpec;
+use crate::read::{self, Referenced};
+use crate::validate;
+
+/// Hides the credentials of `url` wherever `text` repeats them, even if `url` is malformed.
 ///
-/// Over HTTP the user name goes too, since tokens are often given as one.
+/// Over HTTP the user name goes too, since tokens are often given as one. So does a query.
 pub fn without_password(text: &str, url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else {
-        return text.to_owned();
-    };
-    match rest.rsplit_once('@') {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("ssh", url));
+    let slashes = if rest == url { "" } else { "//" };
+    let text = match rest.rsplit_once('@') {
         Some((user, _)) if user.contains(':') || !(scheme == "ssh" || user.contains('/')) => {
-            text.replace(&format!("//{user}@"), "//***@")
+            text.replace(&format!("{slashes}{user}@"), &format!("{slashes}***@"))
         }
         _ => text.to_owned(),
+    };
+    match url.split_once('?') {
+        Some((_, query)) if !query.is_empty() => text.replace(&format!("?{query}"), "?***"),
+        _ => text,
     }
+}
+
+/// Hides the passwords that a Job was given. Its errors quote whatever a server answered.
+pub fn without_logins(output: &str, spec: &GitRepoSpec, referenced: &Referenced) -> String {
+    let mut text = without_password(output, &spec.repo);
+    if let Ok(remote) = validate::remote(spec, referenced, false) {
+        text = remote.hide_in(&text);
+    }
+    if let Some(helm) = &referenced.helm
+        && let Some(password) = read::text(helm, "password").filter(|text| !text.is_empty())
+    {
+        let user = read::text(helm, "username").unwrap_or_default();
+        text = Credential::basic(user, password).hide_in(&text);
+    }
+    text
 }
 
 #[cfg(test)]
@@ -28,6 +52,8 @@ mod tests {
             ("ssh://git:pass@host/r", "ssh://***@host/r"),
             ("ssh://git@host/r", "ssh://git@host/r"),
             ("git@host:r", "git@host:r"),
+            ("me:pass@host:r", "***@host:r"),
+            ("https://host/r?token=a", "https://host/r?***"),
             ("https://host/@team/r", "https://host/@team/r"),
         ] {
             let message = without_password(&format!("cannot clone {url}: 401"), url);

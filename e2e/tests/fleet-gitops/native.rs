@@ -1,9 +1,11 @@
 //! `--bundle-builder native`: from a commit to Bundles without a Job.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use e2e::kinds::{BUNDLE, GIT_REPO, SECRET};
+use e2e::proxy::{Fault, Proxy};
 use e2e::{Jaeger, Launch, Mark, Object, Protocol, consistently, eventually};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -397,5 +399,38 @@ async fn one_search_finds_a_push_from_its_delivery_to_its_bundle() -> Result<()>
         Ok(())
     })
     .await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_bundle_that_the_cache_has_not_seen_is_handed_over_and_pruned() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let manifest = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n";
+    let first = fleet
+        .repository
+        .commit(&[("old/app.yaml", manifest)])
+        .await?;
+    let proxy = Proxy::start(fleet.identity()).await?;
+    proxy.inject(|exchange| {
+        (exchange.is_watch() && exchange.is_for("bundles"))
+            .then_some(Fault::Delay(Duration::from_hours(1)))
+    });
+    fleet
+        .native()
+        .kubeconfig(proxy.kubeconfig())
+        .start()
+        .await?;
+    fleet.add("app", json!({"paths": ["*"]})).await?;
+    fleet.wait_built("app", &first).await?;
+
+    fleet.repository.git(&["mv", "old", "new"]).await?;
+    fleet
+        .wait_built("app", &fleet.repository.commit(&[]).await?)
+        .await?;
+    assert_eq!(fleet.names(BUNDLE).await?, ["app-new"]);
+    assert_eq!(
+        fleet.get(BUNDLE, "app-new").await?["spec"]["overwrites"][0]["name"],
+        "web"
+    );
     fleet.finish().await
 }

@@ -7,7 +7,7 @@ use e2e::{ControlPlane, Crds, GitServer, Object, Operator, Replica, Scenario};
 use serde_json::{Value, json};
 
 use crate::deletion::{IMAGE_SCAN, image_scan};
-use crate::fixture::{Fleet, SHARD, arguments, bundle, error_line, wait_metric};
+use crate::fixture::{Fleet, SHARD, arguments, bundle, error_line, report_deployment, wait_metric};
 
 #[tokio::test]
 async fn a_bad_setting_ends_the_process_and_is_named() -> Result<()> {
@@ -77,7 +77,22 @@ async fn each_shard_has_its_own_lease_and_a_relabelled_gitrepo_changes_hands() -
     );
     wait_metric(&first, created, "app", Some(1.0)).await?;
 
-    // The new shard sees the old one's Job to its end.
+    report_deployment(
+        &fleet,
+        east,
+        "one",
+        json!({"ready": true, "nonModified": true}),
+    )
+    .await?;
+    let shows = |counts: &'static str| {
+        move |repo: &Value| repo["status"]["display"]["readyBundleDeployments"] == counts
+    };
+    fleet.wait_for(GIT_REPO, "app", shows("1/1")).await?;
+    fleet
+        .patch_status(GIT_REPO, "app", json!({"display": null}))
+        .await?;
+
+    // The new shard has cached neither the Job nor the deployment, and takes both on.
     fleet
         .patch(
             GIT_REPO,
@@ -86,6 +101,7 @@ async fn each_shard_has_its_own_lease_and_a_relabelled_gitrepo_changes_hands() -
         )
         .await?;
     wait_metric(&first, created, "app", None).await?;
+    fleet.wait_for(GIT_REPO, "app", shows("1/1")).await?;
     fleet.deploy("app", &fleet.first).await?;
     assert_eq!(
         fleet.wait_job("app", &fleet.push().await?).await?["metadata"]["labels"][SHARD],

@@ -45,7 +45,7 @@ pub struct BundleDeploymentSpec {
 }
 
 /// What a cluster's agent says of a deployment.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BundleDeploymentStatus {
     /// The version that the cluster has.
@@ -73,7 +73,7 @@ pub struct BundleDeploymentStatus {
 }
 
 /// Names a resource on a cluster.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceName {
     /// Its group and version.
@@ -101,7 +101,7 @@ impl ResourceName {
 }
 
 /// A resource that differs from the Bundle.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 pub struct ModifiedStatus {
     /// Which resource.
     #[serde(flatten)]
@@ -121,7 +121,7 @@ pub struct ModifiedStatus {
 }
 
 /// A resource that is not ready.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 pub struct NonReadyStatus {
     /// Which resource.
     #[serde(flatten)]
@@ -135,7 +135,7 @@ pub struct NonReadyStatus {
 }
 
 /// Why a resource is not ready.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 pub struct ResourceSummary {
     /// Its state, such as `updating`.
     #[serde(default, skip_serializing_if = "is_default")]

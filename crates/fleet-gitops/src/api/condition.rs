@@ -18,7 +18,7 @@ pub const STALLED: &str = "Stalled";
 pub const READY: &str = "Ready";
 
 /// One aspect of an object's state.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     /// The aspect.

@@ -10,15 +10,15 @@ pub fn draft(inputs: &Inputs<'_>) -> Draft {
     let Inputs { repo, settings, .. } = inputs;
     let mut draft = Draft::default();
 
+    draft.args(&["gitcloner"]);
+    let operands = [repo.spec.repo.as_str(), "/workspace"];
+    let looks_like_flag = repo.spec.repo.starts_with('-');
+    if !looks_like_flag {
+        draft.args(&operands);
+    }
     // A branch or a tag could move before the pod starts, and the Bundles would then carry one
     // commit's label on another's content.
-    draft.args(&[
-        "gitcloner",
-        &repo.spec.repo,
-        "/workspace",
-        "--revision",
-        &inputs.trigger.commit,
-    ]);
+    draft.args(&["--revision", &inputs.trigger.commit]);
     draft.mount(CHECKOUT, "/workspace", empty_dir());
     draft.mount("git-cloner-empty-dir", "/tmp", empty_dir());
 
@@ -33,6 +33,11 @@ pub fn draft(inputs: &Inputs<'_>) -> Draft {
             "/gitjob/cabundle",
             secret(&names::git_ca(&repo.name_any())),
         );
+    }
+
+    if looks_like_flag {
+        draft.args(&["--"]);
+        draft.args(&operands);
     }
 
     draft.var("FLEET_JSON_OUTPUT", "true");

@@ -143,7 +143,7 @@ pub struct Draft {
 
 impl Draft {
     pub fn args(&mut self, args: &[&str]) {
-        self.args.extend(strings(args));
+        self.args.extend(args.iter().map(|arg| literal(arg)));
     }
 
     pub fn flag_if(&mut self, condition: bool, flag: &str) {
@@ -153,7 +153,7 @@ impl Draft {
     pub fn var(&mut self, name: &str, value: &str) {
         self.env.push(EnvVar {
             name: name.into(),
-            value: Some(value.into()),
+            value: Some(literal(value)),
             ..Default::default()
         });
     }
@@ -194,6 +194,15 @@ impl Draft {
             ..Default::default()
         };
         (container, self.volumes)
+    }
+}
+
+/// The kubelet replaces `$(NAME)` with a variable's value, and `$$` with `$`. This undoes both.
+fn literal(text: &str) -> String {
+    if text.contains("$(") || text.contains("$$") {
+        text.replace('$', "$$")
+    } else {
+        text.to_owned()
     }
 }
 

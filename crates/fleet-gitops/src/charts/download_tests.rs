@@ -174,3 +174,23 @@ async fn a_damaged_chart_is_retried_and_never_cached() {
         ));
     }
 }
+
+#[tokio::test]
+async fn the_charts_of_one_build_are_limited_together() {
+    let mut padded = chart();
+    padded.resize(MAX_CHART_BYTES, 0);
+    let host = Host::start(vec![ok(&padded)]).await;
+    let most = MAX_BUILD_CHART_BYTES / MAX_CHART_BYTES;
+    let targets: Vec<_> = (0..most + 2)
+        .map(|n| format!("{{helm: {{chart: '{}/{n}.tgz'}}}}", host.url))
+        .collect();
+    let mut tree = MemoryTree::default();
+    tree.add_file("fleet.yaml", format!("targets: [{}]", targets.join(",")))
+        .unwrap();
+
+    let built = bundler()
+        .build(Arc::new(tree), Options::default(), &HelmAccess::default())
+        .await;
+    assert!(matches!(built, Err(BuildError::TooManyChartBytes(_))));
+    assert_eq!(host.requests(), most + 1);
+}

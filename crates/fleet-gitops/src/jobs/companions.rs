@@ -23,20 +23,30 @@ pub async fn apply(context: &Context, repo: &GitRepo, desired: &Desired) -> Resu
         targets,
         ..
     } = desired;
-    let claim = claim(&repo.metadata);
-    ensure(context, role, claim, |live| {
-        live.rules.clone_from(&role.rules);
-    })
-    .await?;
-    ensure(context, role_binding, claim, |live| {
-        live.subjects.clone_from(&role_binding.subjects);
-        live.role_ref.clone_from(&role_binding.role_ref);
-    })
-    .await?;
-    ensure(context, targets, claim, |live| {
-        live.binary_data.clone_from(&targets.binary_data);
-    })
-    .await?;
+    let store = Store {
+        context,
+        claim: claim(&repo.metadata),
+        is_new: repo
+            .status
+            .as_ref()
+            .is_none_or(|status| status.conditions.is_empty()),
+    };
+    store
+        .ensure(role, |live| {
+            live.rules.clone_from(&role.rules);
+        })
+        .await?;
+    store
+        .ensure(role_binding, |live| {
+            live.subjects.clone_from(&role_binding.subjects);
+            live.role_ref.clone_from(&role_binding.role_ref);
+        })
+        .await?;
+    store
+        .ensure(targets, |live| {
+            live.binary_data.clone_from(&targets.binary_data);
+        })
+        .await?;
 
     // The chart allows nothing but `create` on ServiceAccounts, not even `get`.
     match objects::create(&context.client, &desired.service_account).await {
@@ -44,21 +54,15 @@ pub async fn apply(context: &Context, repo: &GitRepo, desired: &Desired) -> Resu
         _ => {}
     }
 
-    let name = repo.name_any();
-    certificates(
-        context,
-        repo,
-        &names::git_ca(&name),
-        desired.git_ca.as_ref(),
-    )
-    .await?;
-    certificates(
-        context,
-        repo,
-        &names::rancher_ca(&name),
-        desired.rancher_ca.as_ref(),
-    )
-    .await?;
+    let key = Key::of(repo);
+    for (name, desired) in [
+        (names::git_ca(&key.name), &desired.git_ca),
+        (names::rancher_ca(&key.name), &desired.rancher_ca),
+    ] {
+        store
+            .certificates(&key.sibling(name), desired.as_ref())
+            .await?;
+    }
 
     let observed = repo
         .status
@@ -70,43 +74,51 @@ pub async fn apply(context: &Context, repo: &GitRepo, desired: &Desired) -> Resu
     Ok(())
 }
 
-async fn ensure<K: Kind + Serialize>(
-    context: &Context,
-    desired: &K,
-    claim: Claim<'_>,
-    edit: impl Fn(&mut K),
-) -> Result<(), Error> {
-    let live = objects::get::<K>(&context.client, &Key::of(desired)).await?;
-    context
-        .applier
-        .create_or_update(desired, live.map(Into::into), claim, edit)
-        .await?;
-    Ok(())
+/// Writes on behalf of one GitRepo.
+struct Store<'a> {
+    context: &'a Context,
+    claim: Claim<'a>,
+    /// No pass has reported on it, so its objects are created without looking for them first.
+    is_new: bool,
 }
 
-/// Stores a Secret with certificates, or removes ours if none is needed any more.
-async fn certificates(
-    context: &Context,
-    repo: &GitRepo,
-    name: &str,
-    desired: Option<&Secret>,
-) -> Result<(), Error> {
-    let claim = claim(&repo.metadata);
-    let Some(desired) = desired else {
-        if let Some(live) =
-            objects::get::<Secret>(&context.client, &Key::of(repo).sibling(name)).await?
-        {
-            context.applier.delete(&live, claim).await?;
+impl Store<'_> {
+    async fn find<K: Kind>(&self, key: &Key) -> Result<Option<K>, ApiError> {
+        if self.is_new {
+            return Ok(None);
         }
-        return Ok(());
-    };
-    let edit = |live: &mut Secret| {
-        if live.data != desired.data {
-            live.data.clone_from(&desired.data);
-            live.annotations_mut().extend(desired.annotations().clone());
-        }
-    };
-    ensure(context, desired, claim, edit).await
+        objects::get(&self.context.client, key).await
+    }
+
+    async fn ensure<K: Kind + Serialize>(
+        &self,
+        desired: &K,
+        edit: impl Fn(&mut K),
+    ) -> Result<(), Error> {
+        let live = self.find::<K>(&Key::of(desired)).await?;
+        self.context
+            .applier
+            .create_or_update(desired, live.map(Into::into), self.claim, edit)
+            .await?;
+        Ok(())
+    }
+
+    /// Stores a Secret with certificates, or removes ours if none is needed any more.
+    async fn certificates(&self, key: &Key, desired: Option<&Secret>) -> Result<(), Error> {
+        let Some(desired) = desired else {
+            if let Some(live) = self.find::<Secret>(key).await? {
+                self.context.applier.delete(&live, self.claim).await?;
+            }
+            return Ok(());
+        };
+        let edit = |live: &mut Secret| {
+            if live.data != desired.data {
+                live.data.clone_from(&desired.data);
+                live.annotations_mut().extend(desired.annotations().clone());
+            }
+        };
+        self.ensure(desired, edit).await
+    }
 }
 
 /// Deletes the targets of earlier specs. They have no label, so the whole namespace is searched.

@@ -25,8 +25,9 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::plan::{Phase, Run};
 use crate::reconcile::Wanted;
+use crate::redact::without_logins;
 use crate::trigger::{Record, Trigger};
-use crate::{names, validate};
+use crate::{names, read, validate};
 
 /// The GitRepo's Jobs, as the API server has them now.
 #[tracing::instrument(name = "read Jobs", skip_all)]
@@ -37,10 +38,12 @@ pub async fn read(
     wanted: Option<&Trigger>,
 ) -> Result<Vec<Run>, Error> {
     // The cache may lag, so the names that a Job could have are tried as well.
+    let may_have_job =
+        (context.native.as_ref()).is_none_or(|native| native.may_have_job(&Key::of(repo), record));
     let triggers = wanted
         .into_iter()
         .chain([&record.trigger])
-        .filter(|trigger| !trigger.commit.is_empty());
+        .filter(|trigger| may_have_job && !trigger.commit.is_empty());
     let likely =
         triggers.map(|trigger| names::job(&repo.name_any(), &repo.spec.repo, &trigger.commit));
     let jobs = owned(context, &repo.metadata, likely.collect()).await?;
@@ -60,6 +63,7 @@ pub async fn owned(
     names.extend(
         context
             .watches
+            .share
             .jobs_of(&key)
             .iter()
             .map(|job| job.name_any()),
@@ -140,7 +144,7 @@ async fn apply(
         }
         Err(error) => return Err(error.into()),
     };
-    context.watches.jobs.remember(&job);
+    context.watches.share.jobs.remember(&job.into());
 
     tracing::info!(
         job = key.name,
@@ -223,8 +227,8 @@ pub async fn explain(
     let own = pods
         .iter()
         .filter(|pod| claim(&run.meta).covers(&pod.metadata));
-    Ok(outcome::explain(
-        summary,
-        own.max_by_key(|pod| &pod.metadata.creation_timestamp),
-    ))
+    let pod = own.max_by_key(|pod| &pod.metadata.creation_timestamp);
+    let referenced = read::referenced(context, repo).await?;
+    let output = outcome::explain(summary, pod);
+    Ok(without_logins(&output, &repo.spec, &referenced))
 }

@@ -101,6 +101,14 @@ impl Builder {
         self.attempts.lock().remove(key);
     }
 
+    /// Whether a Job may have been started for the GitRepo since its last finished build.
+    pub fn may_have_job(&self, key: &Key, record: &Record) -> bool {
+        match self.attempts.lock().get(key) {
+            Some(attempt) => matches!(attempt.state, State::HandedToJob),
+            None => record.state != JobState::Current,
+        }
+    }
+
     /// Takes the build of `wanted` one step further. `None` means that only a Job can do it.
     pub async fn advance(
         &self,

@@ -6,11 +6,8 @@ use std::time::Duration;
 
 use fleet_bundle::{Bundle, Options, Unsupported};
 use git_remote::{CommitId, Remote};
-use k8s_openapi::api::core::v1::Secret;
-use kube::Client;
-use kube::api::PartialObjectMeta;
-use operator_core::error::{Failure, describe};
-use operator_core::{Key, objects};
+use operator_core::Key;
+use operator_core::error::describe;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -30,8 +27,6 @@ use crate::validate;
 const LEAST_FETCH_TIME: Duration = Duration::from_mins(2);
 /// A build that takes longer is probably waiting for a chart host, and lets another have its room.
 const ROOM_TIME: Duration = Duration::from_secs(1);
-/// Where this Secret exists, Fleet stores the contents of Bundles in a registry.
-const DEFAULT_OCI_SECRET: &str = "ocistorage";
 
 pub(super) enum Outcome {
     Bundles(Vec<Bundle>),
@@ -52,13 +47,10 @@ pub(super) struct Finished {
 
 struct Task {
     tools: Arc<Tools>,
-    client: Client,
     remote: Remote,
     fetch_time: Duration,
     options: Options,
     access: HelmAccess,
-    /// The Secret whose existence turns OCI storage on.
-    oci_switch: Option<Key>,
 }
 
 /// Starts the build in a trace of its own, which links to this pass as the next pass will to it.
@@ -72,11 +64,11 @@ pub(super) fn start(
     // A credential that would stop a Job stops this too.
     validate::clone_login(repo, referenced)?;
     let mut options = charts::options(repo, &wanted.trigger.commit);
-    options.oci_storage =
-        settings.oci_storage && repo.spec.oci_registry_secret.non_empty().is_some();
+    options.oci_storage = settings.oci_storage
+        && (repo.spec.oci_registry_secret.non_empty().is_some()
+            || referenced.has_default_oci_secret);
     let task = Task {
         tools: Arc::clone(tools),
-        client: context.client.clone(),
         remote: validate::remote(&repo.spec, referenced, settings.strict_host_keys)
             .map_err(Error::Remote)?,
         fetch_time: context.config.git_timeout().max(LEAST_FETCH_TIME),
@@ -86,9 +78,6 @@ pub(super) fn start(
             referenced.helm.as_deref(),
             &referenced.rancher_ca,
         ),
-        oci_switch: settings
-            .oci_storage
-            .then(|| key.sibling(DEFAULT_OCI_SECRET)),
     };
 
     let span = info_span!(
@@ -126,12 +115,8 @@ pub(super) fn start(
 
 impl Task {
     async fn run(self, room: &mut Option<OwnedSemaphorePermit>) -> Outcome {
-        match self.uses_oci_storage().await {
-            Ok(false) => {}
-            Ok(true) => {
-                return needs_job(Unsupported::OciStorage.reason(), &Unsupported::OciStorage);
-            }
-            Err(error) => return failed(error.reason(), &error, true),
+        if self.options.oci_storage {
+            return needs_job(Unsupported::OciStorage.reason(), &Unsupported::OciStorage);
         }
         let Some(commit) = CommitId::parse(&self.options.commit) else {
             return Outcome::NeedsJob("its commit is not a hash".into());
@@ -172,17 +157,6 @@ impl Task {
             }
             Ok(Built::NeedsJob(why)) => needs_job(why.reason(), &why),
             Err(error) => failed(error.reason(), &error, error.is_transient()),
-        }
-    }
-
-    async fn uses_oci_storage(&self) -> Result<bool, operator_core::error::ApiError> {
-        match &self.oci_switch {
-            Some(key) if !self.options.oci_storage => {
-                Ok(objects::get::<PartialObjectMeta<Secret>>(&self.client, key)
-                    .await?
-                    .is_some())
-            }
-            _ => Ok(self.options.oci_storage),
         }
     }
 }

@@ -7,7 +7,7 @@ use fleet_bundle::Bundle;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ListParams, ObjectMeta, TypeMeta};
 use kube::{Api, Resource};
-use operator_core::apply::{ApplyError, Claim};
+use operator_core::apply::{Applied, ApplyError, Claim, Effect};
 use operator_core::error::ApiError;
 use operator_core::{Key, objects};
 use serde::de::DeserializeOwned;
@@ -22,7 +22,7 @@ use crate::error::Error;
 const COMPARE_TIME: Duration = Duration::from_secs(30);
 
 /// A Bundle with its whole spec, which the cached type leaves out.
-#[derive(Resource, Clone, Debug, Deserialize, Serialize)]
+#[derive(Resource, Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[resource(inherit = api::Bundle)]
 struct WholeBundle {
     #[serde(flatten)]
@@ -34,19 +34,55 @@ struct WholeBundle {
 
 /// What has a built Bundle's name now.
 struct Place {
-    bundle: Option<Arc<WholeBundle>>,
+    bundle: Option<WholeBundle>,
     values: Option<Arc<Secret>>,
 }
 
 #[tracing::instrument(name = "apply", skip_all)]
 pub(super) async fn store(context: &Context, gitrepo: &Key, built: &[Bundle]) -> Result<(), Error> {
+    let obsolete_among = |mut own: Vec<ObjectMeta>| {
+        own.retain(|meta| built.iter().all(|bundle| bundle.name != meta.name.text()));
+        own
+    };
+    // The cache nearly always knows what there is to prune, and checking that afterwards is cheap.
+    let cached = context.watches.share.bundles_of(gitrepo);
+    let expected = obsolete_among(
+        cached
+            .iter()
+            .map(|bundle| bundle.metadata.clone())
+            .collect(),
+    );
+    let latest_write = put_all(context, gitrepo, built, &expected).await?;
+    let obsolete =
+        obsolete_among(cleanup::bundles(context, gitrepo, latest_write.as_deref()).await?);
+    if obsolete
+        .iter()
+        .any(|meta| expected.iter().all(|known| known.uid != meta.uid))
+    {
+        put_all(context, gitrepo, built, &obsolete).await?;
+    }
+
+    for meta in obsolete
+        .iter()
+        .filter(|meta| meta.deletion_timestamp.is_none())
+    {
+        objects::delete::<api::Bundle>(&context.client, meta).await?;
+    }
+    prune_values(context, gitrepo, built).await
+}
+
+/// Returns the resource version of the last Bundle that had to be written.
+async fn put_all(
+    context: &Context,
+    gitrepo: &Key,
+    built: &[Bundle],
+    obsolete: &[ObjectMeta],
+) -> Result<Option<String>, Error> {
     let mut places = Vec::new();
     for bundle in built {
         places.push(inspect(context, gitrepo, bundle).await?);
     }
-    let mut obsolete = cleanup::bundles(context, gitrepo).await?;
-    obsolete.retain(|meta| built.iter().all(|bundle| bundle.name != meta.name.text()));
-    let successors = take_over(context, built, &obsolete).await?;
+    let successors = take_over(context, built, obsolete).await?;
 
     // Where etcd's limit is below ours, it then refuses the first write and not a later one.
     let mut writes: Vec<_> = successors
@@ -56,16 +92,22 @@ pub(super) async fn store(context: &Context, gitrepo: &Key, built: &[Bundle]) ->
         .zip(places)
         .collect();
     writes.sort_by_cached_key(|(bundle, _)| std::cmp::Reverse(bundle.spec.to_string().len()));
-    for (bundle, place) in writes {
-        put(context, gitrepo, bundle, place).await?;
-    }
-    for meta in obsolete
-        .iter()
-        .filter(|meta| meta.deletion_timestamp.is_none())
+    let mut latest_write = None;
+    for (
+        bundle,
+        Place {
+            bundle: live,
+            values,
+        },
+    ) in writes
     {
-        objects::delete::<api::Bundle>(&context.client, meta).await?;
+        let stored = put(context, gitrepo, bundle, live).await?;
+        put_values(context, gitrepo, bundle, &stored.object.metadata, values).await?;
+        if stored.effect != Effect::Unchanged {
+            latest_write.clone_from(&stored.object.metadata.resource_version);
+        }
     }
-    prune_values(context, gitrepo, built).await
+    Ok(latest_write)
 }
 
 fn claim(gitrepo: &Key) -> Claim<'_> {
@@ -96,7 +138,7 @@ async fn inspect(context: &Context, gitrepo: &Key, built: &Bundle) -> Result<Pla
         return Err(ApplyError::NotOwned(format!("Secret {key}")).into());
     }
     Ok(Place {
-        bundle: bundle.map(Arc::new),
+        bundle,
         values: values.map(Arc::new),
     })
 }
@@ -125,7 +167,12 @@ async fn take_over(
     tokio::task::block_in_place(|| handover.successors(deadline)).map_err(Error::Bundle)
 }
 
-async fn put(context: &Context, gitrepo: &Key, built: &Bundle, place: Place) -> Result<(), Error> {
+async fn put(
+    context: &Context,
+    gitrepo: &Key,
+    built: &Bundle,
+    live: Option<WholeBundle>,
+) -> Result<Applied<WholeBundle>, Error> {
     let desired: WholeBundle = typed(built, built.manifest())?;
     let edit = |bundle: &mut WholeBundle| {
         bundle.metadata.labels.clone_from(&desired.metadata.labels);
@@ -137,12 +184,25 @@ async fn put(context: &Context, gitrepo: &Key, built: &Bundle, place: Place) -> 
             bundle.spec = desired.spec.clone();
         }
     };
-    let stored = context
-        .applier
-        .create_or_update(&desired, place.bundle, claim(gitrepo), edit)
-        .await?;
+    let (applier, claim) = (&context.applier, claim(gitrepo));
+    Ok(match live {
+        Some(live) => applier.update(&desired, live, claim, edit).await?,
+        None => {
+            applier
+                .create_or_update(&desired, None, claim, edit)
+                .await?
+        }
+    })
+}
 
-    let Some(values) = built.values_secret(stored.object.metadata.uid.as_deref()) else {
+async fn put_values(
+    context: &Context,
+    gitrepo: &Key,
+    built: &Bundle,
+    stored: &ObjectMeta,
+    live: Option<Arc<Secret>>,
+) -> Result<(), Error> {
+    let Some(values) = built.values_secret(stored.uid.as_deref()) else {
         return Ok(());
     };
     let mut desired: Secret = typed(built, values)?;
@@ -163,7 +223,7 @@ async fn put(context: &Context, gitrepo: &Key, built: &Bundle, place: Place) -> 
     };
     context
         .applier
-        .create_or_update(&desired, place.values, claim(gitrepo), edit)
+        .create_or_update(&desired, live, claim(gitrepo), edit)
         .await?;
     Ok(())
 }

@@ -34,6 +34,13 @@ impl<'a> Hint<'a> {
         (!commit.is_empty() && commit != known).then_some(Self { commit, at, known })
     }
 
+    /// What [`Self::of`] will give once an announcement is stored.
+    pub fn announced(commit: &'a str, at: Timestamp, known: &'a str) -> Option<Self> {
+        // The status keeps whole seconds.
+        let at = Timestamp::from_second(at.as_second()).ok();
+        (commit != known).then_some(Self { commit, at, known })
+    }
+
     pub fn judge(&self, answer: &Answer, patience: Duration, now: Timestamp) -> Verdict {
         // A time far ahead, from a wrong clock, must not keep the hint open for ever.
         let age = self

@@ -59,7 +59,7 @@ impl Poller {
         let commit = match source {
             Ok(Source::Followed(remote, reference)) => {
                 let interest = Interest {
-                    remote: *remote,
+                    remote: remote.into(),
                     reference,
                     interval,
                     polls: !repo.spec.disable_polling,
@@ -67,9 +67,7 @@ impl Poller {
                     nudge: nudge(repo),
                     hint: repo.status.as_ref().and_then(Hint::of).map(fingerprint),
                 };
-                let answer = self.schedule.lock().follow(&key, interest);
-                self.changed.notify_one();
-                return answer;
+                return self.change(&key, |schedule| schedule.follow(&key, interest));
             }
             Ok(Source::Pinned(commit)) => Ok(commit.to_string()),
             Err(error) => Err(error.to_string()),
@@ -80,6 +78,22 @@ impl Poller {
             at: Timestamp::now(),
             is_fresh: true,
         })
+    }
+
+    /// Starts the lookup that `hint` will call for, without waiting for the pass that reads it.
+    pub fn hurry(&self, key: &Key, hint: Hint<'_>) {
+        self.change(key, |schedule| schedule.hurry(key, fingerprint(hint)));
+    }
+
+    /// Most passes change no lookup's time, and then the poller sleeps on.
+    fn change<T>(&self, key: &Key, change: impl FnOnce(&mut Schedule) -> T) -> T {
+        let (mut schedule, now) = (self.schedule.lock(), Instant::now());
+        let before = schedule.due_for(key, now);
+        let result = change(&mut schedule);
+        if schedule.due_for(key, now) != before {
+            self.changed.notify_one();
+        }
+        result
     }
 
     pub fn forget(&self, key: &Key) {
@@ -97,7 +111,7 @@ fn nudge(repo: &GitRepo) -> u64 {
     fingerprint((repo.labels(), theirs.collect::<Vec<_>>()))
 }
 
-fn fingerprint(value: impl Hash) -> u64 {
+pub fn fingerprint(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()

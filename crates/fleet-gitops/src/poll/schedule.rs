@@ -1,6 +1,7 @@
 //! When to ask which remote for which refs. It does no I/O and is told the time.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use git_remote::{Ref, Remote, RemoteId};
@@ -19,7 +20,7 @@ const HINT_DELAYS: (Duration, Duration) = (Duration::from_secs(1), Duration::fro
 /// What one GitRepo wants to know, and how badly.
 #[derive(Clone, Debug)]
 pub struct Interest {
-    pub remote: Remote,
+    pub remote: Arc<Remote>,
     pub reference: Ref,
     pub interval: Duration,
     /// Whether lookups that are made for others count too.
@@ -46,7 +47,7 @@ pub struct Answer {
 #[derive(Debug)]
 pub struct Lookup {
     id: RemoteId,
-    pub remote: Remote,
+    pub remote: Arc<Remote>,
     pub refs: Vec<Ref>,
     /// Requests up to this number came before it.
     covers: u64,
@@ -74,6 +75,8 @@ pub struct Schedule {
 #[derive(Debug, Default)]
 struct Source {
     followers: HashMap<Key, Follower>,
+    /// When its most urgent follower is due; `None` is at once.
+    earliest: Option<Instant>,
     is_busy: bool,
     last_start: Option<Instant>,
 }
@@ -99,24 +102,55 @@ struct Latest {
 
 impl Schedule {
     /// Registers or updates an interest. `None` until a lookup for this version has finished.
-    pub fn follow(&mut self, key: &Key, interest: Interest) -> Option<Answer> {
+    pub fn follow(&mut self, key: &Key, mut interest: Interest) -> Option<Answer> {
         let id = interest.remote.id();
         if self.source_of.get(key) != Some(&id) {
             self.forget(key);
             self.source_of.insert(key.clone(), id);
         }
         self.requests += 1;
-        let followers = &mut self.sources.entry(id).or_default().followers;
-        match followers.get_mut(key) {
+        let source = self.sources.entry(id).or_default();
+        // Each would otherwise hold a copy of the certificates and host keys.
+        if let Some(other) = source.followers.values().next() {
+            interest.remote = Arc::clone(&other.interest.remote);
+        }
+        match source.followers.get_mut(key) {
             Some(follower) if follower.interest.version == interest.version => {
+                let before = follower.due();
                 follower.update(interest, self.requests);
-                follower.latest.as_ref().map(|latest| latest.answer.clone())
+                let answer = follower.latest.as_ref().map(|latest| latest.answer.clone());
+                if follower.due() != before {
+                    source.find_earliest();
+                }
+                answer
             }
             _ => {
-                followers.insert(key.clone(), Follower::new(interest, self.requests));
+                let follower = Follower::new(interest, self.requests);
+                source.followers.insert(key.clone(), follower);
+                source.earliest = None;
                 None
             }
         }
+    }
+
+    /// Adds a hint to an interest, if there is one.
+    pub fn hurry(&mut self, key: &Key, hint: u64) {
+        let follower = self
+            .source(key)
+            .and_then(|source| source.followers.get(key));
+        if let Some(mut interest) = follower.map(|follower| follower.interest.clone()) {
+            interest.hint = Some(hint);
+            self.follow(key, interest);
+        }
+    }
+
+    /// Which remote is asked for this GitRepo, and when next.
+    pub fn due_for(&self, key: &Key, now: Instant) -> Option<(RemoteId, Instant)> {
+        Some((*self.source_of.get(key)?, self.source(key)?.due(now)?))
+    }
+
+    fn source(&self, key: &Key) -> Option<&Source> {
+        self.sources.get(self.source_of.get(key)?)
     }
 
     pub fn forget(&mut self, key: &Key) {
@@ -125,6 +159,7 @@ impl Schedule {
         };
         if let Some(source) = self.sources.get_mut(&id) {
             source.followers.remove(key);
+            source.find_earliest();
         }
         self.drop_if_unused(id);
     }
@@ -193,21 +228,22 @@ impl Schedule {
             })
         };
         let served = lookup.served.into_iter().filter_map(serve).collect();
+        source.find_earliest();
         self.drop_if_unused(lookup.id);
         served
     }
 }
 
 impl Source {
+    fn find_earliest(&mut self) {
+        self.earliest = self.followers.values().map(Follower::due).min().flatten();
+    }
+
     fn due(&self, now: Instant) -> Option<Instant> {
         if self.is_busy {
             return None;
         }
-        let due = self
-            .followers
-            .values()
-            .map(|follower| follower.due(now))
-            .min()?;
+        let due = self.earliest.unwrap_or(now);
         Some(
             self.last_start
                 .map_or(due, |start| due.max(start + MIN_GAP)),
@@ -219,7 +255,7 @@ impl Source {
         let served = self
             .followers
             .iter()
-            .filter(|(_, follower)| follower.interest.polls || follower.due(now) <= now);
+            .filter(|(_, follower)| follower.interest.polls || follower.due() <= Some(now));
         let (served, refs): (Vec<_>, BTreeSet<_>) = served
             .map(|(key, follower)| (key.clone(), follower.interest.reference.clone()))
             .unzip();
@@ -276,13 +312,13 @@ impl Follower {
         is_news
     }
 
-    fn due(&self, now: Instant) -> Instant {
-        match &self.latest {
-            Some(latest) if latest.answer.is_fresh => {
-                latest.finished + self.delay().mul_f64(1.0 + latest.jitter / 10.0)
-            }
-            _ => now,
-        }
+    /// `None` is at once.
+    fn due(&self) -> Option<Instant> {
+        let latest = self
+            .latest
+            .as_ref()
+            .filter(|latest| latest.answer.is_fresh)?;
+        Some(latest.finished + self.delay().mul_f64(1.0 + latest.jitter / 10.0))
     }
 
     fn delay(&self) -> Duration {

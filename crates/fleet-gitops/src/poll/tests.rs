@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use git_remote::{Credential, Ref, Remote};
@@ -76,7 +77,9 @@ fn key(name: usize) -> Key {
 
 fn interest(repository: usize) -> Interest {
     Interest {
-        remote: Remote::new(&format!("http://127.0.0.1/{repository}.git")).unwrap(),
+        remote: Remote::new(&format!("http://127.0.0.1/{repository}.git"))
+            .unwrap()
+            .into(),
         reference: Ref::branch("main").unwrap(),
         interval: INTERVAL,
         polls: true,
@@ -111,9 +114,8 @@ fn a_thousand_gitrepos_on_ten_urls_make_ten_lookups_an_interval() {
 fn a_lookup_asks_for_each_wanted_ref_once_and_never_crosses_credentials() {
     let mut simulation = Simulation::new();
     let tag = Ref::tag("v1").unwrap();
-    let signed_in = interest(0)
-        .remote
-        .with_credential(Credential::basic("ci", "secret"));
+    let signed_in =
+        Arc::unwrap_or_clone(interest(0).remote).with_credential(Credential::basic("ci", "secret"));
     simulation.follow(0, &interest(0));
     simulation.follow(1, &interest(0));
     simulation.follow(
@@ -126,7 +128,7 @@ fn a_lookup_asks_for_each_wanted_ref_once_and_never_crosses_credentials() {
     simulation.follow(
         3,
         &Interest {
-            remote: signed_in,
+            remote: signed_in.into(),
             ..interest(0)
         },
     );
@@ -308,4 +310,21 @@ fn a_remote_that_nobody_follows_is_left_alone() {
     assert_eq!(simulation.run(1), [0]);
     simulation.schedule.forget(&key(0));
     assert_eq!(simulation.schedule.next_due(simulation.now), None);
+}
+
+#[test]
+fn a_hint_that_was_hurried_costs_no_second_lookup() {
+    let mut simulation = Simulation::new();
+    simulation.follow(0, &interest(0));
+    assert_eq!(simulation.run(5), [0]);
+
+    simulation.schedule.hurry(&key(0), 7);
+    let lookup = simulation.start_one();
+    let hinted = Interest {
+        hint: Some(7),
+        ..interest(0)
+    };
+    assert!(!simulation.follow(0, &hinted).unwrap().is_fresh);
+    simulation.finish(lookup);
+    assert!(simulation.follow(0, &hinted).unwrap().is_fresh);
 }

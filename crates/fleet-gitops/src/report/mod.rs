@@ -33,6 +33,13 @@ impl Findings {
     pub fn commit(&self) -> Option<&str> {
         self.answer.as_ref()?.commit.as_deref().ok()
     }
+
+    /// Whether the next pass will probably follow at once.
+    pub fn is_in_mid_course(&self, builds_natively: bool) -> bool {
+        let is_building = |progress: &Progress| progress.state != JobState::Failed;
+        matches!(self.hint, Some(Verdict::Open(_)))
+            || (builds_natively && self.progress.as_ref().is_some_and(is_building))
+    }
 }
 
 /// Where the build stands.
@@ -71,10 +78,11 @@ impl Progress {
     }
 }
 
+/// Leaves the stored GitRepo in `repo`.
 #[tracing::instrument(skip_all)]
 pub async fn report(
     context: &Context,
-    mut repo: GitRepo,
+    repo: &mut GitRepo,
     findings: &Findings,
     error: Option<&Error>,
 ) -> Result<(), Error> {
@@ -94,12 +102,16 @@ pub async fn report(
         context
             .queues
             .lifecycle
-            .add_after(Key::of(&repo), next_pass(context, &repo, findings));
+            .add_after(Key::of(repo), next_pass(context, repo, findings));
     }
 
-    annotate(context, &mut repo, findings).await?;
-    operator_core::status::write::<GitRepo>(&context.client, &repo.metadata, &old, &new).await?;
-    for event in events(&repo, &old, &new, findings, error) {
+    annotate(context, repo, findings).await?;
+    if let Some(stored) =
+        operator_core::status::write(&context.client, &repo.metadata, &old, &new).await?
+    {
+        *repo = stored;
+    }
+    for event in events(repo, &old, &new, findings, error) {
         context.events.publish(&repo.object_ref(&()), event).await;
     }
     Ok(())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use operator_core::error::truncate;
+use operator_core::text;
 
 use super::{Findings, Progress};
 use crate::api::{
@@ -62,7 +62,7 @@ struct Draft<'a> {
 
 impl Draft<'_> {
     fn set(&mut self, mut condition: Condition) {
-        condition.message = truncate(
+        condition.message = text::lines(
             &without_password(&condition.message, self.url),
             MAX_MESSAGE_BYTES,
         );

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use operator_core::error::truncate;
+use operator_core::text;
 use serde::Serialize;
 
 use super::deployment::{Deployment, State};
 use super::summary::MAX_MESSAGE_BYTES;
 use super::{resources, summary};
-use crate::api::{
-    Bundle, BundleDeployment, Condition, Display, JobState, READY, ResourceCounts, Rollout,
-};
+use crate::api::{Bundle, Condition, Display, JobState, READY, ResourceCounts, Rollout};
 
 /// etcd refuses objects over 1.5 MiB. The rest is left for the spec, metadata and conditions.
 const MAX_ROLLOUT_BYTES: usize = 1280 << 10;
@@ -41,21 +39,20 @@ fn size(value: &impl Serialize) -> usize {
 pub fn aggregate(
     job: JobState,
     mut bundles: Vec<&Bundle>,
-    mut deployments: Vec<&BundleDeployment>,
+    mut deployments: Vec<&Deployment>,
 ) -> (Rollout, Condition) {
     // Wherever the first of several is shown, it must be the same one on every pass.
     bundles.sort_by_key(|bundle| &bundle.metadata.uid);
     deployments.sort_by_key(|deployment| &deployment.metadata.uid);
-    let deployments: Vec<_> = deployments.into_iter().map(Deployment::new).collect();
 
     let mut total = ResourceCounts::default();
     let mut clusters = BTreeMap::new();
     for deployment in &deployments {
-        let counts = deployment.status.resource_counts.unwrap_or_default();
+        let counts = deployment.report.status.resource_counts.unwrap_or_default();
         let (is_ready, of_cluster) = clusters
             .entry(&deployment.cluster)
             .or_insert((true, ResourceCounts::default()));
-        *is_ready &= deployment.state == State::Ready;
+        *is_ready &= deployment.report.state == State::Ready;
         of_cluster.include(&counts);
         total.include(&counts);
     }
@@ -88,17 +85,19 @@ pub fn aggregate(
     (rollout, ready(&bundles, &deployments))
 }
 
-fn display(job: JobState, deployments: &[Deployment<'_>]) -> Display {
+fn display(job: JobState, deployments: &[&Deployment]) -> Display {
     let troubled = || {
         deployments
             .iter()
-            .filter(|deployment| deployment.state != State::Ready)
+            .filter(|deployment| deployment.report.state != State::Ready)
     };
     // Of several maxima the last is returned, and the first is wanted.
-    let worst = troubled().rev().max_by_key(|deployment| deployment.state);
-    let message = worst.map_or("", |worst| worst.message);
+    let worst = troubled()
+        .rev()
+        .max_by_key(|deployment| deployment.report.state);
+    let message = worst.map_or("", |worst| &worst.report.message);
     let state = match job {
-        JobState::Current => worst.map_or("", |worst| worst.state.as_str()),
+        JobState::Current => worst.map_or("", |worst| worst.report.state.as_str()),
         _ => "GitUpdating",
     };
     Display {
@@ -108,13 +107,13 @@ fn display(job: JobState, deployments: &[Deployment<'_>]) -> Display {
             deployments.len()
         ),
         state: state.into(),
-        message: truncate(message, MAX_MESSAGE_BYTES),
+        message: text::lines(message, MAX_MESSAGE_BYTES),
         error: !message.is_empty(),
     }
 }
 
 /// A Bundle that is not ready speaks first: it may have failed before it had any deployment.
-fn ready(bundles: &[&Bundle], deployments: &[Deployment<'_>]) -> Condition {
+fn ready(bundles: &[&Bundle], deployments: &[&Deployment]) -> Condition {
     let mut of_bundles = bundles.iter().filter_map(|bundle| {
         Condition::find(bundle.status.as_ref()?.conditions.as_deref()?, READY)
     });
@@ -125,5 +124,5 @@ fn ready(bundles: &[&Bundle], deployments: &[Deployment<'_>]) -> Condition {
             trouble => ("", trouble),
         },
     };
-    Condition::new(READY, false).because(reason, &truncate(&message, MAX_CONDITION_BYTES))
+    Condition::new(READY, false).because(reason, &text::lines(&message, MAX_CONDITION_BYTES))
 }

@@ -1,13 +1,19 @@
 //! What one BundleDeployment says about its cluster.
 
-use std::sync::LazyLock;
+use std::collections::HashSet;
+use std::sync::Arc;
 
-use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
+use operator_core::Key;
+use parking_lot::Mutex;
+use serde::Deserialize;
 
 use crate::api::{BundleDeployment, BundleDeploymentStatus, Condition, Text, keys};
+use crate::watches::identity;
 
 /// A deployment's state, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
     Ready,
     NotReady,
@@ -30,22 +36,54 @@ impl State {
     }
 }
 
-pub struct Deployment<'a> {
-    pub name: &'a str,
+/// What is cached of a BundleDeployment.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = BundleDeployment)]
+#[serde(from = "BundleDeployment")]
+pub struct Deployment {
+    pub metadata: ObjectMeta,
     /// The cluster's namespace and name.
     pub cluster: String,
-    pub state: State,
-    pub message: &'a str,
-    pub status: &'a BundleDeploymentStatus,
+    pub report: Arc<Report>,
 }
 
-impl<'a> Deployment<'a> {
-    pub fn new(object: &'a BundleDeployment) -> Self {
-        static UNREPORTED: LazyLock<BundleDeploymentStatus> = LazyLock::new(Default::default);
+/// The part that is the same on most of a Bundle's clusters.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Report {
+    pub gitrepo: Option<Key>,
+    pub state: State,
+    pub message: String,
+    /// Without its conditions, which the two fields above sum up.
+    pub status: BundleDeploymentStatus,
+}
 
-        let status = object.status.as_ref().unwrap_or(&UNREPORTED);
-        let condition =
-            |type_| Condition::find(status.conditions.as_deref().unwrap_or_default(), type_);
+/// Holds equal reports once, so that another cluster costs little more than its name.
+#[derive(Default)]
+pub struct Reports(Mutex<HashSet<Arc<Report>>>);
+
+impl Reports {
+    pub fn share(&self, deployment: &mut Deployment) {
+        let mut known = self.0.lock();
+        if let Some(equal) = known.get(&deployment.report) {
+            deployment.report = Arc::clone(equal);
+            return;
+        }
+        if known.len() == known.capacity() {
+            known.retain(|report| Arc::strong_count(report) > 1);
+            // Room for as many again, so that sweeps stay rare.
+            let in_use = known.len();
+            known.shrink_to(2 * in_use);
+            known.reserve(in_use);
+        }
+        known.insert(Arc::clone(&deployment.report));
+    }
+}
+
+impl From<BundleDeployment> for Deployment {
+    fn from(mut object: BundleDeployment) -> Self {
+        let mut status = object.status.take().unwrap_or_default();
+        let conditions = status.conditions.take().unwrap_or_default();
+        let condition = |type_| Condition::find(&conditions, type_);
         let wanted = object.spec.deployment_id.text();
         let is_applied = status.applied_deployment_id.text() == wanted;
 
@@ -71,19 +109,20 @@ impl<'a> Deployment<'a> {
             .flatten()
             .map(|condition| condition.message.as_str());
 
-        let label = |key| object.labels().get(key).map_or("", String::as_str);
+        let label = |key| object.labels().get(key).map(String::as_str);
+        let gitrepo = label(keys::BUNDLE_NAMESPACE).zip(label(keys::REPO_NAME));
+        let message = messages.find(|message| !message.is_empty());
         Self {
-            name: object.metadata.name.text(),
-            cluster: format!(
-                "{}/{}",
-                label(keys::CLUSTER_NAMESPACE),
-                label(keys::CLUSTER)
-            ),
-            state,
-            message: messages
-                .find(|message| !message.is_empty())
-                .unwrap_or_default(),
-            status,
+            cluster: [keys::CLUSTER_NAMESPACE, keys::CLUSTER]
+                .map(|key| label(key).unwrap_or_default())
+                .join("/"),
+            report: Arc::new(Report {
+                gitrepo: gitrepo.map(|(namespace, name)| Key::new(namespace, name)),
+                state,
+                message: message.unwrap_or_default().to_owned(),
+                status,
+            }),
+            metadata: identity(object.metadata),
         }
     }
 }

@@ -8,6 +8,7 @@ mod summary;
 mod tests;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use operator_core::controller::Next;
@@ -15,14 +16,29 @@ use operator_core::{Key, status};
 use tracing::Instrument;
 
 use self::aggregate::aggregate;
+pub use self::deployment::{Deployment, Reports};
 use crate::api::{GitRepo, JobState};
 use crate::context::Context;
 use crate::error::Error;
 use crate::read::{self, Found};
+use crate::watches::Watches;
+
+/// Summing up more deployments than this takes long enough to hold up a probe.
+const MANY_DEPLOYMENTS: usize = 1000;
 
 pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
-    let _turn = context.take_turn(&key).await;
-    let Found::GitRepo(mut repo) = read::gitrepo(&context, &key).await? else {
+    let Watches {
+        gitrepos, share, ..
+    } = &context.watches;
+    // Its first report brings another pass.
+    if gitrepos.get(&key).is_none_or(|repo| repo.job.is_none()) {
+        return Ok(Next::Wait);
+    }
+    if !share.is_complete() {
+        return Ok(Next::After(Duration::from_millis(500)));
+    }
+    let _turn = context.turns.take(&key).await;
+    let Found::GitRepo(mut repo) = read::gitrepo(&context, &key, None).await? else {
         return Ok(Next::Wait);
     };
     let old = repo.status.take().unwrap_or_default();
@@ -33,23 +49,25 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
         return Ok(Next::Wait);
     }
 
-    let (bundles, deployments) = (
-        context.watches.bundles_of(&key),
-        context.watches.deployments_of(&key),
-    );
+    let (bundles, deployments) = (share.bundles_of(&key), share.deployments_of(&key));
     let (job, span) = (
         JobState::of(&old),
         tracing::info_span!("build", deployments = deployments.len()),
     );
-    // A hundred thousand deployments take long enough to hold up a probe.
-    let (rollout, ready) = tokio::task::block_in_place(|| {
+    let sum_up = || {
         let _entered = span.entered();
         aggregate(
             job,
             bundles.iter().map(Arc::as_ref).collect(),
             deployments.iter().map(Arc::as_ref).collect(),
         )
-    });
+    };
+    // Stepping aside starts another thread, which the usual GitRepo is not worth.
+    let (rollout, ready) = if deployments.len() > MANY_DEPLOYMENTS {
+        tokio::task::block_in_place(sum_up)
+    } else {
+        sum_up()
+    };
 
     let mut new = old.clone();
     new.rollout = rollout;

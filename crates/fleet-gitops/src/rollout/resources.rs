@@ -20,8 +20,8 @@ struct Spread<'a> {
 }
 
 /// The budget goes first to the resources, troubled ones before others, and then to cluster ids.
-pub fn list(deployments: &[Deployment<'_>], budget: &mut Budget) -> Vec<Resource> {
-    let mut by_cluster: Vec<_> = deployments.iter().collect();
+pub fn list(deployments: &[&Deployment], budget: &mut Budget) -> Vec<Resource> {
+    let mut by_cluster = deployments.to_vec();
     by_cluster.sort_by_key(|deployment| &deployment.cluster);
 
     let mut spreads = BTreeMap::new();
@@ -32,7 +32,7 @@ pub fn list(deployments: &[Deployment<'_>], budget: &mut Budget) -> Vec<Resource
                 incomplete: false,
                 states: Vec::new(),
             });
-            spread.incomplete |= deployment.status.incomplete_state;
+            spread.incomplete |= deployment.report.status.incomplete_state;
             spread.states.push((&deployment.cluster, state));
         }
     }
@@ -58,10 +58,10 @@ pub fn list(deployments: &[Deployment<'_>], budget: &mut Budget) -> Vec<Resource
 }
 
 /// The state of each resource of one deployment.
-fn states<'a>(deployment: &Deployment<'a>) -> BTreeMap<Identity<'a>, (&'a ResourceName, &'a str)> {
-    let status = deployment.status;
+fn states<'a>(deployment: &'a Deployment) -> BTreeMap<Identity<'a>, (&'a ResourceName, &'a str)> {
+    let status = &deployment.report.status;
     // In these two states the agent lists the culprits, so the others are fine if the list is whole.
-    let usual = match deployment.state {
+    let usual = match deployment.report.state {
         State::NotReady | State::Modified if status.incomplete_state => "Unknown",
         State::NotReady | State::Modified => READY,
         state => state.as_str(),

@@ -1,6 +1,6 @@
 //! Counts deployments by state, and says in one line what keeps them from being ready.
 
-use operator_core::error::truncate;
+use operator_core::text;
 
 use super::deployment::{Deployment, State};
 use crate::api::{ModifiedStatus, NonReadyDeployment, NonReadyStatus, ResourceName, Summary, Text};
@@ -13,11 +13,11 @@ const MAX_LISTED: usize = 10;
 /// How many resources of each kind of trouble the message names, and how many of their messages.
 const MAX_NAMED: usize = 4;
 
-pub fn summarise(deployments: &[Deployment<'_>]) -> Summary {
+pub fn summarise(deployments: &[&Deployment]) -> Summary {
     let mut summary = Summary::default();
     for deployment in deployments {
         summary.desired_ready += 1;
-        *match deployment.state {
+        *match deployment.report.state {
             State::Ready => &mut summary.ready,
             State::NotReady => &mut summary.not_ready,
             State::OutOfSync => &mut summary.out_of_sync,
@@ -28,8 +28,8 @@ pub fn summarise(deployments: &[Deployment<'_>]) -> Summary {
     }
     let non_ready = deployments
         .iter()
-        .filter(|deployment| deployment.state != State::Ready);
-    summary.non_ready_resources = listed(non_ready.map(entry));
+        .filter(|deployment| deployment.report.state != State::Ready);
+    summary.non_ready_resources = listed(non_ready.copied().map(entry));
     summary
 }
 
@@ -37,14 +37,26 @@ fn listed<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
     Some(items.take(MAX_LISTED).collect::<Vec<_>>()).filter(|items| !items.is_empty())
 }
 
-fn entry(deployment: &Deployment<'_>) -> NonReadyDeployment {
-    let shorten = |text: &str| truncate(text, MAX_DETAIL_BYTES);
-    let modified = deployment.status.modified_status.iter().flatten().cloned();
-    let non_ready = deployment.status.non_ready_status.iter().flatten().cloned();
+fn entry(deployment: &Deployment) -> NonReadyDeployment {
+    let shorten = |detail: &str| text::lines(detail, MAX_DETAIL_BYTES);
+    let modified = deployment
+        .report
+        .status
+        .modified_status
+        .iter()
+        .flatten()
+        .cloned();
+    let non_ready = deployment
+        .report
+        .status
+        .non_ready_status
+        .iter()
+        .flatten()
+        .cloned();
     NonReadyDeployment {
-        name: Some(deployment.name.into()),
-        bundle_state: Some(deployment.state.as_str().into()),
-        message: Some(truncate(deployment.message, MAX_MESSAGE_BYTES)),
+        name: deployment.metadata.name.clone(),
+        bundle_state: Some(deployment.report.state.as_str().into()),
+        message: Some(text::lines(&deployment.report.message, MAX_MESSAGE_BYTES)),
         modified_status: listed(modified.map(|mut item| {
             item.patch = item.patch.as_deref().map(shorten);
             item
@@ -58,15 +70,15 @@ fn entry(deployment: &Deployment<'_>) -> NonReadyDeployment {
 }
 
 /// Describes the first deployment in each troubled state. Empty if all are ready.
-pub fn trouble(deployments: &[Deployment<'_>]) -> String {
+pub fn trouble(deployments: &[&Deployment]) -> String {
     let mut in_order: Vec<_> = deployments
         .iter()
-        .filter(|deployment| deployment.state != State::Ready)
+        .filter(|deployment| deployment.report.state != State::Ready)
         .collect();
-    in_order.sort_by_key(|deployment| deployment.state);
+    in_order.sort_by_key(|deployment| deployment.report.state);
 
     let mut parts = Vec::new();
-    for alike in in_order.chunk_by(|one, other| one.state == other.state) {
+    for alike in in_order.chunk_by(|one, other| one.report.state == other.report.state) {
         let first = entry(alike[0]);
         let (state, name) = (first.bundle_state.text(), first.name.text());
         parts.push(match first.message.text() {

@@ -1,7 +1,9 @@
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::aggregate::aggregate;
-use super::deployment::{Deployment, State};
+use super::deployment::{Deployment, Reports, State};
 use crate::api::{Bundle, BundleDeployment, Condition, JobState, Rollout, keys};
 
 /// A ready deployment of version `v1`, with `status` laid over it. Its UID sorts as its name does.
@@ -39,7 +41,8 @@ fn condition(type_: &str, status: &str, message: &str) -> Value {
 }
 
 fn sum_up(deployments: &[BundleDeployment]) -> (Rollout, Condition) {
-    aggregate(JobState::Current, Vec::new(), deployments.iter().collect())
+    let cached: Vec<Deployment> = deployments.iter().cloned().map(Into::into).collect();
+    aggregate(JobState::Current, Vec::new(), cached.iter().collect())
 }
 
 #[test]
@@ -67,7 +70,7 @@ fn a_deployments_state_is_its_first_fault() {
     ] {
         let mut object = deployment("web", "one", &status);
         object.spec.staged_deployment_id = Some(staged.into());
-        assert_eq!(Deployment::new(&object).state, state, "{status}");
+        assert_eq!(Deployment::from(object).report.state, state, "{status}");
     }
 }
 
@@ -83,7 +86,7 @@ fn an_installation_message_counts_only_for_the_applied_version() {
             "one",
             &json!({"appliedDeploymentID": applied, "conditions": conditions}),
         );
-        assert_eq!(Deployment::new(&object).message, message);
+        assert_eq!(Deployment::from(object).report.message, message);
     }
 }
 
@@ -158,11 +161,7 @@ fn the_first_of_the_worst_deployments_is_displayed() {
         ("WaitApplied", "b", true)
     );
 
-    let (building, _) = aggregate(
-        JobState::InProgress,
-        Vec::new(),
-        deployments.iter().collect(),
-    );
+    let (building, _) = aggregate(JobState::InProgress, Vec::new(), Vec::new());
     assert_eq!(building.display.state, "GitUpdating");
 }
 
@@ -243,4 +242,24 @@ fn when_resources_do_not_all_fit_the_troubled_ones_are_kept() {
     assert!(serde_json::to_vec(&rollout).unwrap().len() < 1300 << 10);
     assert!(ready.message.len() < 2000);
     assert_eq!(rollout.resources.last().unwrap().state, "Modified");
+}
+
+#[test]
+fn equal_reports_are_held_once_and_unused_ones_not_for_long() {
+    let reports = Reports::default();
+    let cached = |cluster, message: &str| {
+        let status = json!({"conditions": [condition("Monitored", "False", message)]});
+        let mut cached = Deployment::from(deployment("web", cluster, &status));
+        reports.share(&mut cached);
+        cached.report
+    };
+    let (kept, dropped) = (
+        cached("one", "kept"),
+        Arc::downgrade(&cached("one", "gone")),
+    );
+    for round in 0..100 {
+        assert_eq!(cached("one", &round.to_string()).message, round.to_string());
+    }
+    assert!(Arc::ptr_eq(&kept, &cached("two", "kept")));
+    assert!(dropped.upgrade().is_none());
 }

@@ -14,9 +14,11 @@ use tracing::{Instrument, Span};
 
 use super::verify::{Guard, Trust};
 use super::{Listener, Refusal};
-use crate::api::{GitRepo, Text};
+use crate::api::GitRepo;
 use crate::poll::Hint;
+use crate::turns::Turn;
 use crate::validate::DEFAULT_BRANCH;
+use crate::watches::Listing;
 
 const SHARED_SECRET: &str = "gitjob-webhook";
 /// Once webhooks are known to arrive, polling is only a safety net.
@@ -24,7 +26,7 @@ const RELAXED_INTERVAL: &str = "1h0m0s";
 const WRITES_AT_ONCE: usize = 16;
 
 struct Match {
-    repo: Arc<GitRepo>,
+    repo: Arc<Listing>,
     commit: CommitId,
 }
 
@@ -46,7 +48,11 @@ impl Listener {
         for (guard, matches) in self.matches(push) {
             match guard.check(&self.client, provider, delivery).await {
                 Ok(trust) => {
-                    writes.extend(matches.into_iter().map(|found| self.store(found, trust)));
+                    writes.extend(matches.into_iter().map(|found| {
+                        // All are taken now: the first lookup brings a pass for each, which would conflict.
+                        let turn = self.context.turns.try_take(&Key::of(&*found.repo));
+                        self.store(found, trust, turn)
+                    }));
                 }
                 Err(refusal) => refusals.push(refusal),
             }
@@ -76,7 +82,7 @@ impl Listener {
             let Some(commit) = news(&repo, &push.updates) else {
                 continue;
             };
-            let guard = match repo.spec.webhook_secret.non_empty() {
+            let guard = match &repo.webhook_secret {
                 Some(name) => Guard::Own(key.sibling(name)),
                 None => Guard::Shared(Key::new(&self.context.settings.namespace, SHARED_SECRET)),
             };
@@ -88,40 +94,54 @@ impl Listener {
         matches
     }
 
-    async fn store(&self, Match { repo, commit }: Match, trust: Trust) -> Result<(), Refusal> {
-        if repo
-            .status
-            .as_ref()
-            .is_some_and(|status| status.webhook_commit == commit.as_str())
-        {
+    async fn store(
+        &self,
+        Match { repo, commit }: Match,
+        trust: Trust,
+        turn: Option<Turn<'_>>,
+    ) -> Result<(), Refusal> {
+        if repo.webhook_commit == commit.as_str() {
             return Ok(());
         }
         let key = Key::of(&*repo);
         let span = tracing::info_span!("announce", namespace = key.namespace, name = key.name);
-        match self.write(&repo, &commit, trust).instrument(span).await {
-            Err(error) if !error.is_not_found() => {
+        let written = self
+            .write(&repo, &commit, trust)
+            .instrument(span.clone())
+            .await;
+        let is_ours = self.context.settings.shard.is(repo.shard.as_ref());
+        if is_ours {
+            // The watch would bring a pass too, but this one links to the delivery's trace.
+            span.in_scope(|| self.context.queues.lifecycle.add(key));
+        }
+        match (written, turn) {
+            (Ok(stored), Some(turn)) if is_ours => turn.leave(stored),
+            (Err(error), _) if !error.is_not_found() => {
                 tracing::warn!("{error}");
-                Err(Refusal::NotStored)
+                return Err(Refusal::NotStored);
             }
-            _ => Ok(()),
-        }
-    }
-
-    async fn write(&self, repo: &GitRepo, commit: &CommitId, trust: Trust) -> Result<(), ApiError> {
-        let key = Key::of(repo);
-        // The spec goes first. Changed afterwards, it would overtake the new commit's Job.
-        if trust == Trust::Verified && repo.spec.polling_interval.is_none() {
-            let patch = json!({"spec": {"pollingInterval": RELAXED_INTERVAL}});
-            objects::merge::<GitRepo>(&self.client, &key, &patch).await?;
-        }
-        let patch = json!({"status": {"webhookCommit": commit.as_str(), "lastWebhookTime": Time(Timestamp::now())}});
-        objects::merge_status::<GitRepo>(&self.client, &key, &patch).await?;
-
-        // The watch would bring a pass too, but this one links to the delivery's trace.
-        if self.context.settings.shard.owns(&repo.metadata) {
-            self.context.queues.lifecycle.add(key);
+            _ => {}
         }
         Ok(())
+    }
+
+    async fn write(
+        &self,
+        repo: &Listing,
+        commit: &CommitId,
+        trust: Trust,
+    ) -> Result<GitRepo, ApiError> {
+        let (key, now) = (Key::of(repo), Timestamp::now());
+        // The spec goes first. Changed afterwards, it would overtake the new commit's Job.
+        if trust == Trust::Verified && !repo.has_polling_interval {
+            let patch = json!({"spec": {"pollingInterval": RELAXED_INTERVAL}});
+            objects::merge::<GitRepo>(&self.client, &key, &patch).await?;
+        } else if let Some(hint) = Hint::announced(commit.as_str(), now, &repo.known_commit) {
+            self.context.poller.hurry(&key, hint);
+        }
+        let patch =
+            json!({"status": {"webhookCommit": commit.as_str(), "lastWebhookTime": Time(now)}});
+        objects::merge_status(&self.client, &key, &patch).await
     }
 }
 
@@ -129,15 +149,14 @@ impl Listener {
 ///
 /// One that names no ref follows the default branch. As in Fleet it takes any other ref too, but not
 /// in place of an announcement that is still awaited.
-fn news(repo: &GitRepo, updates: &[RefUpdate]) -> Option<CommitId> {
-    let (revision, branch) = (repo.spec.revision.non_empty(), repo.spec.branch.non_empty());
+fn news(repo: &Listing, updates: &[RefUpdate]) -> Option<CommitId> {
+    let (revision, branch) = (repo.revision.as_deref(), repo.branch.as_deref());
     let is_followed = |update: &&RefUpdate| match (&update.reference, revision) {
         (Ref::Tag(pushed), Some(tag)) => pushed == tag,
         (Ref::Branch(pushed), None) => pushed == branch.unwrap_or(DEFAULT_BRANCH),
         _ => false,
     };
-    let takes_any =
-        revision.or(branch).is_none() && repo.status.as_ref().and_then(Hint::of).is_none();
+    let takes_any = revision.or(branch).is_none() && !repo.has_hint;
     let others = updates.iter().filter(|_| takes_any);
     updates
         .iter()
