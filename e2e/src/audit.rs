@@ -11,6 +11,9 @@ use serde_json::Value;
 
 use crate::Object;
 
+/// The namespace for which the audit log also keeps the bodies of requests.
+pub const RECORDED_NAMESPACE: &str = "recorded";
+
 /// A moment, for asking what has happened since.
 #[derive(Clone, Copy, Debug)]
 pub struct Mark(Timestamp);
@@ -46,6 +49,10 @@ pub struct ApiRequest {
     pub user_agent: String,
     /// When the API server received it.
     pub received: Timestamp,
+    /// When the API server had answered it.
+    pub answered: Timestamp,
+    /// What was sent, but only in the namespace [`RECORDED_NAMESPACE`].
+    pub body: Value,
 }
 
 impl ApiRequest {
@@ -62,7 +69,7 @@ impl fmt::Debug for ApiRequest {
 }
 
 /// One user's part of an audit log.
-pub(crate) struct Audit {
+pub struct Audit {
     file: PathBuf,
     start: u64,
     user: String,
@@ -74,11 +81,18 @@ impl Audit {
         Self { file, start, user }
     }
 
+    /// The same user's part from here on, which is quicker to read than a long log.
+    #[must_use]
+    pub fn rest(&self) -> Self {
+        Self::starting_now(self.file.clone(), self.user.clone())
+    }
+
     pub(crate) fn user(&self) -> &str {
         &self.user
     }
 
-    pub(crate) fn since(&self, mark: Mark) -> Result<Vec<ApiRequest>> {
+    /// The requests received since `mark`. Each is logged just after it is answered.
+    pub fn since(&self, mark: Mark) -> Result<Vec<ApiRequest>> {
         let mut file = File::open(&self.file)?;
         file.seek(SeekFrom::Start(self.start))?;
         let user = format!(r#""username":"{}""#, self.user);
@@ -107,6 +121,8 @@ impl Audit {
                 code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
                 user_agent: text("/userAgent"),
                 received: text("/requestReceivedTimestamp").parse()?,
+                answered: text("/stageTimestamp").parse()?,
+                body: entry["requestObject"].clone(),
             });
         }
         requests.retain(|request| request.received >= mark.0);

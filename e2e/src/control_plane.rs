@@ -197,6 +197,7 @@ fn write_configuration(scratch: &Scratch, api_port: &Port) -> Result<Kubeconfig>
         "omitStages": ["RequestReceived"],
         "rules": [
             {"level": "None", "userGroups": ["system:serviceaccounts:kube-system"]},
+            {"level": "Request", "userGroups": ["system:serviceaccounts"], "namespaces": [crate::RECORDED_NAMESPACE]},
             {"level": "Metadata", "userGroups": ["system:serviceaccounts"]},
         ],
     });

@@ -209,6 +209,11 @@ impl Scenario {
         Ok(self.in_namespace(&name))
     }
 
+    /// The operator's API requests from now on.
+    pub fn audit(&self) -> Audit {
+        self.audit.rest()
+    }
+
     /// The operator's API requests since `mark`. Each is logged just after it is answered.
     pub fn requests_since(&self, mark: Mark) -> Result<Vec<ApiRequest>> {
         self.audit.since(mark)
@@ -244,6 +249,13 @@ impl Scenario {
                 eprintln!("--- all of it: {} ---", file.display());
             }
         }
+    }
+
+    /// A scenario that shows no logs when it is dropped unfinished. Not for tests.
+    #[must_use]
+    pub fn without_report(mut self) -> Self {
+        self.passed = true;
+        self
     }
 
     /// Ends the processes without [`Self::finish`]'s checks or a report. Not for tests: under

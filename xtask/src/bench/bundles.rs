@@ -4,83 +4,63 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use e2e::git::Repository;
 use e2e::kinds::{BUNDLE, GIT_REPO};
-use e2e::{
-    ControlPlane, Crds, GitServer, Mark, Object, Operator, Replica, Scenario, eventually, patience,
-    process, progress, web,
-};
+use e2e::{Audit, GitServer, Mark, Object, Operator, Replica, eventually, process, progress, web};
 use futures::future::try_join_all;
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::Options;
 use super::figure::{Figure, Target};
-use super::measure::median;
+use super::peers::Peers;
+use super::stage::{Stage, settle};
 
 const ROUNDS: usize = 7;
 const MONOREPO_GITREPOS: usize = 50;
+const PAUSE: Duration = Duration::from_millis(600);
 const FILES: usize = 10;
 const MANY_FILES: usize = 500;
 
-pub async fn run(options: &Options) -> Result<Vec<Figure>> {
-    let operator = Operator::FleetGitops;
-    let program = options.build(operator).await?.join(operator.binary_name());
-    let plane = progress::step(
-        "Starting the control plane",
-        ControlPlane::start(&Crds::plain(&[operator])?),
-    )
-    .await?;
-    let scenario = Scenario::builder(operator).on(&plane).build().await?;
-    let launch = scenario
+/// Milliseconds, for each round.
+type Times = Vec<f64>;
+
+pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
+    let stage = Stage::new(options, Operator::FleetGitops).await?;
+    let launch = stage
         .launch()
-        .program(program)
         .args(["--bundle-builder=native", "--workers=16"]);
     let bench = Bench {
         replica: launch.start().await?,
         git: GitServer::start().await?,
-        scenario,
+        stage,
     };
 
     let mut figures = Vec::new();
-    if let Some(peer) = &options.peer {
-        for (name, gitrepos, bound) in [
-            ("One GitRepo", 1, 1.0 / 3.0),
-            ("One commit for 50 GitRepos", MONOREPO_GITREPOS, 0.1),
-        ] {
-            let (measured, baseline) =
-                progress::step(name, bench.against_peer(peer, gitrepos)).await?;
-            let name = format!("{name}, delivery to stored Bundles");
-            figures.push(Figure {
-                name,
-                unit: "ms",
-                measured,
-                baseline_name: "upstream's clone and apply",
-                baseline,
-                target: Target::AtMost(bound),
-            });
-        }
-    } else {
-        eprintln!("Without --peer, nothing is compared with upstream.");
+    let peer = peers.fleet_command.as_ref().map(|peer| &*peer.program);
+    for (name, gitrepos, share) in [
+        ("one GitRepo", 1, 1.0 / 3.0),
+        ("50 GitRepos", MONOREPO_GITREPOS, 0.1),
+    ] {
+        let name = format!("Delivery to stored Bundles, {name}");
+        let (ours, theirs) = progress::step(&name, bench.against_peer(peer, gitrepos)).await?;
+        figures.push(Figure::new(name, "ms", ours).against_peer(theirs, share));
     }
-    let (measured, baseline) = progress::step("Ten times the files", bench.by_file_count()).await?;
-    let name = format!("One Bundle of {} files", 10 * MANY_FILES);
-    figures.push(Figure {
-        name,
-        unit: "ms",
-        measured,
-        baseline_name: "a tenth of the files",
-        baseline,
-        target: Target::AtMost(10.0),
-    });
-    bench.scenario.finish().await?;
+    let [many, few] = progress::step("Ten times the files", bench.by_file_count()).await?;
+    let figure = Figure::new(
+        format!("One Bundle of {} files", 10 * MANY_FILES),
+        "ms",
+        many,
+    );
+    figures.push(figure.against("a tenth of the files", few, Target::AtMost(10.0)));
     Ok(figures)
 }
 
 struct Bench {
-    scenario: Scenario,
+    stage: Stage,
     replica: Replica,
     git: GitServer,
 }
@@ -117,20 +97,24 @@ impl Project {
 }
 
 impl Bench {
-    async fn against_peer(&self, peer: &Path, gitrepos: usize) -> Result<(f64, f64)> {
+    async fn against_peer(&self, peer: Option<&Path>, gitrepos: usize) -> Result<(Times, Times)> {
         let project = self.project(gitrepos, FILES).await?;
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-        // So that upstream, too, updates Bundles that exist.
-        self.time_peer(peer, &project, "first").await?;
+        if let Some(peer) = peer {
+            // So that upstream, too, updates Bundles that exist.
+            self.time_peer(peer, &project, "first").await?;
+        }
         for round in 0..ROUNDS {
             let commit = project.push(round).await?;
             ours.push(self.time_delivery(&project, &commit).await?);
-            theirs.push(self.time_peer(peer, &project, &commit).await?);
+            if let Some(peer) = peer {
+                theirs.push(self.time_peer(peer, &project, &commit).await?);
+            }
         }
-        Ok((median(ours)?, median(theirs)?))
+        Ok((ours, theirs))
     }
 
-    async fn by_file_count(&self) -> Result<(f64, f64)> {
+    async fn by_file_count(&self) -> Result<[Times; 2]> {
         let projects = [
             self.project(1, 10 * MANY_FILES).await?,
             self.project(1, MANY_FILES).await?,
@@ -144,8 +128,7 @@ impl Bench {
                 );
             }
         }
-        let [many, few] = samples;
-        Ok((median(many)?, median(few)?))
+        Ok(samples)
     }
 
     async fn project(&self, gitrepos: usize, files: usize) -> Result<Project> {
@@ -157,18 +140,18 @@ impl Bench {
         };
         let commit = project.commit(files, 0).await?;
         for name in &project.gitrepos {
-            let metadata = json!({"name": name, "labels": {"fleet.cattle.io/shard-ref": self.scenario.namespace()}});
+            let metadata = json!({"name": name});
             let spec = json!({"repo": project.repository.url(), "branch": "main", "paths": [name], "pollingInterval": "1h"});
-            self.scenario.create(json!({"apiVersion": GIT_REPO.api_version, "kind": GIT_REPO.kind, "metadata": metadata, "spec": spec})).await?;
+            self.stage.create(json!({"apiVersion": GIT_REPO.api_version, "kind": GIT_REPO.kind, "metadata": metadata, "spec": spec})).await?;
         }
         self.wait_at_rest(&project, &commit).await?;
         Ok(project)
     }
 
-    /// Milliseconds from sending the delivery until the audit log has every Bundle's write.
+    /// Milliseconds from sending the delivery until the last Bundle is stored.
     async fn time_delivery(&self, project: &Project, commit: &str) -> Result<f64> {
         let body = json!({"ref": "refs/heads/main", "after": commit, "repository": {"clone_url": project.repository.url()}});
-        let (mark, start) = (Mark::now(), Instant::now());
+        let (audit, start) = (self.stage.audit(), Timestamp::now());
         web::post(
             &self.replica.webhook_url(),
             &[("X-GitHub-Event", "push")],
@@ -176,25 +159,10 @@ impl Bench {
         )
         .await?
         .success()?;
-        loop {
-            let writes = self.scenario.writes_since(mark)?;
-            if writes
-                .iter()
-                .filter(|write| write.resource == "bundles" && write.code < 300)
-                .count()
-                >= project.gitrepos.len()
-            {
-                break;
-            }
-            ensure!(start.elapsed() < patience(), "the Bundles were not stored");
-            tokio::time::sleep(Duration::from_millis(
-                2 + 20 * u64::from(project.gitrepos.len() > 1),
-            ))
-            .await;
-        }
-        let took = start.elapsed();
+        // Looking sooner would take a processor from what is being timed.
+        settle(PAUSE, &[&self.replica]).await?;
         self.wait_at_rest(project, commit).await?;
-        Ok(took.as_secs_f64() * 1000.0)
+        until_stored(&audit, start, project).await
     }
 
     /// Also shows that what was timed really stored this commit.
@@ -204,17 +172,11 @@ impl Bench {
                 repo.text("/status/commit") == commit
                     && repo.text("/status/gitJobStatus") == "Current"
             };
-            self.scenario.wait_for(GIT_REPO, name, is_current).await?;
+            self.stage.wait_for(GIT_REPO, name, is_current).await?;
         }
-        self.ensure_bundles(project, commit, self.scenario.namespace())
+        self.ensure_bundles(project, commit, self.stage.namespace())
             .await?;
-        eventually("the operator's writes to end", async || {
-            let mark = Mark::now();
-            tokio::time::sleep(Duration::from_millis(500)).await;
-            ensure!(self.scenario.writes_since(mark)?.is_empty());
-            Ok(())
-        })
-        .await
+        settle(PAUSE, &[&self.replica]).await
     }
 
     async fn ensure_bundles(&self, project: &Project, commit: &str, namespace: &str) -> Result<()> {
@@ -223,7 +185,7 @@ impl Bench {
             project.gitrepos.join(",")
         );
         let bundles = self
-            .scenario
+            .stage
             .in_namespace(namespace)
             .list_labelled(BUNDLE, &selector)
             .await?;
@@ -238,21 +200,19 @@ impl Bench {
     /// Milliseconds for every GitRepo's clone and apply, all at once as their pods would be.
     async fn time_peer(&self, peer: &Path, project: &Project, commit: &str) -> Result<f64> {
         let namespace = self
-            .scenario
+            .stage
             .extra_namespace("peer")
             .await?
             .namespace()
             .to_owned();
+        let kubeconfig = self.stage.peer_kubeconfig().await?.to_file_content();
+        let kubeconfig = self.stage.scratch().write("peer.kubeconfig", kubeconfig)?;
         let job = async |name: &String| {
-            let checkout = self.scenario.scratch().unique("clone");
+            let checkout = self.stage.scratch().unique("clone");
             let command = || {
                 let mut command = Command::new(peer);
-                command
-                    .env_clear()
-                    .env("HOME", self.scenario.scratch().path());
-                command
-                    .env("KUBECONFIG", self.scenario.plane().kubeconfig_file())
-                    .env("COMMIT", commit);
+                command.env_clear().env("HOME", self.stage.scratch().path());
+                command.env("KUBECONFIG", &kubeconfig).env("COMMIT", commit);
                 command
             };
             let mut clone = command();
@@ -270,10 +230,24 @@ impl Bench {
                 .args(["--", name, name]);
             process::run(apply).await
         };
-        let start = Instant::now();
+        let (audit, start) = (self.stage.audit(), Timestamp::now());
         try_join_all(project.gitrepos.iter().map(job)).await?;
-        let took = start.elapsed();
         self.ensure_bundles(project, commit, &namespace).await?;
-        Ok(took.as_secs_f64() * 1000.0)
+        until_stored(&audit, start, project).await
     }
+}
+
+/// Milliseconds from `start` until the API server had answered the last write of a Bundle.
+async fn until_stored(audit: &Audit, start: Timestamp, project: &Project) -> Result<f64> {
+    eventually("the audit log to have every Bundle", async || {
+        let mut writes = audit.since(Mark::START)?;
+        writes.retain(|write| write.is_write() && write.resource == "bundles" && write.code < 300);
+        ensure!(writes.len() >= project.gitrepos.len(), "{writes:?}");
+        let last = writes.iter().map(|write| write.answered).max();
+        Ok(last
+            .context("no write")?
+            .duration_since(start)
+            .as_millis_f64())
+    })
+    .await
 }

@@ -1,65 +1,145 @@
-//! A result, and how results are printed.
+//! A result, its baselines, and whether it meets its targets.
 
-use std::fmt;
+use serde::{Deserialize, Serialize};
 
-/// A measurement beside its baseline, in the same unit.
+/// The name of a baseline that is one of upstream's programs.
+pub const PEER: &str = "upstream";
+const FLOOR: &str = "the floor";
+/// Where even the floor misses a target, this distance from the floor meets it.
+const FLOOR_MARGIN: f64 = 1.25;
+
+#[derive(Deserialize, Serialize)]
 pub struct Figure {
     pub name: String,
-    pub unit: &'static str,
-    pub measured: f64,
-    pub baseline_name: &'static str,
-    pub baseline: f64,
-    pub target: Target,
+    pub unit: String,
+    pub measured: Samples,
+    pub comparisons: Vec<Comparison>,
 }
 
-/// A bound on the ratio of a measurement to its baseline.
-#[derive(Clone, Copy)]
+/// A baseline, in its figure's unit.
+#[derive(Deserialize, Serialize)]
+pub struct Comparison {
+    pub name: String,
+    pub baseline: Samples,
+    /// Of the medians. `None` if the baseline is zero.
+    pub ratio: Option<f64>,
+    pub target: Option<Target>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Samples {
+    pub median: f64,
+    pub least: f64,
+    pub most: f64,
+    pub values: Vec<f64>,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Target {
+    /// A bound on the ratio.
     AtMost(f64),
     AtLeast(f64),
+    /// A bound on the difference.
+    AtMostMore(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Met,
+    /// The API server rules the target out, and the figure is close to what it allows.
+    AtTheFloor,
+    Missed,
+}
+
+impl Samples {
+    /// Without values, each statistic is NaN, which meets no target.
+    pub fn new(values: Vec<f64>) -> Self {
+        let mut sorted = values.clone();
+        sorted.sort_by(f64::total_cmp);
+        let at = |index: usize| sorted.get(index).copied().unwrap_or(f64::NAN);
+        let last = sorted.len().saturating_sub(1);
+        Self {
+            median: f64::midpoint(at(last / 2), at(last.div_ceil(2))),
+            least: at(0),
+            most: at(last),
+            values,
+        }
+    }
 }
 
 impl Figure {
-    pub fn is_met(&self) -> bool {
-        match self.target {
-            Target::AtMost(bound) => self.ratio() <= bound,
-            Target::AtLeast(bound) => self.ratio() >= bound,
+    pub fn new(name: impl Into<String>, unit: &str, measured: Vec<f64>) -> Self {
+        Self {
+            name: name.into(),
+            unit: unit.to_owned(),
+            measured: Samples::new(measured),
+            comparisons: Vec::new(),
         }
     }
 
-    fn ratio(&self) -> f64 {
-        self.measured / self.baseline
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::AtMost(bound) => write!(formatter, "at most {}", (bound * 100.0).round() / 100.0),
-            Self::AtLeast(bound) => write!(formatter, "at least {bound}"),
+    /// Adds a baseline, unless it has no samples because its peer was not given.
+    pub fn against(
+        mut self,
+        name: &str,
+        baseline: Vec<f64>,
+        target: impl Into<Option<Target>>,
+    ) -> Self {
+        if !baseline.is_empty() {
+            let baseline = Samples::new(baseline);
+            self.comparisons.push(Comparison {
+                name: name.to_owned(),
+                ratio: Some(self.measured.median / baseline.median)
+                    .filter(|ratio| ratio.is_finite()),
+                baseline,
+                target: target.into(),
+            });
         }
+        self
     }
-}
 
-/// A Markdown table, as `docs/performance.md` has it.
-pub fn table(figures: &[Figure]) -> String {
-    let head =
-        "| Figure | Measured | Baseline | Ratio | Target |\n|---|---|---|---|---|".to_owned();
-    let rows = figures.iter().map(|figure| {
-        let Figure { name, unit, measured, baseline_name, baseline, target } = figure;
-        let decimals = if *baseline < 100.0 { 2 } else { 0 };
-        let verdict = if figure.is_met() { "met" } else { "MISSED" };
-        format!(
-            "| {name} | {measured:.decimals$} {unit} | {baseline:.decimals$} {unit}, {baseline_name} \
-             | {:.2} | {target}: {verdict} |",
-            figure.ratio(),
-        )
-    });
-    [head]
-        .into_iter()
-        .chain(rows)
-        .collect::<Vec<_>>()
-        .join("\n")
+    /// At most this share of upstream's figure.
+    pub fn against_peer(self, baseline: Vec<f64>, share: f64) -> Self {
+        self.against(PEER, baseline, Target::AtMost(share))
+    }
+
+    /// Beside the same writes from a bare client.
+    pub fn against_floor(self, baseline: Vec<f64>) -> Self {
+        self.against(FLOOR, baseline, None)
+    }
+
+    pub fn within(self, limit: f64) -> Self {
+        self.against("the limit", vec![limit], Target::AtMost(1.0))
+    }
+
+    /// `None` for a comparison without a target.
+    pub fn verdict(&self, comparison: &Comparison) -> Option<Verdict> {
+        let (target, baseline) = (comparison.target?, comparison.baseline.median);
+        let meets = |value: f64| match target {
+            Target::AtMost(bound) => value / baseline <= bound,
+            Target::AtLeast(bound) => value / baseline >= bound,
+            Target::AtMostMore(bound) => value - baseline <= bound,
+        };
+        let is_at_floor = |floor: &Comparison| {
+            floor.name == FLOOR
+                && !meets(floor.baseline.median)
+                && floor.ratio.is_some_and(|ratio| ratio <= FLOOR_MARGIN)
+        };
+        Some(if meets(self.measured.median) {
+            Verdict::Met
+        } else if self.comparisons.iter().any(is_at_floor) {
+            Verdict::AtTheFloor
+        } else {
+            Verdict::Missed
+        })
+    }
+
+    pub fn misses(&self) -> usize {
+        let verdicts = self.comparisons.iter().map(|each| self.verdict(each));
+        verdicts
+            .filter(|each| *each == Some(Verdict::Missed))
+            .count()
+    }
 }
 
 #[cfg(test)]
@@ -67,20 +147,33 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_target_bounds_the_ratio_from_one_side_and_no_result_misses_it() {
-        let is_met = |measured, target| {
-            let figure = Figure {
-                name: String::new(),
-                unit: "",
-                measured,
-                baseline_name: "",
-                baseline: 2.0,
-                target,
-            };
-            figure.is_met()
+    fn a_target_is_judged_by_medians_and_no_result_misses_it() {
+        let misses = |measured: &[f64], target| {
+            Figure::new("", "", measured.into())
+                .against("", vec![2.0, 99.0, 0.0], target)
+                .misses()
         };
-        assert!(is_met(3.0, Target::AtMost(1.5)) && !is_met(3.1, Target::AtMost(1.5)));
-        assert!(is_met(1.0, Target::AtLeast(0.5)) && !is_met(0.9, Target::AtLeast(0.5)));
-        assert!(!is_met(f64::NAN, Target::AtMost(1.5)) && !is_met(f64::NAN, Target::AtLeast(0.5)));
+        for (target, met, missed) in [
+            (Target::AtMost(1.5), 3.0, 3.1),
+            (Target::AtLeast(0.5), 1.0, 0.9),
+            (Target::AtMostMore(3.0), 5.0, 5.1),
+        ] {
+            assert_eq!(misses(&[900.0, met, -900.0], target), 0);
+            assert_eq!(misses(&[missed], target), 1);
+            assert_eq!(misses(&[], target), 1);
+        }
+    }
+
+    #[test]
+    fn the_floor_excuses_only_what_it_rules_out_and_only_nearby() {
+        let verdict = |measured, floor| {
+            let figure = Figure::new("", "", vec![measured])
+                .against_peer(vec![100.0], 0.5)
+                .against_floor(vec![floor]);
+            figure.verdict(&figure.comparisons[0])
+        };
+        assert_eq!(verdict(75.0, 60.0), Some(Verdict::AtTheFloor));
+        assert_eq!(verdict(76.0, 60.0), Some(Verdict::Missed));
+        assert_eq!(verdict(55.0, 50.0), Some(Verdict::Missed));
     }
 }

@@ -14,7 +14,7 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
     let crds = Crds::plain(Operator::ALL)?;
     let mut figures = Vec::new();
     for &operator in Operator::ALL {
-        let binary = options.build(operator).await?.join(operator.binary_name());
+        let binary = options.binary(operator).await?;
         let scenario = Scenario::builder(operator).on(&ControlPlane::start(&crds).await?);
         let scenario = scenario.in_place().build().await?;
         let mut manifests = scenario.manifests().iter();
@@ -31,17 +31,13 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
         let request = container
             .text("/resources/requests/memory")
             .strip_suffix("Mi");
-        figures.push(Figure {
-            name: format!(
-                "{operator}, peak with {} of kind {}",
-                load.count, load.result.kind
-            ),
-            unit: "MiB",
-            measured: Memory::of(replica.pid())?.peak,
-            baseline_name: "its request",
-            baseline: request.context("the request is not in Mi")?.parse()?,
-            target: Target::AtMost(1.0),
-        });
+        let request = request.context("the request is not in Mi")?.parse()?;
+        let name = format!(
+            "{operator}, peak with {} of kind {}",
+            load.count, load.result.kind
+        );
+        let figure = Figure::new(name, "MiB", vec![Memory::of(replica.pid())?.peak]);
+        figures.push(figure.against("its request", vec![request], Target::AtMost(1.0)));
         scenario.finish().await?;
     }
     Ok(figures)

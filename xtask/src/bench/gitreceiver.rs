@@ -1,11 +1,9 @@
 //! gitreceiver, with as many receivers as targets.
 
 use std::net::SocketAddr;
-use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
-use aws_lc_rs::hmac;
+use anyhow::{Result, ensure};
 use e2e::kinds::{GIT_RECEIVER, GIT_REPO};
 use e2e::{Crds, Object, Operator, Port, Replica, Scenario, eventually, progress, web};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -14,7 +12,7 @@ use tokio::task::block_in_place;
 
 use super::Options;
 use super::figure::{Figure, Target};
-use super::measure::{Memory, interleaved};
+use super::measure::{Memory, in_parallel, interleaved};
 use super::wire::{self, Connection};
 
 const TOKEN: &str = "benchmark-token";
@@ -36,15 +34,13 @@ struct Receiver {
 
 pub async fn run(options: &Options) -> Result<Vec<Figure>> {
     let (operator, size) = (Operator::GitReceiver, usize::from(options.size));
-    let built = options.build(operator).await?;
+    let binary = options.binary(operator).await?;
     let crds = Crds::plain(&[operator])?;
     let scenario = Scenario::dedicated(operator, &crds);
     let scenario = progress::step("Starting the control plane", scenario).await?;
     progress::step("Creating receivers and targets", populate(&scenario, size)).await?;
 
-    let launch = scenario
-        .launch()
-        .program(built.join(operator.binary_name()));
+    let launch = scenario.launch().program(&binary);
     let operator = launch.with_webhook().start().await?;
     let receivers = progress::step(
         "Waiting for their paths",
@@ -53,7 +49,7 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
     .await?;
 
     let (empty, bare) = (Port::reserve()?, Port::reserve()?);
-    let yardstick = scenario.peer(built.join("examples/yardstick"));
+    let yardstick = scenario.peer(binary.with_file_name("yardstick"));
     let yardstick = yardstick.kubeconfig(scenario.identity().clone());
     yardstick
         .args([empty.to_string(), bare.to_string()])
@@ -139,14 +135,6 @@ fn push_body(name: &str, commit: &str, size: usize) -> String {
     body(&"x".repeat(size - body("").len()))
 }
 
-fn signature_header(body: &str) -> String {
-    let key = hmac::Key::new(hmac::HMAC_SHA256, TOKEN.as_bytes());
-    format!(
-        "x-hub-signature-256: sha256={}",
-        hex::encode(hmac::sign(&key, body.as_bytes()))
-    )
-}
-
 fn push_head(receiver: &Receiver, signature: &str, body: &str) -> String {
     wire::post(
         &receiver.path,
@@ -157,7 +145,7 @@ fn push_head(receiver: &Receiver, signature: &str, body: &str) -> String {
 
 fn push_request(receiver: &Receiver, commit: &str) -> String {
     let body = push_body(&receiver.name, commit, ORDINARY_BODY_BYTES);
-    push_head(receiver, &signature_header(&body), &body) + &body
+    push_head(receiver, &wire::signature_header(TOKEN, &body), &body) + &body
 }
 
 /// 202 comes only once the wake is stored, so the time to the answer is the time to the wake.
@@ -175,14 +163,12 @@ fn delivery_time(operator: SocketAddr, bare: SocketAddr, receivers: &[Receiver])
         Ok(bare.exchange(&request, 200)?.parse::<f64>()? / 1e6)
     };
     let (measured, baseline) = interleaved(receivers.len(), deliver, request_directly)?;
-    Ok(Figure {
-        name: format!("Delivery to stored wake, {} receivers", receivers.len()),
-        unit: "ms",
-        measured,
-        baseline_name: "a bare GET and PATCH",
+    let name = format!("Delivery to stored wake, {} receivers", receivers.len());
+    Ok(Figure::new(name, "ms", measured).against(
+        "a bare GET and PATCH",
         baseline,
-        target: Target::AtMost(1.5),
-    })
+        Target::AtMost(1.5),
+    ))
 }
 
 /// A delivery that matched nothing would get 202 too, and sooner. The operator had the last word
@@ -220,14 +206,8 @@ fn refusal_rate(operator: SocketAddr, empty: SocketAddr) -> Result<Figure> {
         Ok(counts.iter().sum::<f64>() / start.elapsed().as_secs_f64())
     };
     let (measured, baseline) = interleaved(RATE_ROUNDS, |_| rate(operator), |_| rate(empty))?;
-    Ok(Figure {
-        name: "Unknown paths refused".to_owned(),
-        unit: "a second",
-        measured,
-        baseline_name: "an empty hyper server",
-        baseline,
-        target: Target::AtLeast(0.5),
-    })
+    let figure = Figure::new("Unknown paths refused", "a second", measured);
+    Ok(figure.against("an empty hyper server", baseline, Target::AtLeast(0.5)))
 }
 
 /// The bodies go to different receivers, so that only the bound on all of them together holds them back.
@@ -237,7 +217,7 @@ fn memory(operator: &Replica, receivers: &[Receiver]) -> Result<Figure> {
         &commit('c', 0),
         usize::from(LARGEST_BODY_MIB) << 20,
     );
-    let signature = signature_header(&body);
+    let signature = wire::signature_header(TOKEN, &body);
     let (address, before) = (operator.webhook_address(), Memory::of(operator.pid())?);
 
     let statuses = in_parallel(LARGE_BODIES, |number| {
@@ -260,31 +240,14 @@ fn memory(operator: &Replica, receivers: &[Receiver]) -> Result<Figure> {
     let accepted = statuses.iter().filter(|&&status| status == 202).count();
     ensure!(accepted > 0, "no large body was accepted");
     Connection::open(address)?.exchange(&push_request(&receivers[0], &commit('d', 0)), 202)?;
-    Ok(Figure {
-        name: format!(
-            "Peak memory above {:.0} MiB at rest, under {LARGE_BODIES} of the largest bodies ({accepted} accepted)",
-            before.now
-        ),
-        unit: "MiB",
-        measured: peak - before.now,
-        baseline_name: "one such body",
-        baseline: LARGEST_BODY_MIB.into(),
-        target: Target::AtMost(4.0),
-    })
-}
-
-fn in_parallel<T: Send>(
-    threads: usize,
-    work: impl Fn(usize) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    thread::scope(|scope| {
-        let work = &work;
-        let running: Vec<_> = (0..threads)
-            .map(|number| scope.spawn(move || work(number)))
-            .collect();
-        let join = |thread: thread::ScopedJoinHandle<'_, _>| {
-            thread.join().map_err(|_| anyhow!("a thread panicked"))?
-        };
-        running.into_iter().map(join).collect()
-    })
+    let name = format!(
+        "Peak memory above {:.0} MiB at rest, under {LARGE_BODIES} of the largest bodies ({accepted} accepted)",
+        before.now
+    );
+    let one_body = vec![LARGEST_BODY_MIB.into()];
+    Ok(Figure::new(name, "MiB", vec![peak - before.now]).against(
+        "one such body",
+        one_body,
+        Target::AtMost(4.0),
+    ))
 }

@@ -1,0 +1,96 @@
+//! Ten times the GitRepos, in one process and in four shards.
+
+use anyhow::Result;
+use e2e::progress;
+
+use super::Site;
+use crate::bench::Options;
+use crate::bench::figure::{Figure, Target};
+use crate::bench::measure::Memory;
+
+const SHARDS: [&str; 4] = ["north", "east", "south", "west"];
+const GROWTH: Target = Target::AtMost(12.0);
+
+#[derive(Clone, Copy, Debug)]
+enum Setup {
+    Few,
+    Many,
+    Sharded,
+    Floor,
+}
+
+#[derive(Default)]
+struct Samples {
+    seconds: Vec<f64>,
+    /// Of all processes together.
+    memory: Vec<f64>,
+}
+
+pub async fn run(options: &Options) -> Result<Vec<Figure>> {
+    let (few, many) = (usize::from(options.size), 10 * usize::from(options.size));
+    let [mut small, mut single, mut sharded] = [(); 3].map(|()| Samples::default());
+    let (mut floor, mut largest_shard, mut empty_shard) = (Vec::new(), Vec::new(), Vec::new());
+    for setup in options.turns(&[Setup::Few, Setup::Many, Setup::Sharded, Setup::Floor]) {
+        let turn = async {
+            let site = Site::new(options).await?;
+            match setup {
+                Setup::Few => drop(small.take(&site, few, &[]).await?),
+                Setup::Many => drop(single.take(&site, many, &[]).await?),
+                Setup::Floor => floor.push(site.floor(many).await?),
+                Setup::Sharded => {
+                    let peaks = sharded.take(&site, many, &SHARDS).await?;
+                    largest_shard.push(peaks.into_iter().fold(0.0, f64::max));
+                    let empty = site.launch().arg("--shard-id=empty").start().await?;
+                    empty_shard.push(Memory::of(empty.pid())?.peak);
+                }
+            }
+            anyhow::Ok(())
+        };
+        progress::step(&format!("Scale: {setup:?}"), Box::pin(turn)).await?;
+    }
+
+    let baseline = format!("{few} GitRepos");
+    let mut figures = Vec::new();
+    for (layout, samples) in [("one process", &single), ("four shards", &sharded)] {
+        let name = |what| format!("{many} GitRepos in {layout}: {what}");
+        figures.extend([
+            Figure::new(name("time"), "s", samples.seconds.clone())
+                .against(&baseline, small.seconds.clone(), GROWTH)
+                .against_floor(floor.clone()),
+            Figure::new(name("peak memory"), "MiB", samples.memory.clone()).against(
+                &baseline,
+                small.memory.clone(),
+                GROWTH,
+            ),
+        ]);
+    }
+    figures.push(
+        Figure::new("The largest of the four shards", "MiB", largest_shard)
+            .against("one process", single.memory, None)
+            .against("a shard with only the URL index", empty_shard, None),
+    );
+    Ok(figures)
+}
+
+impl Samples {
+    /// Returns each process's peak memory, and ends them.
+    async fn take(&mut self, site: &Site, count: usize, shards: &[&str]) -> Result<Vec<f64>> {
+        site.populate(count, shards).await?;
+        let launches = match shards {
+            [] => vec![site.launch()],
+            _ => shards
+                .iter()
+                .map(|shard| site.launch().arg(format!("--shard-id={shard}")))
+                .collect(),
+        };
+        let (processes, seconds) = site.until_jobs(launches, count).await?;
+        let mut peaks = Vec::new();
+        for process in processes {
+            peaks.push(Memory::of(process.pid())?.peak);
+            process.kill().await?;
+        }
+        self.seconds.push(seconds);
+        self.memory.push(peaks.iter().sum());
+        Ok(peaks)
+    }
+}

@@ -1,0 +1,115 @@
+//! The floor: how long the API server takes over an operator's writes, when nothing else is done.
+//!
+//! The operator works on one specimen, and the audit log keeps its writes. A bare client then
+//! repeats them for every object, without a read, a watch or a condition.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use e2e::{ApiRequest, Kind, Launch, Mark, Object, RECORDED_NAMESPACE};
+use serde_json::{Value, json};
+
+use super::bare::Bare;
+use super::stage::{Created, LULL, Stage, settle};
+
+const SPECIMEN: &str = "specimen";
+
+/// The writes for one object.
+pub struct Recording {
+    uid: String,
+    writes: Vec<Write>,
+    /// How many of them it takes to reach the goal.
+    until_goal: usize,
+}
+
+struct Write {
+    method: &'static str,
+    uri: String,
+    body: String,
+}
+
+impl Recording {
+    /// Runs the operator on an object like `model`, whose goal is to have a child of kind `goal`.
+    /// The cluster then has `count` of that kind.
+    pub async fn make(
+        stage: &Stage,
+        launch: Launch<'_>,
+        mut model: Value,
+        (goal, count): (Kind, usize),
+    ) -> Result<Self> {
+        let api = stage.create_namespace(RECORDED_NAMESPACE).await?;
+        model["metadata"] = json!({"name": SPECIMEN});
+        let uid = api.create(model).await?.text("/metadata/uid").to_owned();
+        let (audit, operator) = (stage.audit(), launch.start().await?);
+        stage.wait_count(goal, count, &[&operator]).await?;
+        settle(LULL, &[&operator]).await?;
+        operator.stop().await?;
+
+        let mut requests = audit.since(Mark::START)?;
+        requests.retain(|request| {
+            request.is_write() && request.namespace == RECORDED_NAMESPACE && request.code < 300
+        });
+        let goal = requests
+            .iter()
+            .position(|request| request.body["kind"] == goal.kind);
+        Ok(Self {
+            uid,
+            until_goal: goal.context("the write of the goal was not recorded")? + 1,
+            writes: requests.into_iter().map(Write::of).collect::<Result<_>>()?,
+        })
+    }
+
+    /// Seconds until every object has reached its goal, with the operator's rights and concurrency.
+    pub fn replay(&self, stage: &Stage, objects: &[Created], workers: usize) -> Result<f64> {
+        ensure!(!objects.is_empty(), "nothing to replay");
+        let start = Instant::now();
+        let reached = Bare::for_each(
+            stage.identity(),
+            workers,
+            objects.len(),
+            |client, number| {
+                let Created {
+                    namespace,
+                    name,
+                    uid,
+                } = &objects[number];
+                let adapt = |text: &str| {
+                    text.replace(SPECIMEN, name)
+                        .replace(RECORDED_NAMESPACE, namespace)
+                        .replace(&self.uid, uid)
+                };
+                let mut reached = 0.0;
+                for (done, write) in (1..).zip(&self.writes) {
+                    client.send(write.method, &adapt(&write.uri), &adapt(&write.body))?;
+                    if done == self.until_goal {
+                        reached = start.elapsed().as_secs_f64();
+                    }
+                }
+                Ok(reached)
+            },
+        )?;
+        Ok(reached.into_iter().fold(0.0, f64::max))
+    }
+}
+
+impl Write {
+    fn of(mut request: ApiRequest) -> Result<Self> {
+        let method = match request.verb.as_str() {
+            "create" => "POST",
+            "patch" => "PATCH",
+            _ => bail!("cannot repeat {request:?}"),
+        };
+        if let Some(metadata) = request
+            .body
+            .get_mut("metadata")
+            .and_then(Value::as_object_mut)
+        {
+            metadata.remove("resourceVersion");
+        }
+        Ok(Self {
+            method,
+            uri: request.uri,
+            body: request.body.to_string(),
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! Binary size, and memory with nothing to do: in an empty cluster, and among unrelated Secrets.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use e2e::kinds::{LEASE, SECRET};
+use e2e::{Object, Operator, Port, Replica, progress};
+use serde_json::json;
+
+use super::figure::{Figure, Target};
+use super::measure::{Memory, amount};
+use super::peers::Peers;
+use super::stage::{self, Stage};
+use super::{Options, fleet, ironic};
+
+/// Long enough to lead, and for each to renew its Lease.
+const IDLE_TIME: Duration = Duration::from_secs(12);
+const SECRET_BYTES: usize = 20 << 10;
+
+/// Peak memory, by the name of the operator and whether it is the peer.
+type Peaks = BTreeMap<(&'static str, bool), Vec<f64>>;
+
+pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
+    options.binary(Operator::Entitlement).await?;
+    let plane = stage::control_plane().await?;
+    let mut stages = Vec::new();
+    for &operator in Operator::ALL {
+        stages.push(Stage::on(&plane, options, operator).await?);
+    }
+    let mut empty = progress::step("Idle", peaks(options, peers, &stages)).await?;
+    let secrets = 2 * usize::from(options.size);
+    progress::step("Creating Secrets", add_secrets(&stages, secrets)).await?;
+    let mut crowded = progress::step("Among Secrets", peaks(options, peers, &stages)).await?;
+
+    let (mut sizes, mut idle, mut among_secrets) = (Vec::new(), Vec::new(), Vec::new());
+    for &operator in Operator::ALL {
+        // These two carry AWS's SDK, and Git, SSH and Helm.
+        let is_large = matches!(operator, Operator::Entitlement | Operator::FleetGitops);
+        let (size_limit, memory_limit) = if is_large { (24.0, 16.0) } else { (12.0, 11.0) };
+        let take = |peaks: &mut Peaks| {
+            [false, true].map(|is_peer| {
+                peaks
+                    .remove(&(operator.name(), is_peer))
+                    .unwrap_or_default()
+            })
+        };
+        let ([ours, theirs], [ours_crowded, theirs_crowded]) =
+            (take(&mut empty), take(&mut crowded));
+
+        let bytes = options.binary(operator).await?.metadata()?.len();
+        let size = vec![amount(bytes.try_into()?) / amount(1 << 20)];
+        sizes.push(
+            Figure::new(format!("{operator}: stripped binary"), "MiB", size).within(size_limit),
+        );
+        among_secrets.push(
+            Figure::new(
+                format!("{operator}: memory among {secrets} Secrets"),
+                "MiB",
+                ours_crowded,
+            )
+            .against("idle", ours.clone(), Target::AtMostMore(3.0))
+            .against(super::figure::PEER, theirs_crowded, None),
+        );
+        let figure = Figure::new(format!("{operator}: idle memory"), "MiB", ours);
+        idle.push(figure.within(memory_limit).against_peer(theirs, 1.0 / 3.0));
+    }
+    Ok([idle, among_secrets, sizes].into_iter().flatten().collect())
+}
+
+/// Idle processes do not compete, so all of ours run at once, and then the peers.
+async fn peaks(options: &Options, peers: &Peers, stages: &[Stage]) -> Result<Peaks> {
+    let mut peaks = Peaks::new();
+    let ports = [
+        [Port::reserve()?, Port::reserve()?],
+        [Port::reserve()?, Port::reserve()?],
+    ];
+    for is_peer in options.turns(&[false, true]) {
+        let mut running: Vec<(&Stage, Replica)> = Vec::new();
+        for stage in stages {
+            let launch = match (
+                is_peer,
+                stage.operator(),
+                &peers.ironic,
+                &peers.fleet_controller,
+            ) {
+                (false, ..) => stage.launch(),
+                (true, Operator::Ironic, Some(peer), _) => {
+                    ironic::peer(stage, &peer.program, &ports[0]).await?
+                }
+                (true, Operator::FleetGitops, _, Some(peer)) => {
+                    fleet::peer(stage, &peer.program, &ports[1]).await?
+                }
+                _ => continue,
+            };
+            running.push((stage, launch.spawn()?));
+        }
+        if !running.is_empty() {
+            tokio::time::sleep(IDLE_TIME).await;
+        }
+        for (stage, process) in running {
+            process.ensure_running()?;
+            // One that never led would not have filled its caches.
+            let leases = stage.list(LEASE).await?;
+            anyhow::ensure!(leases.len() == 1, "{} did not lead", stage.operator());
+            let peak = Memory::of(process.pid())?.peak;
+            peaks
+                .entry((stage.operator().name(), is_peer))
+                .or_default()
+                .push(peak);
+            process.kill().await?;
+            stage.delete(LEASE, leases[0].name()).await?;
+        }
+    }
+    Ok(peaks)
+}
+
+/// In each namespace that is watched by itself. Every tenth also has kubectl's copy of its data.
+async fn add_secrets(stages: &[Stage], count: usize) -> Result<()> {
+    let data = BASE64_STANDARD.encode(vec![b'x'; SECRET_BYTES]);
+    let is_watched_alone = |stage: &&Stage| {
+        matches!(
+            stage.operator(),
+            Operator::Entitlement | Operator::CapiKubeconfig | Operator::Ironic
+        )
+    };
+    for stage in stages.iter().filter(is_watched_alone) {
+        let secret = |number: usize| {
+            let mut secret = json!({
+                "metadata": {"namespace": stage.namespace(), "name": format!("unrelated-{number}")},
+                "data": {"value": data},
+            });
+            if number.is_multiple_of(10) {
+                secret["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] =
+                    secret.to_string().into();
+            }
+            secret
+        };
+        stage.create_all(SECRET, count, secret).await?;
+    }
+    Ok(())
+}
