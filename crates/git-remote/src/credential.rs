@@ -62,6 +62,14 @@ impl Credential {
         })
     }
 
+    /// `text` without this credential, if it is one that a server is sent and so could repeat.
+    pub fn hide_in(&self, text: &str) -> String {
+        match self {
+            Self::Basic(password) => password.hide_in(text),
+            _ => text.to_owned(),
+        }
+    }
+
     pub(crate) fn fingerprint(&self) -> Fingerprint {
         match self {
             Self::Anonymous => Fingerprint::of(&[]),
@@ -122,11 +130,21 @@ impl Password {
             "" | "x-oauth-basic" => self.username.expose_secret(),
             password => password,
         };
-        let text = text.replace(&self.encoded(), "[hidden]");
-        if secret.is_empty() {
-            text
+        // A password from a file ends in a newline, which the server may have dropped.
+        let (encoded, secret) = (self.encoded(), secret.trim());
+        let hide = |text: &str| match secret {
+            "" => text.replace(&encoded, "[hidden]"),
+            _ => text
+                .replace(&encoded, "[hidden]")
+                .replace(secret, "[hidden]"),
+        };
+        let text = hide(text);
+        // Servers differ in what they percent-encode, so it is the text that is decoded.
+        let decoded = percent_decode_str(&text).decode_utf8_lossy();
+        if decoded != text && (decoded.contains(&encoded) || decoded.contains(secret)) {
+            hide(&decoded)
         } else {
-            text.replace(secret, "[hidden]")
+            text
         }
     }
 

@@ -80,6 +80,18 @@ impl Remote {
         matches!(self.address, Address::Ssh(_))
     }
 
+    /// `text` without the password in the URL, or the one in the credential.
+    pub fn hide_in(&self, text: &str) -> String {
+        let text = self.credential.hide_in(text);
+        match &self.address {
+            Address::Http {
+                password: Some(password),
+                ..
+            } => password.hide_in(&text),
+            _ => text,
+        }
+    }
+
     /// The key under which to share lookups. Settings that the URL's transport ignores are left
     /// out. It hashes the rest, so keep the result.
     pub fn id(&self) -> RemoteId {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::{BodyExt, Limited};
 use kube::client::{Body, ClientBuilder};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -24,16 +24,18 @@ const MAX_RESPONSE_BYTES: usize = 512 * 1024 * 1024;
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
     #[error("cannot use the kubeconfig {path} (--kubeconfig)")]
-    File {
-        path: PathBuf,
-        source: Box<kube::config::KubeconfigError>,
-    },
+    File { path: PathBuf, source: BoxError },
     #[error("cannot use the kubeconfig that KUBECONFIG names")]
-    Variable(#[source] Box<kube::config::KubeconfigError>),
+    Variable(#[source] BoxError),
     #[error("cannot use the pod's service account")]
     InCluster(#[source] kube::config::InClusterError),
     #[error("no cluster found: give --kubeconfig, set KUBECONFIG or run in a pod")]
-    NoCluster(#[source] Box<kube::config::KubeconfigError>),
+    NoCluster(#[source] BoxError),
+    // kube's own text has the proxy's URL, password and all.
+    #[error(
+        "the API server's proxy (HTTPS_PROXY, or the kubeconfig's proxy-url) must be http:// or https://"
+    )]
+    Proxy,
     #[error("cannot set up the API client")]
     Client(#[source] Box<kube::Error>),
 }
@@ -47,19 +49,30 @@ pub(crate) async fn load_config(file: Option<&Path>) -> Result<Config, ConnectEr
             async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
         load.await.map_err(|source| ConnectError::File {
             path: path.into(),
-            source: source.into(),
+            source: without_content(source),
         })
     } else if is_set("KUBECONFIG") {
         Config::from_kubeconfig(&options)
             .await
-            .map_err(|error| ConnectError::Variable(error.into()))
+            .map_err(|error| ConnectError::Variable(without_content(error)))
     } else if is_set("KUBERNETES_SERVICE_HOST") {
         Config::incluster().map_err(ConnectError::InCluster)
     } else {
         Config::from_kubeconfig(&options)
             .await
-            .map_err(|error| ConnectError::NoCluster(error.into()))
+            .map_err(|error| ConnectError::NoCluster(without_content(error)))
     }
+}
+
+/// The parser quotes the lines around a mistake, and with them any token or key.
+fn without_content(error: KubeconfigError) -> BoxError {
+    let KubeconfigError::Parse(cause) = error else {
+        return error.into();
+    };
+    let place = cause
+        .location()
+        .map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+    format!("it is malformed{}", place.unwrap_or_default()).into()
 }
 
 /// One connection pool, from which clients with different write rules are made.
@@ -85,8 +98,11 @@ impl Connection {
             .headers
             .extend(HeaderValue::from_str(user_agent).map(|agent| (header::USER_AGENT, agent)));
         let host = config.cluster_url.host().unwrap_or_default().to_owned();
-        let builder =
-            ClientBuilder::try_from(config).map_err(|error| ConnectError::Client(error.into()))?;
+        let builder = ClientBuilder::try_from(config).map_err(|error| match error {
+            kube::Error::ProxyProtocolUnsupported { .. }
+            | kube::Error::ProxyProtocolDisabled { .. } => ConnectError::Proxy,
+            other => ConnectError::Client(other.into()),
+        })?;
         let requests = metrics.register(
             "rest_client_requests",
             "Requests to the API server",

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use crate::error::truncate;
+use crate::text;
 
 /// The condition that every object with a status has.
 pub const READY: &str = "Ready";
@@ -13,7 +13,7 @@ pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
 
 /// Far below the API's limit: a message is for reading.
-const MAX_MESSAGE_BYTES: usize = 8192;
+pub const MAX_MESSAGE_BYTES: usize = 8192;
 
 /// What a pass found out about one condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ pub fn set(
         type_: finding.type_.to_owned(),
         status: if finding.status { "True" } else { "False" }.to_owned(),
         reason: finding.reason.to_owned(),
-        message: truncate(finding.message, MAX_MESSAGE_BYTES),
+        message: text::lines(finding.message, MAX_MESSAGE_BYTES),
         observed_generation: generation,
         // The API keeps whole seconds; more would never compare equal to what was stored.
         last_transition_time: Time(Timestamp::from_second(now.as_second()).unwrap_or(now)),

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::error::{Failure, describe, truncate};
 use crate::recent::{Recent, fingerprint};
-use crate::{objects, process};
+use crate::{objects, process, text};
 
 const MAX_NOTE_BYTES: usize = 1024;
 const MAX_INSTANCE_BYTES: usize = 128;
@@ -31,7 +31,7 @@ pub struct Event {
 impl Event {
     /// News that needs no attention.
     pub fn normal(reason: &'static str, note: impl AsRef<str>) -> Self {
-        let note = truncate(note.as_ref(), MAX_NOTE_BYTES);
+        let note = text::one_line(note.as_ref(), MAX_NOTE_BYTES);
         Self {
             type_: "Normal",
             reason,

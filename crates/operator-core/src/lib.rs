@@ -46,6 +46,7 @@ pub mod process;
 pub mod references;
 pub mod secrets;
 pub mod status;
+pub mod text;
 pub mod watch;
 
 mod client;

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use operator_core::conditions::MAX_MESSAGE_BYTES;
+use operator_core::text;
 
 use crate::api::{ClusterOperatorStatus, OperandVersion, OperatorCondition};
 
@@ -48,7 +50,7 @@ pub fn desired(
         type_: type_.into(),
         status: status.into(),
         reason: reason.into(),
-        message: message.into(),
+        message: text::lines(message, MAX_MESSAGE_BYTES),
         last_transition_time: Time(now),
     };
     let usual = |type_, status| condition(type_, status, AS_EXPECTED, "");

@@ -10,7 +10,9 @@ use tracing_subscriber::fmt::format::{JsonFields, Writer};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
 use tracing_subscriber::registry::{LookupSpan, Scope};
 
+use super::MAX_FIELD_BYTES;
 use crate::flags::LogFormat;
+use crate::text;
 
 pub(super) struct Lines(pub(super) LogFormat);
 
@@ -33,8 +35,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for Line
             }
             LogFormat::Text => {
                 let message = fields.remove("message").unwrap_or_default();
-                write!(out, "{time} {level:>5} ")?;
-                write_on_one_line(&mut out, message.as_str().unwrap_or_default())?;
+                let message = text::one_line(message.as_str().unwrap_or_default(), MAX_FIELD_BYTES);
+                write!(out, "{time} {level:>5} {message}")?;
                 for (name, value) in &fields {
                     match value.as_str().filter(|text| is_word(text)) {
                         Some(word) => write!(out, " {name}={word}")?,
@@ -67,6 +69,11 @@ where
     add(&own);
 
     fields.retain(|name, _| !name.starts_with("otel."));
+    for value in fields.values_mut() {
+        if let Value::String(quoted) = value {
+            *quoted = text::lines(quoted, MAX_FIELD_BYTES);
+        }
+    }
     let trace = opentelemetry::Context::current();
     let span = trace.span();
     if span.span_context().is_valid() {
@@ -76,17 +83,6 @@ where
         );
     }
     Ok(fields)
-}
-
-/// Messages quote outside text, which must not forge a line or drive the terminal.
-fn write_on_one_line(out: &mut Writer<'_>, text: &str) -> fmt::Result {
-    text.chars().try_for_each(|c| {
-        if c.is_control() {
-            write!(out, "{}", c.escape_default())
-        } else {
-            out.write_char(c)
-        }
-    })
 }
 
 fn is_word(text: &str) -> bool {

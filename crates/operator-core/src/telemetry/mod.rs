@@ -2,6 +2,7 @@
 
 mod logs;
 mod otlp;
+mod spans;
 
 use std::time::Duration;
 
@@ -17,6 +18,8 @@ use tracing_subscriber::layer::SubscriberExt;
 use crate::flags::LogFormat;
 use crate::process::Identity;
 
+/// The most of one message or field that a log line or a span holds. Both can quote outside text.
+const MAX_FIELD_BYTES: usize = 8192;
 /// An unreachable collector must not hold up the exit.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -112,7 +115,7 @@ fn wanted_levels(setting: Option<&str>) -> Result<Targets, TelemetryError> {
 }
 
 /// Decides whose lines are safe to show. Libraries print headers and bodies at their verbose
-/// levels, and kube prints whole Secrets in a warning, so `RUST_LOG` opens up only our own crates.
+/// levels, so `RUST_LOG` opens up only our own crates. kube and the AWS SDK print them in warnings too.
 #[derive(Clone)]
 struct Sources {
     own: Vec<String>,
@@ -136,7 +139,8 @@ impl Sources {
     }
 
     fn may_log(&self, target: &str, level: Level) -> bool {
-        self.is_own(target) || (level <= Level::WARN && !target.starts_with("kube"))
+        let prints_bodies = ["kube", "aws"].iter().any(|name| target.starts_with(name));
+        self.is_own(target) || (level <= Level::WARN && !prints_bodies)
     }
 
     fn may_trace(&self, site: &Metadata<'_>) -> bool {

@@ -20,11 +20,12 @@ use opentelemetry_otlp::tonic_types::transport::ClientTlsConfig;
 use opentelemetry_otlp::{SpanExporter, WithHttpConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::{EnvResourceDetector, TelemetryResourceDetector};
-use opentelemetry_sdk::trace::SdkTracerProvider;
+use opentelemetry_sdk::trace::{BatchSpanProcessor, SdkTracerProvider};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::runtime::Handle;
 
 use super::TelemetryError;
+use super::spans::Tidying;
 use crate::process::Identity;
 
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -78,7 +79,7 @@ pub(super) fn provider(
     Ok(Some(
         SdkTracerProvider::builder()
             .with_resource(resource.build())
-            .with_batch_exporter(exporter)
+            .with_span_processor(Tidying(BatchSpanProcessor::builder(exporter).build()))
             .build(),
     ))
 }

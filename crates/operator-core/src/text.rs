@@ -1,0 +1,52 @@
+//! Outside text, made fit to show: it cannot forge a line or drive a terminal, and it has a limit.
+
+use crate::error::truncate;
+
+/// `text` in at most `max_bytes`, with line breaks and other control characters written as escapes.
+pub fn one_line(text: &str, max_bytes: usize) -> String {
+    escaped(text, max_bytes, &[])
+}
+
+/// Like [`one_line`], but it keeps newlines and tabs: for places that encode them, such as a status.
+pub fn lines(text: &str, max_bytes: usize) -> String {
+    escaped(text, max_bytes, &['\n', '\t'])
+}
+
+fn escaped(text: &str, max_bytes: usize, kept: &[char]) -> String {
+    let mut shown = String::new();
+    for c in text.chars() {
+        if shown.len() > max_bytes {
+            break;
+        } else if moves_the_cursor(c) && !kept.contains(&c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    truncate(&shown, max_bytes)
+}
+
+/// Besides the control characters, Unicode has two line breaks and overrides of the writing direction.
+fn moves_the_cursor(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_moves_the_cursor_is_escaped() {
+        let text = "é\\\"\n\t\r\x1b\u{9b}\u{202e}";
+        assert_eq!(one_line(text, 99), r#"é\"\n\t\r\u{1b}\u{9b}\u{202e}"#);
+        assert_eq!(lines(text, 99), "é\\\"\n\t\\r\\u{1b}\\u{9b}\\u{202e}");
+    }
+
+    /// A stored message is set again at each pass, which must not count as a change.
+    #[test]
+    fn the_limit_counts_the_escapes_and_a_second_time_changes_nothing() {
+        let shown = lines(&"\x1b".repeat(10), 12);
+        assert_eq!(shown, r"\u{1b}\u{…");
+        assert_eq!(lines(&shown, 12), shown);
+    }
+}
