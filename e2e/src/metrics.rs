@@ -36,6 +36,11 @@ impl Metrics {
         })
     }
 
+    /// Every sample.
+    pub fn all(&self) -> &[Sample] {
+        &self.samples
+    }
+
     /// The samples of this name that have at least these labels.
     pub fn samples(&self, name: &str, labels: &[(&str, &str)]) -> Vec<&Sample> {
         let matches = |sample: &&Sample| {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use bytes::Bytes;
 use http::{HeaderMap, Method};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
@@ -31,6 +32,8 @@ pub enum Fault {
     WithholdReply,
     /// Forward, then close the connection instead of answering.
     LoseReply,
+    /// Forward, and leave out the end of the answer's body, so that it cannot be decoded. Not for a watch.
+    Truncate,
     /// Forward, and hold back each piece of the answer's body for this long.
     Delay(Duration),
 }
@@ -46,6 +49,8 @@ pub struct Exchange {
     pub query: String,
     /// Its headers.
     pub headers: HeaderMap,
+    /// Its body.
+    pub body: Bytes,
     /// When it arrived.
     pub at: Instant,
     /// What was done to it.
@@ -105,6 +110,7 @@ struct Shared {
     rule: Mutex<Option<Rule>>,
     exchanges: Mutex<Vec<Exchange>>,
     upsets: watch::Sender<Upset>,
+    close_idle: watch::Sender<()>,
 }
 
 /// It serves plain HTTP on loopback, passes the client's own token on, and stops when dropped.
@@ -125,6 +131,7 @@ impl Proxy {
             rule: Mutex::default(),
             exchanges: Mutex::default(),
             upsets: watch::Sender::new(Upset::Cut),
+            close_idle: watch::Sender::new(()),
         });
         let mut accepting = JoinSet::new();
         accepting.spawn(relay::accept(listener, Arc::clone(&shared)));
@@ -174,6 +181,11 @@ impl Proxy {
     /// The open watches end.
     pub fn cut_watches(&self) {
         self.shared.upsets.send_replace(Upset::Cut);
+    }
+
+    /// Empties the client's connection pool. A connection with a request on it stays until that ends.
+    pub fn close_idle_connections(&self) {
+        self.shared.close_idle.send_replace(());
     }
 
     /// Every request so far, oldest first.

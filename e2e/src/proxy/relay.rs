@@ -1,6 +1,7 @@
 //! Carries requests to the API server and answers back, as a [`Fault`] allows.
 
 use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -28,15 +29,18 @@ pub(super) async fn accept(listener: TcpListener, shared: Arc<Shared>) {
     let mut connections = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
         while connections.try_join_next().is_some() {}
+        let mut close_idle = shared.close_idle.subscribe();
         let shared = Arc::clone(&shared);
         let service = service_fn(move |request| relay(Arc::clone(&shared), request));
         connections.spawn(async move {
             stream.set_nodelay(true)?;
-            anyhow::Ok(
-                http1::Builder::new()
-                    .serve_connection(TokioIo::new(stream), service)
-                    .await?,
-            )
+            let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+            let mut connection = pin!(connection);
+            tokio::select! {
+                ended = &mut connection => return anyhow::Ok(ended?),
+                _ = close_idle.changed() => connection.as_mut().graceful_shutdown(),
+            }
+            Ok(connection.await?)
         });
     }
 }
@@ -50,6 +54,7 @@ async fn relay(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Respon
         path: head.uri.path().to_owned(),
         query: head.uri.query().unwrap_or_default().to_owned(),
         headers: head.headers.clone(),
+        body: body.clone(),
         at: Instant::now(),
         fault: None,
         answer: None,
@@ -88,6 +93,13 @@ async fn relay(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Respon
     match fault {
         Some(Fault::WithholdReply) => pending().await,
         Some(Fault::LoseReply) => bail!("the reply is lost on purpose"),
+        Some(Fault::Truncate) => {
+            let (mut head, body) = response.into_parts();
+            head.headers.remove(header::CONTENT_LENGTH);
+            let body = body.collect().await?.to_bytes();
+            let kept = body.trim_ascii_end().len().saturating_sub(1);
+            Ok(Response::from_parts(head, whole(body.slice(..kept))))
+        }
         Some(Fault::Delay(delay)) => Ok(response.map(|body| forward(body, upsets, delay))),
         _ => Ok(response.map(|body| forward(body, upsets, Duration::ZERO))),
     }
@@ -132,11 +144,14 @@ fn failure(code: u16) -> Value {
 }
 
 fn answer(code: u16, body: &Value) -> Result<Response<Body>> {
-    let body = Full::from(format!("{body}\n"))
-        .map_err(|never| match never {})
-        .boxed_unsync();
     Ok(Response::builder()
         .status(code)
         .header(header::CONTENT_TYPE, "application/json")
-        .body(body)?)
+        .body(whole(format!("{body}\n").into()))?)
+}
+
+fn whole(body: Bytes) -> Body {
+    Full::new(body)
+        .map_err(|never| match never {})
+        .boxed_unsync()
 }

@@ -9,9 +9,7 @@ use serde_json::{Value, json};
 use crate::openshift::{
     CLUSTER_OPERATOR, COMPONENT, OpenShift, SYNCED, object, standard_conditions,
 };
-use crate::support::{
-    OUTPUT, assert_no_writes, create_token_secret, passes, wait_passes, wait_synced,
-};
+use crate::support::{OUTPUT, assert_no_writes, create_token_secret, wait_synced};
 
 async fn installed() -> Result<OpenShift> {
     let cluster = OpenShift::new().await?;
@@ -120,10 +118,10 @@ async fn passes_and_a_restart_write_nothing_even_over_another_controllers_failur
 
     let mark = Mark::now();
     for round in 0..10 {
-        let before = passes(&replica).await?;
+        let before = replica.passes().await?;
         let touched = json!({"metadata": {"annotations": {"round": round.to_string()}}});
         cluster.patch(SECRET, OUTPUT, touched).await?;
-        wait_passes(&replica, before + 1.0).await?;
+        replica.wait_passes(before + 1.0).await?;
     }
     replica.restart().await?;
     wait_synced(&replica, true).await?;

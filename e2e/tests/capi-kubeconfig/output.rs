@@ -6,8 +6,8 @@ use e2e::{Mark, Object, eventually, manifests};
 use serde_json::{Value, json};
 
 use crate::support::{
-    OUTPUT, RENEW_OFTEN, TOKEN_SECRET, assert_no_writes, launch, passes, plain, wait_note,
-    wait_synced, wait_working,
+    OUTPUT, RENEW_OFTEN, TOKEN_SECRET, assert_no_writes, launch, plain, wait_note, wait_synced,
+    wait_working,
 };
 
 const TYPE: &str = "cluster.x-k8s.io/secret";
@@ -139,7 +139,7 @@ async fn a_secret_that_cannot_become_ours_is_explained_once_and_left_alone() -> 
         wait_synced(&operator, false).await?;
 
         assert_no_writes(&scenario, Mark::now()).await?;
-        assert!(passes(&operator).await? < 2.0, "it retries");
+        assert!(operator.passes().await? < 2.0, "it retries");
         assert_eq!(scenario.writes_since(Mark::START)?.len(), 1, "the Event");
         assert_eq!(scenario.get(SECRET, OUTPUT).await?, theirs);
 

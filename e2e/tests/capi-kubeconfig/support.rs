@@ -71,21 +71,6 @@ pub async fn wait_synced(operator: &Replica, synced: bool) -> Result<()> {
     .await
 }
 
-pub async fn passes(operator: &Replica) -> Result<f64> {
-    let metrics = operator.metrics().await?;
-    let total = metrics.value("controller_runtime_reconcile_total", &[]);
-    Ok(total.unwrap_or_default())
-}
-
-pub async fn wait_passes(operator: &Replica, at_least: f64) -> Result<()> {
-    eventually("more passes", async || {
-        let passes = passes(operator).await?;
-        ensure!(passes >= at_least, "{passes}");
-        Ok(())
-    })
-    .await
-}
-
 /// A TokenRequest counts as a write.
 pub async fn assert_no_writes(scenario: &Scenario, since: Mark) -> Result<()> {
     consistently("no write", Duration::from_secs(1), async || {

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::marketplace::{Answer, Marketplace, Signing, token};
 use crate::support::{
     AWS, NAME, OFFLINE, annotate_namespace, assert_no_writes, namespace_uid, offline_token,
-    touch_secret, wait_data, wait_metric, wait_passes, wait_valid,
+    touch_secret, wait_data, wait_metric, wait_valid,
 };
 
 #[tokio::test]
@@ -34,7 +34,7 @@ async fn registers_once_and_stores_the_token_unchanged() -> Result<()> {
     operator.restart().await?;
     wait_valid(&operator, true).await?;
     annotate_namespace(&scenario).await?;
-    wait_passes(&operator, 2.0).await?;
+    operator.wait_passes(2.0).await?;
     assert_no_writes(&scenario, mark).await?;
     assert_eq!(aws.calls()?, [namespace_uid(&scenario).await?]);
     scenario.finish().await

@@ -9,8 +9,7 @@ use serde_json::json;
 
 use crate::marketplace::{Answer, Marketplace, Signing, token};
 use crate::support::{
-    AWS, NAME, annotate_namespace, namespace_uid, touch_secret, wait_data, wait_metric,
-    wait_passes, wait_valid,
+    AWS, NAME, annotate_namespace, namespace_uid, touch_secret, wait_data, wait_metric, wait_valid,
 };
 
 /// Waits until the newest Event is a warning with this reason that mentions `text`.
@@ -123,7 +122,7 @@ async fn transient_errors_are_retried_with_backoff() -> Result<()> {
         let launch = aws.launch(&scenario)?.arg("--min-retry-delay=20ms");
         let operator = launch.start().await?;
         wait_warning(&scenario, "VendorUnavailable", text).await?;
-        wait_passes(&operator, 3.0).await?;
+        operator.wait_passes(3.0).await?;
         assert!(aws.calls()?.len() >= 3);
         assert_eq!(scenario.events(SECRET, NAME).await?.len(), 1);
 

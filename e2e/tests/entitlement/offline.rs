@@ -9,8 +9,8 @@ use e2e::{Crds, Kind, Mark, Object, Operator, Scenario, consistently, eventually
 use serde_json::{Value, json};
 
 use crate::support::{
-    NAME, OFFLINE, annotate_namespace, assert_no_writes, namespace_uid, offline_token, passes,
-    wait_data, wait_passes, wait_valid,
+    NAME, OFFLINE, annotate_namespace, assert_no_writes, namespace_uid, offline_token, wait_data,
+    wait_valid,
 };
 
 const FLUX_REPORT: Kind = Kind::new("fluxcd.controlplane.io/v1", "FluxReport");
@@ -53,7 +53,7 @@ async fn adopts_a_valid_secret_and_rechecks_it_without_a_write() -> Result<()> {
 
     let launch = scenario.launch().arg("--recheck-interval=200ms");
     let operator = launch.start().await?;
-    wait_passes(&operator, 6.0).await?;
+    operator.wait_passes(6.0).await?;
     wait_valid(&operator, true).await?;
     assert_no_writes(&scenario, Mark::START).await?;
     scenario.finish().await
@@ -118,19 +118,19 @@ async fn rechecks_when_the_namespace_is_annotated_but_not_when_it_is_labelled() 
     let data = [("token", token.as_str()), ("vendor", OFFLINE)];
     scenario.put_secret(NAME, &data).await?;
     let operator = scenario.start().await?;
-    wait_passes(&operator, 1.0).await?;
+    operator.wait_passes(1.0).await?;
 
     let label = json!({"metadata": {"labels": {"team": "a"}}});
     let labelled = scenario.patch(NAMESPACE, scenario.namespace(), label);
     labelled.await?;
     consistently("one pass", Duration::from_secs(1), async || {
-        ensure!(passes(&operator).await? < 2.0);
+        ensure!(operator.passes().await? < 2.0);
         Ok(())
     })
     .await?;
 
     annotate_namespace(&scenario).await?;
-    wait_passes(&operator, 2.0).await?;
+    operator.wait_passes(2.0).await?;
     scenario.finish().await
 }
 

@@ -48,27 +48,12 @@ pub async fn wait_valid(operator: &Replica, valid: bool) -> Result<()> {
     wait_metric(operator, "entitlement_token_valid", &[], valid.into()).await
 }
 
-pub async fn passes(operator: &Replica) -> Result<f64> {
-    let metrics = operator.metrics().await?;
-    let total = metrics.value("controller_runtime_reconcile_total", &[]);
-    Ok(total.unwrap_or_default())
-}
-
-pub async fn wait_passes(operator: &Replica, at_least: f64) -> Result<()> {
-    eventually("more passes", async || {
-        let passes = passes(operator).await?;
-        ensure!(passes >= at_least, "{passes}");
-        Ok(())
-    })
-    .await
-}
-
 /// Causes a pass without touching what the Secret holds.
 pub async fn touch_secret(scenario: &Scenario, operator: &Replica) -> Result<()> {
-    let before = passes(operator).await?;
+    let before = operator.passes().await?;
     let touched = json!({"metadata": {"annotations": {"touched": random_hex(8)?}}});
     scenario.patch(SECRET, NAME, touched).await?;
-    wait_passes(operator, before + 1.0).await
+    operator.wait_passes(before + 1.0).await
 }
 
 pub async fn annotate_namespace(scenario: &Scenario) -> Result<()> {

@@ -8,17 +8,17 @@ use aws_lc_rs::signature::{
     KeyPair as _, RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey,
 };
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use e2e::GitServer;
 use e2e::pki::Authority;
 use e2e::sshd::KeyPair;
 use e2e::web::{Bytes, Request, Server, response};
+use e2e::{ForwardProxy, GitServer};
 use futures::future::try_join_all;
 use git_remote::{Credential, Remote};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::fixture::{Served, failure, head, header};
-use crate::forward_proxy::ForwardProxy;
+use crate::proxied::client_behind;
 
 /// App 7, with installation 42. Its tokens are `token-1`, `token-2` and so on, each for an hour.
 struct GitHub {
@@ -57,8 +57,8 @@ impl GitHub {
         })
         .await?;
         let served = Served::on(GitServer::start_tls(&identity).await?).await?;
-        proxy.route("api.github.test:443", &api.url());
-        proxy.route("github.test:443", &served.server.url());
+        proxy.route("api.github.test:443", &api.url())?;
+        proxy.route("github.test:443", &served.server.url())?;
         let github = Self {
             proxy,
             api,
@@ -122,7 +122,7 @@ async fn skip_ahead(minutes: u64) {
 #[tokio::test]
 async fn one_token_serves_an_installation_until_it_nears_expiry() -> Result<()> {
     let github = GitHub::start().await?;
-    let client = github.proxy.client();
+    let client = client_behind(&github.proxy);
     github
         .served
         .server
@@ -152,7 +152,7 @@ async fn one_token_serves_an_installation_until_it_nears_expiry() -> Result<()> 
 #[tokio::test]
 async fn a_revoked_token_is_replaced_at_the_next_lookup() -> Result<()> {
     let github = GitHub::start().await?;
-    let (client, remote) = (github.proxy.client(), github.remote("app"));
+    let (client, remote) = (client_behind(&github.proxy), github.remote("app"));
     head(&client, &remote).await?;
 
     github.accept_only("token-2");
@@ -167,7 +167,7 @@ async fn a_revoked_token_is_replaced_at_the_next_lookup() -> Result<()> {
 #[tokio::test]
 async fn a_wrong_credential_is_explained_and_never_gets_a_cached_token() -> Result<()> {
     let github = GitHub::start().await?;
-    let client = github.proxy.client();
+    let client = client_behind(&github.proxy);
     head(&client, &github.remote("app")).await?;
 
     let (key, other_key) = (github.private_key.as_str(), &rsa_key().await?);
@@ -209,8 +209,8 @@ async fn a_malformed_or_oversized_answer_is_refused_without_being_repeated() -> 
     ] {
         let answer = move |_| std::future::ready(response(201, body.clone()));
         let api = Server::start_tls(&identity, answer).await?;
-        github.proxy.route("api.github.test:443", &api.url());
-        let error = failure(&github.proxy.client(), &github.remote("app")).await;
+        github.proxy.route("api.github.test:443", &api.url())?;
+        let error = failure(&client_behind(&github.proxy), &github.remote("app")).await;
         assert_eq!(error.reason(), reason);
         assert!(!error.to_string().contains("s3cret"), "{error}");
     }

@@ -12,7 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
 use crate::fixture::{client, failure, head};
-use crate::forward_proxy::client_through;
+use crate::proxied::client_through;
 
 const GREETING_HEAD: &str =
     "HTTP/1.1 200 OK\r\ncontent-type: application/x-git-upload-pack-advertisement\r\n";

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use e2e::pki::Authority;
 use e2e::sshd::Sshd;
-use e2e::{GitServer, Port};
+use e2e::{ForwardProxy, GitServer, Port};
 use git_remote::{HostKeys, Remote};
 
 use crate::fixture::{Served, failure, head, header, ssh_remote};
-use crate::forward_proxy::{ForwardProxy, client_through};
+use crate::proxied::{client_behind, client_through};
 
 /// `git.test` on ports 80, 443 and 22, behind a proxy.
 struct Site {
@@ -24,9 +24,9 @@ impl Site {
             secure: Served::on(secure).await?,
             sshd: Sshd::start().await?,
         };
-        proxy.route("git.test:80", &site.plain.server.url());
-        proxy.route("git.test:443", &site.secure.server.url());
-        proxy.route("git.test:22", &site.sshd.address().to_string());
+        proxy.route("git.test:80", &site.plain.server.url())?;
+        proxy.route("git.test:443", &site.secure.server.url())?;
+        proxy.route("git.test:22", &site.sshd.address().to_string())?;
         Ok(site)
     }
 
@@ -114,7 +114,7 @@ async fn a_proxy_that_is_down_or_refuses_is_named_as_the_fault() -> Result<()> {
     let (proxy, closed) = (ForwardProxy::start().await?, Port::reserve()?);
     let remote = Remote::new("https://git.test/app.git")?;
     assert_eq!(
-        failure(&proxy.client(), &remote).await.to_string(),
+        failure(&client_behind(&proxy), &remote).await.to_string(),
         format!(
             "proxy {} failed: status 502 for a tunnel to git.test:443",
             proxy.address
@@ -129,7 +129,7 @@ async fn a_proxy_that_is_down_or_refuses_is_named_as_the_fault() -> Result<()> {
 async fn loopback_is_reached_directly() -> Result<()> {
     let (proxy, served) = (ForwardProxy::start().await?, Served::new().await?);
     assert_eq!(
-        head(&proxy.client(), &served.remote()).await?,
+        head(&client_behind(&proxy), &served.remote()).await?,
         served.commit
     );
     assert!(proxy.connections().is_empty());
@@ -140,8 +140,8 @@ async fn loopback_is_reached_directly() -> Result<()> {
 async fn later_lookups_reuse_the_connection_and_see_new_commits() -> Result<()> {
     let (proxy, authority) = (ForwardProxy::start().await?, Authority::new()?);
     let served = Served::on(GitServer::start_tls(&authority.issue(&["git.test"])?).await?).await?;
-    proxy.route("git.test:443", &served.server.url());
-    let client = proxy.client();
+    proxy.route("git.test:443", &served.server.url())?;
+    let client = client_behind(&proxy);
     for _ in 0..5 {
         let commit = served.repository.commit(&[]).await?;
         let remote =

@@ -1,13 +1,13 @@
 //! Redirects are followed, and a credential stays with its host.
 
 use anyhow::Result;
-use e2e::GitServer;
 use e2e::pki::Authority;
 use e2e::web::{Bytes, Response, Server};
+use e2e::{ForwardProxy, GitServer};
 use git_remote::{Credential, Remote};
 
 use crate::fixture::{Served, client, failure, head, header};
-use crate::forward_proxy::ForwardProxy;
+use crate::proxied::client_behind;
 
 fn redirect(location: &str) -> Response<Bytes> {
     Response::builder()
@@ -52,11 +52,11 @@ async fn an_upgrade_to_https_keeps_the_credential() -> Result<()> {
     let served = Served::on(GitServer::start_tls(&authority.issue(&["git.test"])?).await?).await?;
     served.server.require_basic_auth("me", "password");
     let plain = redirecting_to(greeting_of("https://git.test/app.git")).await?;
-    proxy.route("git.test:80", &plain.url());
-    proxy.route("git.test:443", &served.server.url());
+    proxy.route("git.test:80", &plain.url())?;
+    proxy.route("git.test:443", &served.server.url())?;
 
     let remote = with_password("http://git.test/app.git").with_ca_bundle(authority.certificate());
-    assert_eq!(head(&proxy.client(), &remote).await?, served.commit);
+    assert_eq!(head(&client_behind(&proxy), &remote).await?, served.commit);
     Ok(())
 }
 

@@ -161,20 +161,3 @@ pub fn digest<'a>(template: &'a Value, role: &str) -> &'a str {
         "/metadata/annotations/ironic.metal3.io~1{role}-version"
     ))
 }
-
-/// Waits until the operator has finished `count` passes since it started.
-pub async fn wait_passes(operator: &Replica, count: f64) -> Result<()> {
-    eventually("a pass", async || {
-        let passes = passes(operator).await?;
-        ensure!(passes >= count, "{passes} passes");
-        Ok(())
-    })
-    .await
-}
-
-pub async fn passes(operator: &Replica) -> Result<f64> {
-    let metrics = operator.metrics().await?;
-    metrics
-        .value("controller_runtime_reconcile_total", &[])
-        .context("no such series")
-}

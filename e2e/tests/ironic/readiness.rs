@@ -6,7 +6,7 @@ use e2e::kinds::{DAEMON_SET, DEPLOYMENT, IRONIC, NAMESPACE, POD, SECRET, SERVICE
 use e2e::{ControlPlane, Crds, Mark, Object, Operator, eventually};
 use serde_json::{Value, json};
 
-use crate::fixture::{NAME, NETWORKING, Site, WORKLOAD, passes, spec, wait_passes};
+use crate::fixture::{NAME, NETWORKING, Site, WORKLOAD, spec};
 
 #[tokio::test]
 async fn an_empty_spec_is_ready_once_kubernetes_has_rolled_it_out() -> Result<()> {
@@ -68,10 +68,10 @@ async fn it_is_not_ready_while_only_the_old_pod_runs() -> Result<()> {
 
     let mut status = workloads::rolled_out(&site.get(DEPLOYMENT, WORKLOAD).await?);
     status["conditions"][1]["reason"] = json!("ReplicaSetUpdated");
-    let before = passes(&operator).await?;
+    let before = operator.passes().await?;
     site.patch_status(DEPLOYMENT, WORKLOAD, status.clone())
         .await?;
-    wait_passes(&operator, before + 1.0).await?;
+    operator.wait_passes(before + 1.0).await?;
     let ironic = site.wait_pending("to roll out").await?;
     assert_eq!(ironic["status"]["installedVersion"], "37.0");
     assert_eq!(ironic["status"]["requestedVersion"], "38.0");
@@ -179,17 +179,17 @@ async fn a_settled_ironic_costs_no_write_and_no_bcrypt() -> Result<()> {
         ))
     };
 
-    let (mark, checked, passed) = (Mark::now(), checks().await?, passes(&operator).await?);
+    let (mark, checked, passed) = (Mark::now(), checks().await?, operator.passes().await?);
     for name in names {
         let touch = json!({"metadata": {"annotations": {"example.com/touched": "yes"}}});
         site.patch(SERVICE, name, touch).await?;
     }
-    wait_passes(&operator, passed + 5.0).await?;
+    operator.wait_passes(passed + 5.0).await?;
     site.stays_quiet(mark).await?;
     assert_eq!(checks().await?, checked);
 
     operator.restart().await?;
-    wait_passes(&operator, 5.0).await?;
+    operator.wait_passes(5.0).await?;
     site.stays_quiet(mark).await?;
     assert_eq!(checks().await?, 5.0);
     site.finish().await

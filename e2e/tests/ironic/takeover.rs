@@ -9,9 +9,7 @@ use e2e::kinds::{DEPLOYMENT, INGRESS, IRONIC, SECRET, SERVICE};
 use e2e::{Mark, Object, Port, Replica};
 use serde_json::{Value, json};
 
-use crate::fixture::{
-    NAME, NETWORKING, Site, WORKLOAD, container, digest, spec, wait_passes, with,
-};
+use crate::fixture::{NAME, NETWORKING, Site, WORKLOAD, container, digest, spec, with};
 
 const CREDENTIALS: &str = "ironic-service-x7k2p";
 
@@ -72,7 +70,7 @@ impl Site {
         let templates = ironic::pod_templates(self).await?;
         let credentials = self.secret_data(CREDENTIALS).await?;
         operator.restart().await?;
-        wait_passes(operator, 1.0).await?;
+        operator.wait_passes(1.0).await?;
         workloads::settle(self).await?;
         assert_eq!(ironic::pod_templates(self).await?, templates);
         assert_eq!(self.credentials_name().await?, CREDENTIALS);
@@ -245,7 +243,7 @@ async fn a_leftover_webhook_is_recognised_and_does_not_block_a_takeover() -> Res
     let advice = "kubectl delete validatingwebhookconfiguration";
     let says_how = |ironic: &Value| ironic.condition("Ready").text("/message").contains(advice);
     site.wait_for(IRONIC, "new", says_how).await?;
-    wait_passes(&operator, 2.0).await?;
+    operator.wait_passes(2.0).await?;
     assert!(ironic::is_ready(&site.ironic().await?));
     assert_eq!(ironic::pod_templates(&site).await?, templates);
 

@@ -6,8 +6,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use e2e::pki::Identity;
-use git_remote::{Client, ProxySettings};
 use parking_lot::Mutex;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
@@ -17,7 +15,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
+use crate::pki::Identity;
+
+/// Gives names under `.test` to servers on loopback. It stops when dropped.
 pub struct ForwardProxy {
+    /// Where it listens.
     pub address: SocketAddr,
     state: Arc<Mutex<State>>,
     _accepting: JoinSet<()>,
@@ -31,10 +33,12 @@ struct State {
 }
 
 impl ForwardProxy {
+    /// Serves plain HTTP.
     pub async fn start() -> Result<Self> {
         Self::listen(None).await
     }
 
+    /// Serves HTTPS as `identity`.
     pub async fn start_tls(identity: &Identity) -> Result<Self> {
         let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes())?;
         let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
@@ -72,15 +76,17 @@ impl ForwardProxy {
     }
 
     /// Sends connections for `name:port` to the server at `url`.
-    pub fn route(&self, name_and_port: &str, url: &str) {
-        let address: SocketAddr = url.rsplit('/').next().unwrap().parse().unwrap();
-        assert!(address.ip().is_loopback());
+    pub fn route(&self, name_and_port: &str, url: &str) -> Result<()> {
+        let address: SocketAddr = url.rsplit('/').next().unwrap_or(url).parse()?;
+        ensure!(address.ip().is_loopback(), "{address} is not on loopback");
         self.state
             .lock()
             .routes
             .insert(name_and_port.to_owned(), address);
+        Ok(())
     }
 
+    /// From now on, answers 407 to any request without this login.
     pub fn require(&self, user_and_password: &str) {
         self.state.lock().credentials = Some(BASE64_STANDARD.encode(user_and_password));
     }
@@ -89,21 +95,6 @@ impl ForwardProxy {
     pub fn connections(&self) -> Vec<String> {
         self.state.lock().connections.clone()
     }
-
-    /// A client that sends everything here.
-    pub fn client(&self) -> Client {
-        client_through(&format!("http://{}", self.address), "")
-    }
-}
-
-pub fn client_through(proxy: &str, ca_bundle: &str) -> Client {
-    let settings = ProxySettings {
-        http_proxy: proxy.to_owned(),
-        https_proxy: proxy.to_owned(),
-        ca_bundle: ca_bundle.to_owned(),
-        ..ProxySettings::default()
-    };
-    Client::new(&settings).unwrap()
 }
 
 async fn relay(client: impl AsyncRead + AsyncWrite + Unpin, state: &Mutex<State>) -> Result<()> {
