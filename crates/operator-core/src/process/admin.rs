@@ -1,6 +1,8 @@
 //! The `/healthz`, `/readyz` and `/metrics` routes.
 
 use http::{HeaderValue, StatusCode, header};
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::Readiness;
@@ -61,18 +63,24 @@ pub(super) async fn bind(args: &ProcessArgs) -> Result<Vec<(Server, Routes)>, Bi
 impl Admin {
     /// Serves until dropped: probes must go on answering while the process drains.
     pub(super) async fn serve(self, server: Server, routes: Routes) {
+        let tasks = Gauge::default();
+        if routes.metrics {
+            let help = "Asynchronous tasks that have not ended";
+            self.metrics
+                .register("quintet_alive_tasks", help, tasks.clone());
+        }
         let handler = move |request: crate::http::Request| {
-            std::future::ready(self.answer(routes, request.uri().path()))
+            std::future::ready(self.answer(routes, request.uri().path(), &tasks))
         };
         server.serve(CancellationToken::new(), handler).await;
     }
 
-    fn answer(&self, routes: Routes, path: &str) -> Response {
+    fn answer(&self, routes: Routes, path: &str, tasks: &Gauge) -> Response {
         match path {
             // Answering is the proof: a task that ends takes the process with it.
             "/healthz" if routes.probes => text(StatusCode::OK, "ok\n"),
             "/readyz" if routes.probes => self.readyz(),
-            "/metrics" if routes.metrics => self.scrape(),
+            "/metrics" if routes.metrics => self.scrape(tasks),
             _ => text(StatusCode::NOT_FOUND, "not found\n"),
         }
     }
@@ -91,7 +99,9 @@ impl Admin {
         }
     }
 
-    fn scrape(&self) -> Response {
+    fn scrape(&self, tasks: &Gauge) -> Response {
+        let alive = Handle::current().metrics().num_alive_tasks();
+        tasks.set(i64::try_from(alive).unwrap_or(i64::MAX));
         let Ok(series) = self.metrics.encode() else {
             return text(
                 StatusCode::INTERNAL_SERVER_ERROR,

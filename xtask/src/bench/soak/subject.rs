@@ -1,0 +1,63 @@
+//! One operator process, in a namespace and behind a fault proxy of its own.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use e2e::proxy::Proxy;
+use e2e::web::Server;
+use e2e::{ControlPlane, Operator, Replica, Scenario};
+
+pub const CLUSTER: &str = "soak";
+
+pub struct Subject {
+    pub name: String,
+    pub scenario: Scenario,
+    pub proxy: Proxy,
+    pub replica: Replica,
+}
+
+impl Subject {
+    pub async fn start(
+        plane: &ControlPlane,
+        operator: Operator,
+        binary: PathBuf,
+        argument: Option<&str>,
+        collector: &Server,
+    ) -> Result<Self> {
+        let scenario = Scenario::builder(operator).on(plane).build().await?;
+        let proxy = Proxy::start(scenario.identity()).await?;
+        let launch = scenario
+            .launch()
+            .program(binary)
+            .kubeconfig(proxy.kubeconfig())
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url())
+            .args(argument)
+            // Renewals meet faults too, but a run of bad luck must not end the process.
+            .args([
+                "--leader-elect",
+                "--leader-elect-lease-duration=1h",
+                "--leader-elect-renew-deadline=50m",
+                "--api-timeout=3s",
+            ]);
+        let launch = match operator {
+            Operator::CapiKubeconfig => launch.args([
+                format!("--cluster-name={CLUSTER}"),
+                format!("--server={}", scenario.identity().server),
+            ]),
+            Operator::GitReceiver => launch.with_webhook(),
+            Operator::FleetGitops => launch.arg("--job-retry-delay=2s"),
+            Operator::Entitlement | Operator::Ironic => launch,
+        };
+        let replica = launch.start().await?;
+        let name = match argument {
+            Some(argument) => format!("{operator} {argument}"),
+            None => operator.to_string(),
+        };
+        Ok(Self {
+            name,
+            scenario,
+            proxy,
+            replica,
+        })
+    }
+}
