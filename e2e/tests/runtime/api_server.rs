@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use e2e::kinds::SERVICE;
 use e2e::proxy::{Exchange, Fault};
 use e2e::{Operator, consistently, eventually, eventually_within};
 use serde_json::Value;
 
 use crate::for_each_operator;
+use crate::quiet::wait_for_rest;
 use crate::subject::{Subject, probe};
 
 /// A silent watch is then reopened after 9 s.
@@ -88,6 +90,74 @@ async fn retry_after_is_honoured() -> Result<()> {
         throttled.fault.is_some() && repeated.at - throttled.at >= Duration::from_secs(3),
         "{writes:?}"
     );
+    subject.finish().await
+}
+
+#[tokio::test]
+async fn retry_after_is_honoured_by_a_watch() -> Result<()> {
+    let subject = Subject::new(Operator::GitReceiver).await?;
+    let lists_receivers = |request: &Exchange| request.is_list() && request.is_for("gitreceivers");
+    subject
+        .proxy
+        .inject_first(1, Fault::Throttle(2), lists_receivers);
+    subject.start_working(subject.launch()).await?;
+
+    let mut lists = subject.proxy.exchanges();
+    lists.retain(lists_receivers);
+    ensure!(
+        lists[1].at - lists[0].at >= Duration::from_secs(2),
+        "{lists:?}"
+    );
+    subject.finish().await
+}
+
+for_each_operator!(a_permission_withdrawn_while_it_runs_is_used_again_once_restored);
+async fn a_permission_withdrawn_while_it_runs_is_used_again_once_restored(
+    subject: &Subject,
+) -> Result<()> {
+    let replica = subject.start_working(subject.launch()).await?;
+    subject
+        .proxy
+        .inject(|request| (!request.is_for("leases")).then_some(Fault::Refuse(403)));
+    subject.proxy.cut_watches();
+    replica.wait_log("cannot watch").await?;
+    let work = subject.give_work().await?;
+    consistently(
+        "few attempts for each watch",
+        Duration::from_secs(1),
+        async || {
+            let refused = subject.proxy.wait_faults(0).await?;
+            let attempts = |path| refused.iter().filter(|other| other.path == path).count();
+            ensure!(
+                refused
+                    .iter()
+                    .all(|request| attempts(request.path.as_str()) <= 30),
+                "{refused:#?}"
+            );
+            ensure!(probe(&replica, "healthz").await? == 200);
+            Ok(())
+        },
+    )
+    .await?;
+    subject.proxy.heal();
+    subject.wait_done(&work).await
+}
+
+#[tokio::test]
+async fn a_child_deleted_while_no_watch_works_returns() -> Result<()> {
+    let subject = Subject::new(Operator::Ironic).await?;
+    subject.launch().start().await?;
+    let work = subject.see_work_done().await?;
+    // A pass that is still due would restore the child by itself.
+    wait_for_rest(&subject).await?;
+    subject
+        .proxy
+        .inject(|request| request.is_watch().then_some(Fault::Expire));
+    subject.proxy.cut_watches();
+    subject.proxy.wait_faults(1).await?;
+
+    subject.delete(SERVICE, &work.0).await?;
+    subject.wait_exists(SERVICE, &work.0).await?;
     subject.finish().await
 }
 

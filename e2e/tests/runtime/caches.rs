@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use e2e::kinds::{DEPLOYMENT, IRONIC, SECRET, SERVICE};
+use e2e::kinds::{DEPLOYMENT, GIT_REPO, IRONIC, SECRET, SERVICE};
 use e2e::proxy::{Exchange, Fault};
 use e2e::{ControlPlane, Crds, Object, Operator, Scenario, eventually, manifests};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::for_each_operator;
 use crate::quiet::wait_for_rest;
 use crate::subject::Subject;
+use crate::{for_each_operator, gitrepos};
 
 for_each_operator!(unrelated_secrets_and_config_maps_are_never_downloaded);
 async fn unrelated_secrets_and_config_maps_are_never_downloaded(subject: &Subject) -> Result<()> {
@@ -31,6 +32,55 @@ async fn unrelated_secrets_and_config_maps_are_never_downloaded(subject: &Subjec
         ensure!(!request.is_for("unrelated"), "{request:?}");
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_referenced_secret_is_followed_behind_pages_of_unrelated_ones() -> Result<()> {
+    let subject = Subject::new(Operator::FleetGitops).await?;
+    let create = async |number| {
+        let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "{}"});
+        let metadata = json!({"name": format!("unrelated{number}"), "annotations": annotations});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+        subject.create(secret).await.map(drop)
+    };
+    stream::iter(0..120)
+        .map(Ok)
+        .try_for_each_concurrent(8, create)
+        .await?;
+    subject
+        .put_secret("wanted", &[("password", "the first password")])
+        .await?;
+    gitrepos::add(&subject, "app", json!({"helmSecretName": "wanted"})).await?;
+    subject.launch().start().await?;
+    let hash = |repo: &Value| {
+        repo.text("/metadata/annotations/fleet.cattle.io~1helm-secret-hash")
+            .to_owned()
+    };
+    let before = subject
+        .wait_for(GIT_REPO, "app", |repo| !hash(repo).is_empty())
+        .await?;
+
+    subject
+        .put_secret("wanted", &[("password", "the second password")])
+        .await?;
+    subject
+        .wait_for(GIT_REPO, "app", |repo| hash(repo) != hash(&before))
+        .await?;
+    let mut requests = subject.proxy.exchanges();
+    requests.retain(|request| request.is_for("secrets"));
+    ensure!(
+        requests
+            .iter()
+            .any(|request| request.query.contains("continue=")),
+        "{requests:#?}"
+    );
+    ensure!(
+        !requests
+            .iter()
+            .any(|request| request.path.contains("unrelated")),
+        "{requests:#?}"
+    );
+    subject.finish().await
 }
 
 fn delay_watch_events(subject: &Subject) {

@@ -47,6 +47,7 @@ stories! {
     commit_by_job CommitByJob,
     commit_built_natively CommitBuiltNatively,
     gitrepo_deletion GitRepoDeletion,
+    gitrepo_deletion_during_its_job GitRepoDeletionDuringItsJob,
 }
 
 async fn ends_the_same_after_any_crash(story: Story) -> Result<()> {
@@ -109,6 +110,11 @@ async fn run(
 
     let mut writes = subject.proxy.exchanges();
     writes.retain(|request| request.is_work() && request.at >= start);
+    for deletion in writes.iter().filter(|write| write.method == "DELETE") {
+        let options: Value = serde_json::from_slice(&deletion.body)?;
+        let uid = options.text("/preconditions/uid");
+        ensure!(!uid.is_empty(), "{deletion:?} could hit a successor");
+    }
     // The garbage collector may still be at work.
     let state = eventually("the end state", async || {
         let state = end_state(&subject, &writes).await?;

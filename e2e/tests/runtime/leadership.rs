@@ -96,6 +96,52 @@ async fn a_ready_standby_does_nothing_until_the_leader_releases_the_lease(
     standby.stop().await
 }
 
+/// A handover is the leader's two requests, one pause of the standby, and its two requests. A busy machine
+/// stretches each of them, so this counts the requests and takes the shortest pause.
+#[tokio::test]
+async fn after_sigterm_the_standby_leads_at_its_next_look_and_it_looks_every_second() -> Result<()>
+{
+    let subject = Subject::new(Operator::GitReceiver).await?;
+    let launch =
+        |proxy| long_lived(subject.launch_behind(proxy)).arg("--leader-elect-retry-period=10m");
+    let on_lease = |proxy: &Proxy, since: Instant| {
+        let mut requests = proxy.exchanges();
+        requests.retain(|request| request.is_for("leases") && request.at >= since);
+        requests
+    };
+    let leader = subject.start_working(launch(&subject.proxy)).await?;
+    let (standby_proxy, started) = (Proxy::start(subject.identity()).await?, Instant::now());
+    let standby = launch(&standby_proxy).start().await?;
+    eventually("two looks a second apart", async || {
+        let looks = on_lease(&standby_proxy, started);
+        let pause = looks.windows(2).map(|pair| pair[1].at - pair[0].at).min();
+        ensure!(
+            pause.is_some_and(|pause| pause < Duration::from_millis(1500)),
+            "{pause:?}"
+        );
+        Ok(())
+    })
+    .await?;
+
+    let signalled = Instant::now();
+    leader.stop().await?;
+    let released = Instant::now();
+    wait_leads(&standby).await?;
+    let release = on_lease(&subject.proxy, signalled);
+    ensure!(
+        release
+            .iter()
+            .map(|request| request.method.as_str())
+            .eq(["GET", "PUT"]),
+        "{release:?}"
+    );
+    let mut looks = on_lease(&standby_proxy, released);
+    looks.retain(|request| request.method == "GET");
+    ensure!(looks.len() <= 1, "{looks:?}");
+    standby.stop().await?;
+    subject.finish().await
+}
+
 #[tokio::test]
 async fn a_leader_cut_off_from_its_lease_stops_before_its_successor_starts() -> Result<()> {
     let subject = Subject::new(Operator::GitReceiver).await?;

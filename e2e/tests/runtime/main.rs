@@ -5,11 +5,17 @@ mod api_server;
 mod caches;
 mod crashes;
 mod exporter;
+mod gitrepos;
+mod hooks;
 mod leadership;
+mod marks;
+mod outside_text;
 mod quiet;
+mod secrecy;
 mod shutdown;
 mod stories;
 mod subject;
+mod witness;
 
 /// Turns `async fn name(Subject) -> Result<()>` into one test for each operator.
 macro_rules! for_each_operator {

@@ -41,15 +41,7 @@ async fn ensure_restart_is_silent(subject: &Subject, replica: &Replica) -> Resul
     wait_for_rest(subject).await?;
     let restarted = Instant::now();
     replica.restart().await?;
-    eventually("a pass", async || {
-        let passes = replica
-            .metrics()
-            .await?
-            .value("controller_runtime_reconcile_total", &[]);
-        ensure!(passes >= Some(1.0), "{passes:?}");
-        Ok(())
-    })
-    .await?;
+    replica.wait_passes(1.0).await?;
     consistently("no write", CALM, async || {
         let writes = writes_since(subject, restarted);
         ensure!(writes.is_empty(), "{writes:#?}");

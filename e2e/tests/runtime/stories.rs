@@ -19,6 +19,7 @@ pub enum Story {
     CommitByJob,
     CommitBuiltNatively,
     GitRepoDeletion,
+    GitRepoDeletionDuringItsJob,
 }
 
 impl Story {
@@ -28,9 +29,10 @@ impl Story {
             Self::TokenRenewal => Operator::CapiKubeconfig,
             Self::ReceiverRotation => Operator::GitReceiver,
             Self::IronicUpgrade | Self::IronicDeletion => Operator::Ironic,
-            Self::CommitByJob | Self::CommitBuiltNatively | Self::GitRepoDeletion => {
-                Operator::FleetGitops
-            }
+            Self::CommitByJob
+            | Self::CommitBuiltNatively
+            | Self::GitRepoDeletion
+            | Self::GitRepoDeletionDuringItsJob => Operator::FleetGitops,
         }
     }
 
@@ -38,7 +40,9 @@ impl Story {
         // A killed leader's Lease would only make the test wait.
         let launch = subject.launch().arg("--leader-elect=false");
         match self {
-            Self::CommitByJob => launch.arg("--bundle-builder=job"),
+            Self::CommitByJob | Self::GitRepoDeletionDuringItsJob => {
+                launch.arg("--bundle-builder=job")
+            }
             Self::CommitBuiltNatively | Self::GitRepoDeletion => {
                 launch.arg("--bundle-builder=native")
             }
@@ -57,6 +61,12 @@ impl Story {
                 run_pods_until(subject, IRONIC, ironic::is_ready).await
             }
             Self::GitRepoDeletion => deploy_two_commits(subject, true).await,
+            Self::GitRepoDeletionDuringItsJob => {
+                subject
+                    .apply(subject.object(NAME).context("no kind")?)
+                    .await?;
+                subject.wait_done(&Work(NAME.into())).await
+            }
             _ => Ok(()),
         }
     }
@@ -69,7 +79,7 @@ impl Story {
             Self::IronicUpgrade => upgrade_ironic(subject).await,
             Self::CommitByJob => deploy_two_commits(subject, false).await,
             Self::CommitBuiltNatively => deploy_two_commits(subject, true).await,
-            Self::IronicDeletion | Self::GitRepoDeletion => {
+            Self::IronicDeletion | Self::GitRepoDeletion | Self::GitRepoDeletionDuringItsJob => {
                 let kind = subject.operator().own_kind().context("nothing to delete")?;
                 subject.delete(kind, NAME).await?;
                 subject.wait_gone(kind, NAME).await
