@@ -10,8 +10,8 @@ use super::subject::Subject;
 use crate::bench::figure::{Figure, Target};
 use crate::bench::measure::{Memory, amount};
 
-/// Longer than an idle thread lingers, and than a watch waits after a few failures.
-const COOLING: Duration = Duration::from_secs(20);
+/// Longer than an idle thread lingers, and than a watch ever waits after a failure.
+const COOLING: Duration = Duration::from_secs(35);
 /// A watch that is being reopened, or a Lease being renewed, disturbs only some samples.
 const SAMPLES: usize = 9;
 const SAMPLE_PAUSE: Duration = Duration::from_millis(300);
