@@ -31,6 +31,8 @@ mod bundle;
 mod config;
 mod discover;
 mod error;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod glob;
 mod helm;
 mod inherit;
@@ -52,3 +54,13 @@ pub use helm::{Chart, ChartSource, Charts, Index, Release, VersionRange, is_dama
 pub use options::{BundlePath, CorrectDrift, Options};
 pub use overwrites::Handover;
 pub use tree::{Directory, Kind, MemoryTree, Tree};
+
+/// Makes a property test try the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -90,6 +90,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn any_path_gives_a_valid_release_name(path in ".{0,80}|[a-z/-]{40,70}") {
             let name = release(&path);

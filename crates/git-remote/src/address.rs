@@ -271,11 +271,20 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
-        fn whatever_parses_has_a_host(text in r"(https://|ssh://|git://)?[a1é@:/\[\]%~.-]{0,16}") {
-            if let Ok(address) = Address::parse(&text) {
-                prop_assert!(!address.endpoint().host.is_empty());
-            }
+        fn an_ssh_address_is_read_back_from_what_it_prints(
+            user in "[a-z][a-z.-]{0,3}",
+            host in "[a-z]{1,3}(\\.example)?|::1|192\\.0\\.2\\.1",
+            port in prop_oneof![Just(SSH_PORT), 1_u16..],
+            path in "(/|~/)?[a1][a1/@.é-]{0,8}[a1]",
+        ) {
+            // A URL's dot segments are resolved, and an `@` before any slash ends the user.
+            prop_assume!(!path.contains("/.") && !path.split('/').next().unwrap().contains('@'));
+            let address = SshAddress { user, endpoint: Endpoint::new(&host, port), path };
+            let read = Address::parse(&address.to_string());
+            prop_assert!(matches!(&read, Ok(Address::Ssh(read)) if *read == address), "{read:?}");
         }
     }
 }

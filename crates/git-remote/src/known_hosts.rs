@@ -33,8 +33,9 @@ impl KnownHost {
         };
         let names = [name(endpoint), name_with_port(endpoint)];
         let entries = known_hosts
-            .trim_start_matches('\u{feff}')
             .lines()
+            // Files that were joined keep their byte-order marks.
+            .map(|line| line.trim_start_matches('\u{feff}'))
             .filter(|line| !line.trim_start().starts_with('#'))
             .filter_map(|line| line.parse::<Entry>().ok());
         for entry in entries {
@@ -124,7 +125,7 @@ fn describe(key: &KeyData) -> String {
     format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256))
 }
 
-fn applies(patterns: &HostPatterns, names: &[String]) -> bool {
+fn applies(patterns: &HostPatterns, names: &[String; 2]) -> bool {
     match patterns {
         HostPatterns::HashedName { salt, hash } => {
             let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt);
@@ -133,7 +134,12 @@ fn applies(patterns: &HostPatterns, names: &[String]) -> bool {
                 .any(|name| hmac::verify(&key, name.as_bytes(), hash).is_ok())
         }
         HostPatterns::Patterns(patterns) => {
-            let matches = |pattern: &str| names.iter().any(|name| wildcard_matches(pattern, name));
+            // Otherwise `*2` would match every host, by the port in `[host]:22`.
+            let [name, name_with_port] = names;
+            let matches = |pattern: &str| {
+                let has_port = pattern.starts_with('[');
+                wildcard_matches(pattern, if has_port { name_with_port } else { name })
+            };
             let mut negated = patterns
                 .iter()
                 .filter_map(|pattern| pattern.strip_prefix('!'));
@@ -168,6 +174,7 @@ fn wildcard_matches(pattern: &str, name: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use russh::keys::PublicKey;
     use russh::keys::ssh_key::private::Ed25519Keypair;
 
@@ -211,6 +218,7 @@ mod tests {
             ("git.example.com", "git.example.com", 2222, false),
             ("[git.example.com]:2222", "git.example.com", 22, false),
             ("example.com", "git.example.com", 22, false),
+            ("*.0.0.*2", "10.0.0.1", 22, false),
             ("git.example.com", "git.example.com.evil", 22, false),
             ("*.example.com", "example.com", 22, false),
             ("git?.example.com", "git.example.com", 22, false),
@@ -289,8 +297,43 @@ mod tests {
     }
 
     #[test]
+    fn a_revocation_holds_behind_the_byte_order_mark_of_a_joined_file() {
+        let text = line("host", 1) + &line("\u{feff}@revoked *", 1);
+        assert_eq!(verdict(&text, "host", 22), "RevokedHostKey");
+    }
+
+    #[test]
     fn no_data_is_an_error_of_its_own() {
         let error = KnownHost::find(" \n", &Endpoint::new("host", 22)).unwrap_err();
         assert_eq!(error, Error::NoKnownHosts);
+    }
+
+    /// Tries every way for a `*` to match.
+    fn model_matches(pattern: &[u8], name: &[u8]) -> bool {
+        match (pattern, name) {
+            ([b'*', rest @ ..], _) => (0..=name.len()).any(|n| model_matches(rest, &name[n..])),
+            ([symbol, pattern @ ..], [byte, name @ ..]) => {
+                [b'?', *byte].contains(symbol) && model_matches(pattern, name)
+            }
+            _ => pattern.is_empty() && name.is_empty(),
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_line_applies_if_a_pattern_matches_and_no_negated_one_does(
+            patterns in prop::collection::vec("!?[a2*?]{1,3}", 1..4),
+            hosts in prop::collection::vec("[a2]{1,3}", 4),
+        ) {
+            for host in hosts {
+                let matches = |pattern: &str| model_matches(pattern.as_bytes(), host.as_bytes());
+                let expected = patterns.iter().any(|pattern| matches(pattern))
+                    && !patterns.iter().any(|pattern| pattern.strip_prefix('!').is_some_and(matches));
+                let verdict = verdict(&line(&patterns.join(","), 1), &host, 22);
+                prop_assert_eq!(verdict == "Accepted", expected, "{}", host);
+            }
+        }
     }
 }

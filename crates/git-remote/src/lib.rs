@@ -30,6 +30,8 @@ mod client;
 mod credential;
 mod error;
 mod fingerprint;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod github_app;
 mod known_hosts;
 mod net;
@@ -48,3 +50,13 @@ pub use refs::{CommitId, Ref, Refs};
 pub use remote::{HostKeys, Remote, RemoteId};
 pub use snapshot::{FetchLimits, Node, Pack, Snapshot};
 pub use web::WebClient;
+
+/// Makes a property test try the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -26,6 +26,8 @@
 mod buffer;
 mod delivery;
 mod event;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod payload;
 mod provider;
 mod repo_url;

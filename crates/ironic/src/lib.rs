@@ -14,6 +14,8 @@ mod credentials;
 mod error;
 #[cfg(test)]
 mod fixtures;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod htpasswd;
 mod linked;
 mod names;

@@ -41,8 +41,8 @@ pub enum RenderError {
 }
 
 #[derive(Debug, Default)]
-struct Rendering {
-    objects: Vec<Value>,
+pub struct Rendering {
+    pub objects: Vec<Value>,
     /// What had to be assumed.
     notes: Vec<String>,
 }
@@ -68,7 +68,7 @@ fn print(rendering: &Rendering) -> io::Result<()> {
     stdout.flush()
 }
 
-fn render(bytes: &[u8], settings: &Settings) -> Result<Rendering, RenderError> {
+pub fn render(bytes: &[u8], settings: &Settings) -> Result<Rendering, RenderError> {
     let (manifest, mut problems) = Manifest::parse(bytes)?;
     let mut rendering = Rendering::default();
     for ironic in &manifest.ironics {

@@ -9,6 +9,7 @@ mod provider_networks;
 use std::{fmt, net::IpAddr, ops::RangeInclusive};
 
 use kube::ResourceExt;
+use operator_core::text::one_line;
 
 pub use self::{
     database::Running,
@@ -23,6 +24,8 @@ use crate::{
 };
 
 const LONGEST_LABEL: usize = 63;
+/// A problem may repeat what the user wrote.
+pub const MAX_PROBLEM_BYTES: usize = 1024;
 
 /// An Ironic that breaks no rule. Only [`validate`] makes one.
 #[derive(Debug)]
@@ -54,7 +57,8 @@ pub struct Violation {
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.path, self.problem)
+        let problem = one_line(&self.problem, MAX_PROBLEM_BYTES);
+        write!(f, "{}: {problem}", self.path)
     }
 }
 

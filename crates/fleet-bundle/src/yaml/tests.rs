@@ -141,6 +141,8 @@ fn nesting_is_limited_with_or_without_aliases() {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded())]
+
     #[test]
     fn any_text_gives_json_or_a_located_error(text in "[-a0-9:&*<!|>?,.'\"\\[\\]{}#_é \n]{0,40}") {
         match read(&text) {

@@ -5,6 +5,7 @@ mod charts;
 mod dependencies;
 mod discovery;
 mod files;
+mod properties;
 mod settings;
 mod untrusted;
 mod values;

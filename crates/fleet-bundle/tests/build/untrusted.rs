@@ -219,6 +219,35 @@ fn sizes_are_limited() {
 }
 
 #[test]
+fn what_one_build_reads_is_limited() {
+    // Each Bundle waits for a chart, so that its files are read but never compressed.
+    let file = Bytes::from(vec![0; 32 << 20]);
+    let reading = |count: usize| {
+        let mut repo = repo(&[]);
+        for n in 0..count {
+            repo = repo.file(&format!("{n}/fleet.yaml"), "helm: {repo: 'oci://h/web'}");
+            repo.tree.add_file(&format!("{n}/a"), file.clone()).unwrap();
+        }
+        repo
+    };
+    let too_many = limits::READ.max / file.len();
+    assert_eq!(reading(too_many - 1).wanted().len(), 1);
+    assert_over(&reading(too_many), limits::READ);
+}
+
+#[test]
+fn all_bundles_together_are_limited() {
+    // In JSON each of these bytes takes six.
+    let file = Bytes::from(vec![1; 160_000]);
+    let mut repo = repo(&[]);
+    for n in 0..=limits::OUTPUT.max / (6 * file.len()) {
+        repo = repo.file(&format!("{n}/fleet.yaml"), "");
+        repo.tree.add_file(&format!("{n}/a"), file.clone()).unwrap();
+    }
+    assert_over(&repo, limits::OUTPUT);
+}
+
+#[test]
 fn directories_that_an_archive_implies_count_as_entries() {
     // Each path makes 40 entries.
     let deep = |count: usize| {

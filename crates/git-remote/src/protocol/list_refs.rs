@@ -7,6 +7,7 @@ use super::{Capabilities, Conversation, Greeting, MAX_LISTING_BYTES, read_greeti
 use crate::transport::Transport;
 use crate::{CommitId, Error, Ref, Refs};
 
+#[derive(Clone, Copy)]
 pub(crate) struct ListRefs<'a>(pub(crate) &'a [Ref]);
 
 impl Conversation for ListRefs<'_> {
@@ -113,43 +114,14 @@ impl<'a> Listing<'a> {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::VecDeque;
-
-    use bytes::Bytes;
-    use futures::FutureExt;
     use proptest::prelude::*;
 
     use super::*;
-    use crate::net::Endpoint;
+    use crate::protocol::recording::Recording;
 
     const A: &str = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa";
     const B: &str = "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb";
     const C: &str = "cccccccccccccccccccccccccccccccccccccccc";
-
-    /// Plays a greeting, and an answer once it is sent a command, a few bytes at a time.
-    struct Recording {
-        server: Endpoint,
-        parts: VecDeque<Bytes>,
-        chunk_size: usize,
-    }
-
-    impl Transport for Recording {
-        fn server(&self) -> &Endpoint {
-            &self.server
-        }
-
-        async fn receive(&mut self) -> Result<Option<Bytes>, Error> {
-            let part = self.parts.front_mut().filter(|part| !part.is_empty());
-            Ok(part.map(|part| part.split_to(self.chunk_size.min(part.len()))))
-        }
-
-        async fn send(&mut self, _: Bytes) -> Result<(), Error> {
-            self.parts.pop_front();
-            Ok(())
-        }
-
-        async fn close(self) {}
-    }
 
     fn section(lines: &[&str]) -> String {
         lines
@@ -161,21 +133,8 @@ mod tests {
 
     /// The commits of branch `main` and tag `v1`, with `-` for a missing one.
     fn list(parts: &[&str], chunk_size: usize) -> Result<[String; 2], Error> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_time()
-            .build()
-            .unwrap();
-        let _timers = runtime.enter();
-        let recording = Recording {
-            server: Endpoint::new("host", 1),
-            parts: parts
-                .iter()
-                .map(|part| Bytes::from((*part).to_owned()))
-                .collect(),
-            chunk_size,
-        };
         let wanted = [Ref::branch("main").unwrap(), Ref::tag("v1").unwrap()];
-        let refs = list_refs(recording, &wanted).now_or_never().unwrap()?;
+        let refs = Recording::new(parts, chunk_size).list_refs(&wanted)?;
         Ok(wanted.map(|wanted| refs.commit(&wanted).map_or("-".into(), ToString::to_string)))
     }
 
@@ -254,6 +213,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn every_version_reads_the_same_however_it_is_split(chunk_size in 1_usize..400) {
             let service = section(&["# service=git-upload-pack"]);
@@ -272,6 +233,30 @@ mod tests {
             ] {
                 prop_assert_eq!(list(&[&greeting, &answer], chunk_size).unwrap(), [A, B]);
             }
+        }
+
+        #[test]
+        fn a_listing_gives_each_wanted_ref_its_own_commit(
+            refs in prop::collection::btree_map(
+                "refs/(heads|tags)/(main|v1)(-2|/main)?",
+                ("[0-9a-f]{40}", prop::option::of("[0-9a-f]{40}")),
+                0..10,
+            ),
+        ) {
+            let (mut version_0, mut version_2) = (String::new(), String::new());
+            for (name, (id, peeled)) in &refs {
+                let line = format!("{id} {name}");
+                version_0 += &frame(&line);
+                version_0.extend(peeled.iter().map(|id| frame(&format!("{id} {name}^{{}}"))));
+                let attribute = peeled.as_ref().map(|id| format!(" peeled:{id}"));
+                version_2 += &frame(&(line + &attribute.unwrap_or_default()));
+            }
+            let expected = ["refs/heads/main", "refs/tags/v1"].map(|name| {
+                refs.get(name).map_or("-", |(id, peeled)| peeled.as_ref().unwrap_or(id).as_str())
+            });
+            let greeting = section(&["version 2", "ls-refs"]);
+            prop_assert_eq!(list(&[&(version_0 + FLUSH)], 64).unwrap(), expected);
+            prop_assert_eq!(list(&[&greeting, &(version_2 + FLUSH)], 64).unwrap(), expected);
         }
 
         #[test]

@@ -6,6 +6,8 @@
 mod fetch;
 mod list_refs;
 pub(crate) mod packets;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) mod recording;
 
 pub(crate) use self::fetch::Fetch;
 pub(crate) use self::list_refs::ListRefs;
@@ -17,7 +19,7 @@ use crate::transport::Transport;
 const MAX_LISTING_BYTES: usize = 128 * 1024 * 1024;
 
 /// One thing to ask a server.
-pub(crate) trait Conversation: Send {
+pub(crate) trait Conversation: Copy + Send {
     type Output;
 
     fn hold(

@@ -61,6 +61,7 @@ fn bad_json_is_located_but_not_quoted() {
 fn wrongly_typed_and_endless_lists_are_refused() {
     for body in [
         json!({"repository": {"links": {"clone": [1]}}}),
+        json!({"repository": {"links": {"clone": vec![json!({}); 17]}}}),
         json!({"changes": vec![json!({"refId": "refs/heads/main"}); 10_001]}),
     ] {
         let result = parse(
@@ -95,6 +96,8 @@ fn brackets_in_a_commit_message_are_not_nesting() {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded())]
+
     #[test]
     fn noise_is_never_a_push(body in r#"[\[\]{}":,\\a0 é]{0,40}"#) {
         for (provider, event) in PUSH_EVENTS {

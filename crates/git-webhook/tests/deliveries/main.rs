@@ -6,6 +6,7 @@ mod authentication;
 mod bad_bodies;
 mod hosts;
 mod repo_urls;
+mod round_trips;
 
 use aws_lc_rs::hmac;
 use git_webhook::{Delivery, Event, ParseError, Provider};
@@ -42,4 +43,13 @@ fn parse(provider: Provider, event: &str, body: impl AsRef<[u8]>) -> Result<Even
         Provider::AzureDevOps | Provider::Generic => "X-Unused",
     };
     Delivery::new(provider, &headers(&[(header, event)]), body.as_ref()).parse()
+}
+
+/// Makes a property test try the same cases in every run.
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

@@ -176,6 +176,8 @@ fn repository() -> impl Strategy<Value = Repository> {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded())]
+
     #[test]
     fn every_spelling_of_a_repository_is_equal(repository in repository()) {
         let spellings = repository.spellings();

@@ -7,6 +7,7 @@ use k8s_openapi::{
     api::core::v1::{ConfigMap, Secret},
 };
 use kube::{Resource, ResourceExt, api::ObjectMeta};
+use operator_core::text::one_line;
 use serde_json::Value;
 
 use super::{RenderError, decode};
@@ -14,6 +15,7 @@ use crate::{
     api::{Ironic, SourceKind},
     linked::{self, Content, Contents},
     names::Names,
+    validate::MAX_PROBLEM_BYTES,
 };
 
 pub const MAX_BYTES: usize = 8 << 20;
@@ -48,11 +50,12 @@ impl Manifest {
         for (index, document) in documents(&text(bytes)?)?.into_iter().enumerate() {
             for object in objects(document) {
                 let subject = match (object["kind"].as_str(), object["metadata"]["name"].as_str()) {
-                    (Some(kind), Some(name)) => format!("{kind} {name}").escape_debug().to_string(),
+                    (Some(kind), Some(name)) => format!("{kind} {name}"),
                     _ => format!("document {}", index + 1),
                 };
+                let line = |problem| one_line(&format!("{subject}: {problem}"), MAX_PROBLEM_BYTES);
                 let found = manifest.add(object).err().into_iter().flatten();
-                problems.extend(found.map(|problem| format!("{subject}: {problem}")));
+                problems.extend(found.map(line));
             }
         }
         Ok((manifest, problems))
@@ -140,7 +143,7 @@ fn documents(text: &str) -> Result<Vec<Value>, RenderError> {
     // A snippet of the file could show a Secret.
     let options = serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true };
     serde_saphyr::from_str_multiple_with_options(text, options)
-        .map_err(|error| RenderError::Syntax(error.to_string()))
+        .map_err(|error| RenderError::Syntax(one_line(&error.to_string(), MAX_PROBLEM_BYTES)))
 }
 
 /// The objects in a document, which may be empty or a list.

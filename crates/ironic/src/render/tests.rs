@@ -79,6 +79,24 @@ fn the_violations_of_every_ironic_are_listed() {
 }
 
 #[test]
+fn control_characters_in_a_problem_are_escaped() {
+    for spec in [
+        r#"{"a\e\nb": 1}"#,
+        r#"{nodeSelector: {"a\e\nb": 1}}"#,
+        r#"{tls: {bmcCA: {name: a, kind: "a\e\nb"}}}"#,
+    ] {
+        let problem = problem(format!("{HEAD}spec: {spec}"));
+        assert!(problem.contains(r"a\u{1b}\nb"), "{problem:?}");
+    }
+}
+
+#[test]
+fn an_endless_file_is_refused() {
+    let error = manifest::load(Path::new("/dev/zero")).unwrap_err();
+    assert_eq!(error.to_string(), "the manifest is larger than 8 MiB");
+}
+
+#[test]
 fn a_file_that_is_no_manifest_is_refused_with_the_cause() {
     assert!(problem("").contains("no object of kind Ironic"));
     assert!(problem(b"\xff\x00\x80").contains("UTF-8"));

@@ -74,6 +74,15 @@ fn invalid_specs_are_refused_at_exactly_the_faulty_fields() {
 }
 
 #[test]
+fn a_violation_is_one_line_whatever_it_repeats() {
+    let ca = json!({"kind": "ConfigMap", "name": "a\nb", "key": "c"});
+    let ironic = ironic(&json!({"tls": {"trustedCA": ca}}));
+    let violations = validate(&ironic, &contents(&ironic), None, &settings()).unwrap_err();
+    let message = violations.to_string();
+    assert!(message.contains(r"ConfigMap a\nb has no key"), "{message}");
+}
+
+#[test]
 fn high_availability_needs_its_gate() {
     let found = paths(&ironic(&specs()["ha"]), None, &Settings::default());
     assert_eq!(found, set(["spec.highAvailability"]));

@@ -77,6 +77,9 @@ fn term(number: &str, unit: &str) -> Option<u128> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -109,5 +112,42 @@ mod tests {
             duration(&format!("{}h", "9".repeat(99))),
             Err(InvalidDuration::TooLong)
         );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn what_go_prints_is_read_back_if_go_can_hold_it(nanos: u64) {
+            let time = Duration::from_nanos(nanos);
+            let (seconds, fraction) = (time.as_secs(), time.subsec_nanos());
+            let text = format!("{}h{}m{}.{fraction:09}s", seconds / 3600, seconds / 60 % 60, seconds % 60);
+            let expected = i64::try_from(nanos).map(|_| time).map_err(|_| InvalidDuration::TooLong);
+            prop_assert_eq!(duration(&text), expected);
+        }
+
+        #[test]
+        fn terms_add_up_in_any_order(
+            terms in prop::collection::vec((0..1000_u64, 0..1000_u64, 0..5_usize), 1..5),
+        ) {
+            // The nanoseconds in a thousandth of each unit.
+            let units = [("us", 1), ("ms", 1000), ("s", 1_000_000), ("m", 60_000_000), ("h", 3_600_000_000)];
+            let (mut parts, mut nanos) = (Vec::new(), 0);
+            for (whole, thousandths, unit) in terms {
+                let (name, size) = units[unit];
+                parts.push(format!("{whole}.{thousandths:03}{name}"));
+                nanos += (whole * 1000 + thousandths) * size;
+            }
+            prop_assert_eq!(duration(&parts.concat()), Ok(Duration::from_nanos(nanos)));
+        }
+
+        #[test]
+        fn the_fuzz_checks_hold(text in r"[+-]?([0-9]{0,8}(\.[0-9]{0,10})?(ns|µs|ms|s|m|h|d)?){1,2}") {
+            crate::flags::fuzz::duration(text.as_bytes());
+        }
     }
 }

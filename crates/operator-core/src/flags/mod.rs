@@ -2,6 +2,8 @@
 
 mod address;
 mod duration;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod names;
 
 use std::io::Write;
