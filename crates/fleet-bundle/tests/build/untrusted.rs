@@ -2,7 +2,9 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use fleet_bundle::limits::{self, Limit};
-use fleet_bundle::{BundlePath, Directory, Error, Index, MemoryTree, is_damaged_chart};
+use fleet_bundle::{
+    BundlePath, Directory, Error, Index, MemoryTree, VersionRange, is_damaged_chart,
+};
 use tar::EntryType::{Link, Regular, Symlink};
 
 use crate::{Repo, archive, chart, chart_yaml, configured, content, deadline, repo};
@@ -331,6 +333,12 @@ fn patterns_in_an_ignore_file_are_limited() {
         &ignoring(limits::IGNORE_RULES.max + 1),
         limits::IGNORE_RULES,
     );
+}
+
+#[test]
+fn a_version_range_is_limited() {
+    let range = |length: usize| VersionRange::parse(&format!("1.0.0-{}", "a".repeat(length - 6)));
+    assert!(range(512).is_some() && range(513).is_none());
 }
 
 #[test]
