@@ -30,16 +30,16 @@ struct Write {
 
 impl Recording {
     /// Runs the operator on an object like `model`, whose goal is to have a child of kind `goal`.
-    /// The cluster then has `count` of that kind.
     pub async fn make(
         stage: &Stage,
         launch: Launch<'_>,
         mut model: Value,
-        (goal, count): (Kind, usize),
+        goal: Kind,
     ) -> Result<Self> {
         let api = stage.create_namespace(RECORDED_NAMESPACE).await?;
         model["metadata"] = json!({"name": SPECIMEN});
         let uid = api.create(model).await?.text("/metadata/uid").to_owned();
+        let count = stage.count(goal).await? + 1;
         let (audit, operator) = (stage.audit(), launch.start().await?);
         stage.wait_count(goal, count, &[&operator]).await?;
         settle(LULL, &[&operator]).await?;

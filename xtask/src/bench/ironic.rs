@@ -37,9 +37,8 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
                 Contender::Peer(program) => (peer(&stage, program, &ports).await?, &mut theirs),
                 Contender::Floor => {
                     let model = e2e::ironic::manifest("", &json!({}));
-                    // The second Service is Kubernetes' own.
                     let writes =
-                        Recording::make(&stage, stage.launch(), model, (SERVICE, 2)).await?;
+                        Recording::make(&stage, stage.launch(), model, SERVICE).await?;
                     floor.push(writes.replay(&stage, &create(&stage, count).await?, WORKERS)?);
                     return Ok(());
                 }
@@ -82,9 +81,10 @@ async fn create(stage: &Stage, count: usize) -> Result<Vec<Created>> {
 
 impl Samples {
     async fn take(&mut self, stage: &Stage, launch: Launch<'_>, count: usize) -> Result<()> {
+        let services = stage.count(SERVICE).await? + count;
         let (audit, start, operator) = (stage.audit(), Instant::now(), launch.spawn()?);
         // Both operators make the Secret first.
-        stage.wait_count(SERVICE, count + 1, &[&operator]).await?;
+        stage.wait_count(SERVICE, services, &[&operator]).await?;
         stage.wait_count(DEPLOYMENT, count, &[&operator]).await?;
         self.seconds.push(start.elapsed().as_secs_f64());
         self.memory.push(Memory::of(operator.pid())?.peak);

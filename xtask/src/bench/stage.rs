@@ -10,7 +10,6 @@ use e2e::control_plane::ExtraFlags;
 use e2e::kinds::{CLUSTER_ROLE_BINDING, NAMESPACE};
 use e2e::{
     Api, ControlPlane, Crds, Kind, Kubeconfig, Launch, Object, Operator, Replica, Scenario,
-    eventually_within,
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -20,8 +19,8 @@ use super::bare::Bare;
 use super::measure::cpu_seconds;
 use super::peers::Peer;
 
-/// The longest that one contender may take over one step.
-pub const DEADLINE: Duration = Duration::from_mins(30);
+/// The longest that one contender may go without progress.
+pub const DEADLINE: Duration = Duration::from_mins(5);
 /// Longer than the delays with which operators gather changes.
 pub const LULL: Duration = Duration::from_secs(4);
 /// Connections that create a scenario's objects.
@@ -159,24 +158,27 @@ impl Stage {
         })
     }
 
-    /// Waits until the cluster has this many objects of a kind. It asks for one, and is told the rest's number.
-    pub async fn wait_count(&self, kind: Kind, count: usize, workers: &[&Replica]) -> Result<()> {
-        let first = format!("{}?limit=1", self.in_namespace("").path(kind).await?);
-        let what = format!("{count} of kind {}", kind.kind);
-        let has_ended = || {
-            workers
-                .iter()
-                .try_for_each(|worker| worker.ensure_running())
-        };
-        eventually_within(&what, DEADLINE, async || {
-            let page = self.read(&first).await?;
-            let rest = page["metadata"]["remainingItemCount"].as_u64().unwrap_or(0);
-            let found = page.items("/items").len() + usize::try_from(rest)?;
-            ensure!(found == count || has_ended().is_err(), "{found} exist");
-            Ok(())
-        })
-        .await?;
-        has_ended()
+    /// How many objects of a kind the cluster has. It asks for one, and is told the rest's number.
+    pub async fn count(&self, kind: Kind) -> Result<usize> {
+        let path = self.in_namespace("").path(kind).await?;
+        let page = self.read(&format!("{path}?limit=1")).await?;
+        let rest = page["metadata"]["remainingItemCount"].as_u64().unwrap_or(0);
+        Ok(page.items("/items").len() + usize::try_from(rest)?)
+    }
+
+    /// Waits for a count of objects, as long as `workers` run and make progress.
+    pub async fn wait_count(&self, kind: Kind, wanted: usize, workers: &[&Replica]) -> Result<()> {
+        let (mut found, mut since) = (self.count(kind).await?, Instant::now());
+        while found != wanted {
+            workers.iter().try_for_each(|worker| worker.ensure_running())?;
+            ensure!(since.elapsed() < DEADLINE, "stuck at {found} of {wanted} of kind {}", kind.kind);
+            sleep(Duration::from_millis(150)).await;
+            let now = self.count(kind).await?;
+            if now != found {
+                (found, since) = (now, Instant::now());
+            }
+        }
+        Ok(())
     }
 }
 

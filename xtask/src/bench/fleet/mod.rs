@@ -157,7 +157,7 @@ impl Site {
 
     /// Creates GitRepos, and returns the seconds that a bare client needs to give each its Job.
     async fn floor(&self, count: usize) -> Result<f64> {
-        let writes = Recording::make(&self.stage, self.launch(), self.gitrepo(0), (JOB, 1)).await?;
+        let writes = Recording::make(&self.stage, self.launch(), self.gitrepo(0), JOB).await?;
         let gitrepos = self.populate(count, &[]).await?;
         writes.replay(&self.stage, &gitrepos, WORKERS)
     }
