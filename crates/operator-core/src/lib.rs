@@ -58,3 +58,4 @@ mod recent;
 mod telemetry;
 
 pub use key::Key;
+pub use recent::fingerprint;

@@ -41,7 +41,7 @@ impl<V> Default for Recent<V> {
 }
 
 /// A stand-in for `value` in comparisons, valid within this process.
-pub(crate) fn fingerprint(value: impl Hash) -> u64 {
+pub fn fingerprint(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()

@@ -6,14 +6,13 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
 use git_remote::Ref;
 use jiff::Timestamp;
 use kube::ResourceExt;
-use operator_core::Key;
+use operator_core::{Key, fingerprint};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -109,12 +108,6 @@ fn nudge(repo: &GitRepo) -> u64 {
         .iter()
         .filter(|(key, _)| !ours.contains(&key.as_str()));
     fingerprint((repo.labels(), theirs.collect::<Vec<_>>()))
-}
-
-pub fn fingerprint(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 /// Makes each lookup when it falls due. It ends only if one of them panics.

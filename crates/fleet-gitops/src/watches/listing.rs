@@ -3,11 +3,12 @@
 use git_webhook::RepoUrl;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
+use operator_core::fingerprint;
 use serde::Deserialize;
 
 use super::identity;
 use crate::api::{GitRepo, JobState, Text, keys};
-use crate::poll::{Hint, fingerprint};
+use crate::poll::Hint;
 
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = GitRepo)]
