@@ -13,6 +13,7 @@
 
 mod api;
 mod args;
+mod blocking;
 mod build;
 mod bundle_command;
 mod cache;

@@ -191,7 +191,10 @@ impl Metrics {
             ("namespace", key.namespace.clone()),
             ("repo", shown(&without_password(&spec.repo, &spec.repo))),
             ("branch", shown(spec.branch.text())),
-            ("paths", shown(&spec.paths.as_deref().unwrap_or_default().join(";"))),
+            (
+                "paths",
+                shown(&spec.paths.as_deref().unwrap_or_default().join(";")),
+            ),
         ]));
         for (family, value) in self.rollout.iter().zip(rollout_values(rollout)) {
             family.get_or_create(&labels).set(value);

@@ -31,6 +31,7 @@ use self::error::DownloadError;
 pub use self::options::options;
 use self::repository::{IndexFlights, KnownIndex};
 use self::session::Session;
+use crate::blocking;
 use crate::cache::Cache;
 
 const MIB: usize = 1024 * 1024;
@@ -189,18 +190,10 @@ impl Bundler {
         &self,
         work: impl FnOnce(Instant) -> Result<T, fleet_bundle::Error> + Send + 'static,
     ) -> Result<T, fleet_bundle::Error> {
-        // The permit goes with the work, which cannot be cancelled. The semaphore is never closed.
+        // The semaphore is never closed.
         let permit = Arc::clone(&self.processors).acquire_owned().await;
-        let span = Span::current();
-        let task = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
-            span.in_scope(|| work(Instant::now() + COMPUTE_TIME))
-        });
-        match task.await.map_err(tokio::task::JoinError::try_into_panic) {
-            Ok(result) => result,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down.
-            Err(Err(_)) => Err(fleet_bundle::Error::Timeout),
-        }
+        let timed = move || work(Instant::now() + COMPUTE_TIME);
+        let result = blocking::run(permit, Span::current(), timed).await;
+        result.unwrap_or(Err(fleet_bundle::Error::Timeout))
     }
 }

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tracing::info_span;
 
+use crate::blocking;
 use crate::cache::Cache;
 use crate::poll::Limits;
 
@@ -141,22 +142,13 @@ impl Checkouts {
     }
 }
 
-/// The processor goes with the work, which cannot be cancelled.
 async fn unpack(
     pack: Pack,
     processor: Arc<Option<OwnedSemaphorePermit>>,
 ) -> Result<(Arc<MemoryTree>, usize), CheckoutError> {
     let span = info_span!("unpack");
-    let work = tokio::task::spawn_blocking(move || {
-        let _processor = processor;
-        span.in_scope(|| into_tree(pack))
-    });
-    match work.await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down.
-        Err(Err(_)) => Err(git_remote::Error::UnpackTimeout.into()),
-    }
+    let result = blocking::run(processor, span, move || into_tree(pack)).await;
+    result.unwrap_or(Err(CheckoutError::Git(git_remote::Error::UnpackTimeout)))
 }
 
 fn into_tree(pack: Pack) -> Result<(Arc<MemoryTree>, usize), CheckoutError> {
