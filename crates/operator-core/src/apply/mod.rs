@@ -2,6 +2,7 @@
 
 mod ledger;
 mod settled;
+mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,11 +14,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::ledger::Ledger;
+use self::write::Write;
 use crate::error::{ApiError, Failure, Retry};
-use crate::managed_fields::{self, Succession};
-use crate::objects::{self, Kind, Target};
-use crate::recent::fingerprint;
-use crate::{Key, merge_patch};
+use crate::managed_fields::Succession;
+use crate::objects::{self, Kind};
 
 /// No stored object has this version, so an apply that names it can create but never overwrite.
 const ONLY_IF_ABSENT: &str = "1";
@@ -282,136 +282,5 @@ impl Applier {
             return Ok(false);
         }
         objects::delete::<K>(&self.client, meta).await
-    }
-}
-
-/// One attempt to store some content in one object.
-struct Write<'a> {
-    applier: &'a Applier,
-    target: Target<'a>,
-    name: String,
-    body: Value,
-    content: u64,
-}
-
-impl<'a> Write<'a> {
-    fn new<K: Kind + Serialize>(applier: &'a Applier, desired: &K) -> Result<Self, ApiError> {
-        let target = Target::of::<K>(&applier.client, &Key::of(desired));
-        let body = target.encode(desired)?;
-        let mut content = body.clone();
-        content["metadata"]["resourceVersion"] = Value::Null;
-        Ok(Self {
-            applier,
-            name: target.to_string(),
-            target,
-            body,
-            content: fingerprint(content),
-        })
-    }
-
-    fn check_claim(&self, live: &ObjectMeta, claim: Claim<'_>) -> Result<(), ApplyError> {
-        if claim.covers(live) {
-            Ok(())
-        } else {
-            Err(ApplyError::NotOwned(self.name.clone()))
-        }
-    }
-
-    fn check_truce(&self, live: Option<&ObjectMeta>) -> Result<(), ApplyError> {
-        let Some(truce) = self
-            .applier
-            .ledger
-            .lock()
-            .entry(&self.name, self.content)
-            .truce()
-        else {
-            return Ok(());
-        };
-        let rival = live.and_then(|live| managed_fields::last_rival(live, &self.applier.manager));
-        Err(ApplyError::Contested {
-            object: self.name.clone(),
-            rival: rival.unwrap_or("another writer").to_owned(),
-            truce,
-        })
-    }
-
-    fn is_needless<K: Kind + Serialize>(&self, live: &K) -> Result<bool, ApiError> {
-        let version = live.meta().resource_version.as_deref();
-        if self
-            .applier
-            .ledger
-            .lock()
-            .entry(&self.name, self.content)
-            .led_to(version)
-        {
-            return Ok(true);
-        }
-        let Some(owned) = managed_fields::applied_by(live.meta(), &self.applier.manager) else {
-            return Ok(false);
-        };
-        Ok(settled::is_settled(
-            &self.body,
-            &self.target.encode(live)?,
-            &owned,
-        ))
-    }
-
-    /// What `edit` changes, as a merge patch.
-    fn edits<K: Kind + Serialize>(
-        &self,
-        object: &K,
-        edit: impl Fn(&mut K),
-    ) -> Result<Option<Value>, ApiError> {
-        let mut edited = object.clone();
-        edit(&mut edited);
-        Ok(merge_patch::between(
-            &self.target.encode(object)?,
-            &self.target.encode(&edited)?,
-        ))
-    }
-
-    /// Reads the object that made a creation fail: one that the caller's cache lacks or filters out.
-    async fn unseen<T: serde::de::DeserializeOwned>(&self, error: ApiError) -> Result<T, ApiError> {
-        if error.is_conflict() {
-            self.target.get().await?.ok_or(error)
-        } else {
-            Err(error)
-        }
-    }
-
-    /// Returns the resource version before the change of ownership, and the object after it.
-    async fn take_over<K: Kind>(
-        &self,
-        succession: &Succession<'_>,
-        claim: Claim<'_>,
-    ) -> Result<(String, K), ApplyError> {
-        let mut current: K = self.target.read().await?;
-        self.check_claim(current.meta(), claim)?;
-        let meta = current.meta_mut();
-        let version = meta.resource_version.take().unwrap_or_default();
-        let entries = succession.entries(meta.managed_fields.take().unwrap_or_default());
-        let patch = json!({"metadata": {"resourceVersion": version, "managedFields": entries}});
-        Ok((version, self.target.merge(&patch).await?))
-    }
-
-    fn done<K: Kind>(&self, before: Option<&ObjectMeta>, stored: K) -> Applied<K> {
-        let version = stored.meta().resource_version.clone();
-        let effect = match before {
-            None => Effect::Created,
-            Some(before) if before.resource_version == version => Effect::Unchanged,
-            Some(_) => Effect::Updated,
-        };
-        if effect != Effect::Unchanged {
-            tracing::info!(object = self.name, ?effect, "wrote an object");
-        }
-        self.applier
-            .ledger
-            .lock()
-            .entry(&self.name, self.content)
-            .record(version, effect != Effect::Unchanged);
-        Applied {
-            object: Arc::new(stored),
-            effect,
-        }
     }
 }
