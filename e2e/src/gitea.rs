@@ -36,9 +36,14 @@ pub struct Repository<'a> {
 impl Gitea {
     /// Sets Gitea up and starts it.
     pub async fn start() -> Result<Self> {
-        let (scratch, port, password) = (Scratch::new()?, Port::reserve()?, random_hex(16)?);
+        let (scratch, port) = (Scratch::new()?, Port::reserve()?);
         let installation = Installation::new(&scratch, &port).await?;
+        Self::launch(&installation, port, scratch).await
+    }
 
+    /// Creates the database and [`USER`], and starts the server.
+    async fn launch(installation: &Installation, port: Port, scratch: Scratch) -> Result<Self> {
+        let password = random_hex(16)?;
         process::run(installation.command(&["migrate"])).await?;
         let mut add_user = installation.command(&["admin", "user", "create"]);
         add_user
@@ -72,7 +77,7 @@ impl Gitea {
     /// Creates an empty repository on the branch `main`.
     pub async fn create(&self, name: &str) -> Result<Repository<'_>> {
         let settings = json!({"name": name, "default_branch": "main"});
-        self.post("user/repos", &settings).await?;
+        self.call("POST", "user/repos", &settings).await?;
         let repository = Repository {
             gitea: self,
             name: name.to_owned(),
@@ -91,18 +96,15 @@ impl Gitea {
         Ok(repository)
     }
 
-    async fn post(&self, path: &str, body: &Value) -> Result<()> {
-        let credentials = BASE64_STANDARD.encode(format!("{USER}:{}", self.password));
-        let authorization = format!("Basic {credentials}");
-        let headers = [
-            ("authorization", authorization.as_str()),
-            ("content-type", "application/json"),
-        ];
-        let url = format!("{}/api/v1/{path}", self.port.url());
-        web::post(&url, &headers, body.to_string())
-            .await?
-            .success()
-            .map(drop)
+    async fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
+        let login = BASE64_STANDARD.encode(format!("{USER}:{}", self.password));
+        let request = web::Request::builder()
+            .method(method)
+            .uri(format!("{}/api/v1/{path}", self.port.url()))
+            .header("authorization", format!("Basic {login}"))
+            .header("content-type", "application/json")
+            .body(body.to_string())?;
+        web::Client::new()?.send(request).await?.success()?.json()
     }
 }
 
@@ -125,9 +127,8 @@ impl Repository<'_> {
             "events": ["push", "delete"],
             "config": {"url": url, "secret": secret, "content_type": content_type},
         });
-        self.gitea
-            .post(&format!("repos/{USER}/{}/hooks", self.name), &hook)
-            .await
+        let path = format!("repos/{USER}/{}/hooks", self.name);
+        self.gitea.call("POST", &path, &hook).await.map(drop)
     }
 
     /// Runs Git in the work tree, where the remote is `origin`, and returns its trimmed output.

@@ -4,18 +4,16 @@ use std::fs;
 use std::os::unix::fs::chown;
 
 use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{Gitea, Installation, Repository, USER};
 use crate::sshd::KeyPair;
-use crate::web::{self, Request};
-use crate::{Object, Port, Process, Scratch, process, random_hex};
+use crate::{Object, Port, Scratch, random_hex};
 
 impl Gitea {
     /// Starts Gitea with its own SSH server on `ssh_port`, for the user `git`.
     pub async fn start_with_ssh(ssh_port: &Port, host_key: &KeyPair) -> Result<Self> {
-        let (scratch, port, password) = (Scratch::new()?, Port::reserve()?, random_hex(16)?);
+        let (scratch, port) = (Scratch::new()?, Port::reserve()?);
         let installation = Installation::new(&scratch, &port).await?;
 
         let key_file = scratch.write("host_key", &host_key.private)?;
@@ -32,23 +30,7 @@ SSH_SERVER_HOST_KEYS = {}",
         let configuration = fs::read_to_string(scratch.path().join("app.ini"))?;
         scratch.write("app.ini", configuration.replace("DISABLE_SSH = true", &ssh))?;
 
-        process::run(installation.command(&["migrate"])).await?;
-        let mut add_user = installation.command(&["admin", "user", "create"]);
-        add_user
-            .args(["--username", USER, "--password", &password])
-            .args(["--email=tester@example.com", "--must-change-password=false"]);
-        process::run(add_user).await?;
-
-        let process = Process::spawn(&mut installation.command(&["web"]), scratch.unique("log"))?;
-        let health = format!("{}/api/healthz", port.url());
-        let healthy = async || web::get(&health).await?.success();
-        process.wait_until("to be healthy", healthy).await?;
-        Ok(Self {
-            _process: process,
-            port,
-            password,
-            _scratch: scratch,
-        })
+        Self::launch(&installation, port, scratch).await
     }
 
     /// The name and password of the user who owns every repository.
@@ -64,17 +46,6 @@ SSH_SERVER_HOST_KEYS = {}",
             .await?;
         Ok(created.text("/sha1").to_owned())
     }
-
-    async fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
-        let login = BASE64_STANDARD.encode(format!("{USER}:{}", self.password));
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{}/api/v1/{path}", self.port.url()))
-            .header("authorization", format!("Basic {login}"))
-            .header("content-type", "application/json")
-            .body(body.to_string())?;
-        web::Client::new()?.send(request).await?.success()?.json()
-    }
 }
 
 impl Repository<'_> {
@@ -87,8 +58,7 @@ impl Repository<'_> {
     /// Lets `key` read this repository alone.
     pub async fn add_deploy_key(&self, key: &KeyPair) -> Result<()> {
         let key = json!({"title": "deploy", "read_only": true, "key": key.public});
-        self.gitea
-            .post(&format!("repos/{USER}/{}/keys", self.name), &key)
-            .await
+        let path = format!("repos/{USER}/{}/keys", self.name);
+        self.gitea.call("POST", &path, &key).await.map(drop)
     }
 }
