@@ -14,7 +14,6 @@ use crate::{Mark, Object, kinds};
 pub(super) struct Expected {
     forbidden: BTreeSet<String>,
     secret: BTreeSet<String>,
-    public: BTreeSet<String>,
 }
 
 impl Scenario {
@@ -23,11 +22,6 @@ impl Scenario {
     /// The values of Secrets need no declaring, if they have at least 8 characters.
     pub fn plant_secret(&self, value: impl Into<String>) {
         self.expected.lock().secret.insert(value.into());
-    }
-
-    /// Declares that a value in a Secret is not confidential, and may be logged.
-    pub fn not_secret(&self, value: impl Into<String>) {
-        self.expected.lock().public.insert(value.into());
     }
 
     /// Tolerates 403 on a resource (a plural, such as `secrets`), in a test about refusals.
@@ -99,7 +93,7 @@ impl Scenario {
         let mut secrets = self.secrets_seen();
         secrets.extend(expected.secret);
         secrets.insert(self.identity.token.clone());
-        for secret in secrets.difference(&expected.public) {
+        for secret in &secrets {
             let encoded = BASE64_STANDARD.encode(secret);
             for (place, text) in &published {
                 let leaked = text.contains(secret) || text.contains(encoded.trim_end_matches('='));

@@ -251,17 +251,12 @@ impl Scenario {
         }
     }
 
-    /// A scenario that shows no logs when it is dropped unfinished. Not for tests.
+    /// A scenario that shows no logs when it is dropped unfinished. Not for tests: under
+    /// `cargo xtask test` it counts as a forgotten [`Self::finish`].
     #[must_use]
     pub fn without_report(mut self) -> Self {
         self.passed = true;
         self
-    }
-
-    /// Ends the processes without [`Self::finish`]'s checks or a report. Not for tests: under
-    /// `cargo xtask test` it counts as a forgotten `finish`.
-    pub fn close(mut self) {
-        self.passed = true;
     }
 }
 

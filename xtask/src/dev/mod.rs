@@ -61,7 +61,9 @@ pub async fn run(options: Options) -> Result<()> {
     tokio::select! {
         outcome = work => outcome?,
         outcome = &mut interrupt => {
-            session.operators.into_iter().for_each(|(_, scenario)| scenario.close());
+            for (_, scenario) in session.operators {
+                drop(scenario.without_report());
+            }
             outcome?;
             if options.once {
                 bail!("interrupted");
