@@ -15,7 +15,7 @@ pub struct Args {
     pub(crate) receiver_bind_address: BindAddress,
 
     /// Serve only the GitReceivers of this namespace; all unless set
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = flags::namespace_or_all)]
     namespace: Option<String>,
 
     /// Which objects a delivery may wake

@@ -15,7 +15,7 @@ pub struct Args {
     pub(crate) command: Option<Command>,
 
     /// Serve only this namespace, which then also holds the Lease; all unless set
-    #[arg(long, env = "WATCH_NAMESPACE", value_name = "NAME", value_parser = namespace_or_all)]
+    #[arg(long, env = "WATCH_NAMESPACE", value_name = "NAME", value_parser = flags::namespace_or_all)]
     namespace: Option<String>,
 
     /// Label the Secrets that an Ironic names, and delete them with it
@@ -62,13 +62,6 @@ impl Args {
 
     pub(crate) fn namespace(&self) -> Option<&str> {
         self.namespace.as_deref().filter(|name| !name.is_empty())
-    }
-}
-
-fn namespace_or_all(text: &str) -> Result<String, flags::InvalidName> {
-    match text {
-        "" => Ok(String::new()),
-        name => flags::dns_label(name),
     }
 }
 

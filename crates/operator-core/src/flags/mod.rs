@@ -15,7 +15,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 
 pub use address::{BindAddress, InvalidAddress};
 pub use duration::{InvalidDuration, duration, positive_duration};
-pub use names::{InvalidName, dns_label, dns_subdomain};
+pub use names::{InvalidName, dns_label, dns_subdomain, namespace_or_all};
 
 /// Flags common to all operators.
 ///

@@ -18,6 +18,14 @@ pub fn dns_label(text: &str) -> Result<String, InvalidName> {
         .ok_or(InvalidName::Label)
 }
 
+/// Parses the name of a namespace, or the empty text that stands for all of them.
+pub fn namespace_or_all(text: &str) -> Result<String, InvalidName> {
+    match text {
+        "" => Ok(String::new()),
+        name => dns_label(name),
+    }
+}
+
 /// Parses the name of an object of most kinds.
 pub fn dns_subdomain(text: &str) -> Result<String, InvalidName> {
     (text.len() <= 253 && text.split('.').all(is_word))
