@@ -36,7 +36,7 @@ enum Task {
     Compare(compare::Options),
     /// Write the CRDs under deploy/ from the Rust types
     GenCrds(gen_crds::Options),
-    /// Check formatting, Clippy, documentation and the generated CRDs
+    /// Check formatting, Clippy, documentation, dependencies and the generated CRDs
     Lint,
 }
 
