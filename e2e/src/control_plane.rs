@@ -18,6 +18,8 @@ use crate::{
 pub const SHARED_VARIABLE: &str = "QUINTET_CONTROL_PLANE";
 
 const ADMIN_KUBECONFIG: &str = "admin.kubeconfig";
+/// Go's default collects garbage so often that it takes a large part of the servers' time.
+const GO_SETTINGS: [(&str, &str); 2] = [("GOGC", "400"), ("GOMEMLIMIT", "3GiB")];
 const AUDIT_LOG: &str = "audit.log";
 
 /// A control plane. It stops when the last clone of the one that started it is dropped.
@@ -210,6 +212,7 @@ async fn start_etcd(dir: &Path, client: &Port, peer: &Port) -> Result<Process> {
     let mut command = programs::ETCD.command().await?;
     command
         .current_dir(dir)
+        .envs(GO_SETTINGS)
         .args([
             "--name=local",
             "--data-dir=etcd",
@@ -249,6 +252,7 @@ async fn start_api_server(
     let mut command = programs::KUBE_APISERVER.command().await?;
     command
         .current_dir(dir)
+        .envs(GO_SETTINGS)
         .arg(format!("--etcd-servers={}", etcd.url()))
         .arg(format!("--secure-port={}", port.number()))
         .arg(format!("--audit-log-path={AUDIT_LOG}"))
