@@ -35,19 +35,15 @@ pub enum Found {
 
 /// Reads the GitRepo from the API server, unless `turn` has a copy that has just come from there.
 #[tracing::instrument(name = "read", skip_all)]
-pub async fn gitrepo(
-    context: &Context,
-    key: &Key,
-    turn: Option<&mut Turn<'_>>,
-) -> Result<Found, ApiError> {
+pub async fn gitrepo(context: &Context, key: &Key, turn: &mut Turn<'_>) -> Result<Found, ApiError> {
     let shard = &context.settings.shard;
     let is_ours = |meta: &ObjectMeta| shard.owns(meta);
     match context.watches.gitrepos.try_get(key) {
         Err(broken) if is_ours(&broken.metadata) => Ok(Found::Undecodable(broken)),
         Ok(Some(cached)) if shard.is(cached.shard.as_ref()) => {
-            let stored = match turn.and_then(|turn| turn.inherit(&cached.metadata)) {
+            let stored = match turn.inherit(&cached.metadata) {
                 Some(copy) => Some(copy),
-                None => objects::get::<GitRepo>(&context.client, key).await?,
+                None => objects::get_lean::<GitRepo>(&context.client, key).await?,
             };
             let stored = stored.filter(|repo| is_ours(&repo.metadata));
             Ok(stored.map_or(Found::Nothing, |repo| Found::GitRepo(Box::new(repo))))

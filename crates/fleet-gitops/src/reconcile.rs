@@ -21,6 +21,7 @@ use crate::read::{self, Found, Referenced};
 use crate::report::{self, Findings, Progress};
 use crate::slots::Demand;
 use crate::trigger::{Record, Trigger};
+use crate::watches::AFTER_RELIST;
 use crate::{cleanup, jobs, validate};
 
 /// What should be deployed, with what it takes to build it.
@@ -31,8 +32,12 @@ pub struct Wanted {
 }
 
 pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
+    // A GitRepo that has just come from another shard may have a Job that is not cached yet.
+    if !context.watches.share.jobs.is_complete() {
+        return Ok(AFTER_RELIST);
+    }
     let mut turn = context.turns.take(&key).await;
-    let mut repo = match read::gitrepo(&context, &key, Some(&mut turn)).await? {
+    let mut repo = match read::gitrepo(&context, &key, &mut turn).await? {
         Found::GitRepo(repo) => *repo,
         Found::Nothing => {
             context.forget(&key);

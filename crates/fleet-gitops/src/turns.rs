@@ -11,7 +11,7 @@ use operator_core::Key;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-use crate::api::{GitRepo, Rollout, Text};
+use crate::api::{GitRepo, Text};
 
 /// Unrelated GitRepos share one of this many locks.
 const LOCKS: usize = 1024;
@@ -70,8 +70,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// The copy that the previous turn left, unless it is old or `cached` is newer. Its status
-    /// lacks the rollout.
+    /// The copy that the previous turn left, unless it is old or `cached` is newer.
     pub fn inherit(&mut self, cached: &ObjectMeta) -> Option<GitRepo> {
         let version = |meta: &ObjectMeta| meta.resource_version.text().parse::<u64>().ok();
         let Left { repo, as_of } = *self.found.take()?;
@@ -87,9 +86,6 @@ impl<'a> Turn<'a> {
     /// Ends the turn. Call it only if another is sure to follow, which frees the copy.
     pub fn leave(mut self, mut repo: GitRepo) {
         repo.metadata.managed_fields = None;
-        if let Some(status) = &mut repo.status {
-            status.rollout = Rollout::default();
-        }
         let as_of = self.as_of;
         *self.slot = Some(Box::new(Left { repo, as_of }));
     }

@@ -209,6 +209,8 @@ fn may_need_a_greeting(error: &Error) -> bool {
     matches!(
         error,
         Error::AccessDenied { .. }
+            | Error::AuthenticationFailed { .. }
+            | Error::AuthenticationRequired { .. }
             | Error::ConnectionLost { .. }
             | Error::HttpStatus { .. }
             | Error::Protocol { .. }

@@ -1,6 +1,7 @@
 //! Connections to the API server, with a deadline, a span and a count for each request.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, Method, Request, Response, header};
@@ -10,6 +11,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use tokio::sync::Semaphore;
 use tower::BoxError;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
@@ -19,6 +21,8 @@ use crate::metrics::Metrics;
 
 /// Room for a list page of the largest objects that etcd stores.
 const MAX_RESPONSE_BYTES: usize = 512 * 1024 * 1024;
+/// For all passes together. Each takes a connection with its buffers, and more make nothing faster.
+const PASS_REQUESTS_AT_ONCE: usize = 16;
 
 /// No client could be made.
 #[derive(Debug, thiserror::Error)]
@@ -119,10 +123,17 @@ impl Connection {
     /// A client whose writes must pass `fence`, if there is one.
     pub(crate) fn client(&self, fence: Option<Fence>) -> Client {
         let connection = self.clone();
+        // Leases, watches and deliveries have no fence, and must never wait behind passes.
+        let room = Arc::new(Semaphore::new(match fence {
+            Some(_) => PASS_REQUESTS_AT_ONCE,
+            None => Semaphore::MAX_PERMITS,
+        }));
         let service = tower::service_fn(move |request: Request<Body>| {
-            let (connection, fence) = (connection.clone(), fence.clone());
+            let (connection, fence, room) = (connection.clone(), fence.clone(), Arc::clone(&room));
             let span = request_span(&request);
             async move {
+                // The fence comes last, so that no write waits after it was admitted.
+                let _room = room.acquire().await?;
                 let _permit = match &fence {
                     Some(fence) if request.method() != Method::GET => Some(fence.admit().await?),
                     _ => None,

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::Key;
 use crate::error::ApiError;
+use crate::watch::without_managed_fields;
 
 /// A Kubernetes kind known at compile time.
 pub trait Kind:
@@ -30,6 +31,11 @@ pub async fn get<K: Kind>(client: &Client, key: &Key) -> Result<Option<K>, ApiEr
     Target::of::<K>(client, key).get().await
 }
 
+/// [`get`], less the managed fields, which can cost more to decode than the rest of the object.
+pub async fn get_lean<K: Kind>(client: &Client, key: &Key) -> Result<Option<K>, ApiError> {
+    Target::of::<K>(client, key).lean().get().await
+}
+
 /// Creates an object. An existing one gives a [conflict](ApiError::is_conflict).
 pub async fn create<K: Kind + Serialize>(client: &Client, object: &K) -> Result<K, ApiError> {
     let target = Target::of::<K>(client, &Key::of(object));
@@ -42,12 +48,14 @@ pub async fn merge<K: Kind>(client: &Client, key: &Key, patch: &Value) -> Result
 }
 
 /// Merge-patches an object's status subresource. For a pass's own report, see [`crate::status`].
+///
+/// The answer has no managed fields.
 pub async fn merge_status<K: Kind>(
     client: &Client,
     key: &Key,
     patch: &Value,
 ) -> Result<K, ApiError> {
-    let target = Target::of::<K>(client, key);
+    let target = Target::of::<K>(client, key).lean();
     let request = target.collection.patch_subresource(
         "status",
         &key.name,
@@ -85,6 +93,7 @@ pub(crate) struct Target<'a> {
     collection: Request,
     kind: String,
     key: Key,
+    is_lean: bool,
 }
 
 impl<'a> Target<'a> {
@@ -95,6 +104,15 @@ impl<'a> Target<'a> {
             collection,
             kind: K::kind(&()).into_owned(),
             key: key.clone(),
+            is_lean: false,
+        }
+    }
+
+    /// Leaves the managed fields out of the answer, which must be an object.
+    fn lean(self) -> Self {
+        Self {
+            is_lean: true,
+            ..self
         }
     }
 
@@ -191,10 +209,13 @@ impl<'a> Target<'a> {
         let request = request.and_then(|request| self.check_name().map(|()| request));
         let request =
             request.map_err(|error| self.error(verb, kube::Error::BuildRequest(error)))?;
-        self.client
-            .request_text(request)
-            .await
-            .map_err(|error| self.error(verb, error))
+        let answer = self.client.request_text(request).await;
+        let answer = answer.map_err(|error| self.error(verb, error))?;
+        Ok(if self.is_lean {
+            without_managed_fields(answer)
+        } else {
+            answer
+        })
     }
 
     /// Names come from users' specs, and kube puts them into the URL as they are.

@@ -9,11 +9,15 @@ use std::sync::Arc;
 use kube::Client;
 use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use crate::error::ApiError;
 use crate::objects::{self, Kind};
 use crate::watch::{Sink, Stored};
 use crate::{Key, managed_fields};
+
+/// Many passes want the same object at the same moment, and those that wait get the first one's answer.
+const READS_AT_ONCE: usize = 8;
 
 /// Who refers to which objects of kind `K`, and those objects.
 /// [`Process::references`](crate::process::Process::references) makes one.
@@ -21,6 +25,7 @@ use crate::{Key, managed_fields};
 pub struct References<K> {
     client: Client,
     table: Arc<Mutex<Table<K>>>,
+    reads: Arc<Semaphore>,
     wake: Arc<dyn Fn(Key) + Send + Sync>,
 }
 
@@ -29,6 +34,7 @@ impl<K: Kind> References<K> {
         Self {
             client,
             table: Arc::default(),
+            reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
             wake: Arc::new(wake),
         }
     }
@@ -47,20 +53,13 @@ impl<K: Kind> References<K> {
 
     /// The object, if it exists. A tracked one costs a request only after it has changed.
     pub async fn get(&self, key: &Key) -> Result<Option<Arc<K>>, ApiError> {
-        let ticket = match self.table.lock().targets.get(key) {
-            Some(Target {
-                state: State::Present(object),
-                ..
-            }) => return Ok(Some(Arc::clone(object))),
-            Some(Target {
-                state: State::Absent,
-                ..
-            }) => return Ok(None),
-            Some(Target {
-                state: State::Unknown { ticket },
-                ..
-            }) => Some(*ticket),
-            None => None,
+        if let Ok(known) = self.table.lock().look_up(key) {
+            return Ok(known);
+        }
+        let _read = self.reads.acquire().await;
+        let ticket = match self.table.lock().look_up(key) {
+            Ok(known) => return Ok(known),
+            Err(ticket) => ticket,
         };
         let object = objects::get::<K>(&self.client, key)
             .await?
@@ -149,6 +148,15 @@ impl<K> Table<K> {
         }
         if !tracked.is_empty() {
             self.referrers.insert(referrer, tracked);
+        }
+    }
+
+    /// What is known of an object, or else the ticket for reading it, if it is tracked.
+    fn look_up(&self, key: &Key) -> Result<Option<Arc<K>>, Option<u64>> {
+        match &self.targets.get(key).ok_or(None)?.state {
+            State::Present(object) => Ok(Some(Arc::clone(object))),
+            State::Absent => Ok(None),
+            State::Unknown { ticket } => Err(Some(*ticket)),
         }
     }
 

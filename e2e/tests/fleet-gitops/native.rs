@@ -408,7 +408,7 @@ async fn a_bundle_that_the_cache_has_not_seen_is_handed_over_and_pruned() -> Res
     let manifest = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n";
     let first = fleet
         .repository
-        .commit(&[("old/app.yaml", manifest)])
+        .commit(&[("old/app.yaml", manifest), ("new/other.yaml", "a: 1")])
         .await?;
     let proxy = Proxy::start(fleet.identity()).await?;
     proxy.inject(|exchange| {
@@ -423,7 +423,7 @@ async fn a_bundle_that_the_cache_has_not_seen_is_handed_over_and_pruned() -> Res
     fleet.add("app", json!({"paths": ["*"]})).await?;
     fleet.wait_built("app", &first).await?;
 
-    fleet.repository.git(&["mv", "old", "new"]).await?;
+    fleet.repository.git(&["mv", "old/app.yaml", "new"]).await?;
     fleet
         .wait_built("app", &fleet.repository.commit(&[]).await?)
         .await?;
@@ -432,5 +432,37 @@ async fn a_bundle_that_the_cache_has_not_seen_is_handed_over_and_pruned() -> Res
         fleet.get(BUNDLE, "app-new").await?["spec"]["overwrites"][0]["name"],
         "web"
     );
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_bundle_that_changes_between_the_check_and_the_write_is_read_again() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let first = fleet
+        .repository
+        .commit(&[("a/app.yaml", "a: 1"), ("b/app.yaml", "b: 1")])
+        .await?;
+    let proxy = Proxy::start(fleet.identity()).await?;
+    fleet
+        .native()
+        .kubeconfig(proxy.kubeconfig())
+        .start()
+        .await?;
+    fleet.add("app", json!({"paths": ["*"]})).await?;
+    fleet.wait_built("app", &first).await?;
+
+    let mark = Mark::now();
+    proxy.inject_first(1, Fault::Refuse(409), |exchange| {
+        exchange.is_work() && exchange.is_for("app-b")
+    });
+    fleet
+        .wait_built("app", &fleet.repository.commit(&[]).await?)
+        .await?;
+    proxy.wait_faults(1).await?;
+    let reads = fleet
+        .requests_since(mark)?
+        .into_iter()
+        .filter(|request| request.verb == "get" && request.name == "app-a");
+    assert_eq!(reads.count(), 1, "the other Bundle was not started over");
     fleet.finish().await
 }

@@ -19,7 +19,6 @@ use super::figure::{Figure, Target};
 use super::peers::Peers;
 use super::stage::{Stage, settle};
 
-const ROUNDS: usize = 7;
 const MONOREPO_GITREPOS: usize = 50;
 const PAUSE: Duration = Duration::from_millis(600);
 const FILES: usize = 10;
@@ -37,6 +36,8 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
         replica: launch.start().await?,
         git: GitServer::start().await?,
         stage,
+        // They are short, so there are more of them.
+        rounds: 2 * usize::from(options.runs) + 1,
     };
 
     let mut figures = Vec::new();
@@ -63,6 +64,7 @@ struct Bench {
     stage: Stage,
     replica: Replica,
     git: GitServer,
+    rounds: usize,
 }
 
 /// A repository with one directory for each of its GitRepos, which is named like it.
@@ -104,7 +106,7 @@ impl Bench {
             // So that upstream, too, updates Bundles that exist.
             self.time_peer(peer, &project, "first").await?;
         }
-        for round in 0..ROUNDS {
+        for round in 0..self.rounds {
             let commit = project.push(round).await?;
             ours.push(self.time_delivery(&project, &commit).await?);
             if let Some(peer) = peer {
@@ -120,7 +122,7 @@ impl Bench {
             self.project(1, MANY_FILES).await?,
         ];
         let mut samples = [Vec::new(), Vec::new()];
-        for round in 0..ROUNDS {
+        for round in 0..self.rounds {
             for (project, samples) in projects.iter().zip(&mut samples) {
                 samples.push(
                     self.time_delivery(project, &project.push(round).await?)

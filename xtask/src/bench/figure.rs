@@ -41,7 +41,7 @@ pub enum Target {
     AtMost(f64),
     AtLeast(f64),
     /// A bound on the difference.
-    AtMostMore(f64),
+    ExceedsByAtMost(f64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,7 +118,7 @@ impl Figure {
         let meets = |value: f64| match target {
             Target::AtMost(bound) => value / baseline <= bound,
             Target::AtLeast(bound) => value / baseline >= bound,
-            Target::AtMostMore(bound) => value - baseline <= bound,
+            Target::ExceedsByAtMost(bound) => value - baseline <= bound,
         };
         let is_at_floor = |floor: &Comparison| {
             floor.name == FLOOR
@@ -156,7 +156,7 @@ mod tests {
         for (target, met, missed) in [
             (Target::AtMost(1.5), 3.0, 3.1),
             (Target::AtLeast(0.5), 1.0, 0.9),
-            (Target::AtMostMore(3.0), 5.0, 5.1),
+            (Target::ExceedsByAtMost(3.0), 5.0, 5.1),
         ] {
             assert_eq!(misses(&[900.0, met, -900.0], target), 0);
             assert_eq!(misses(&[missed], target), 1);

@@ -1,7 +1,7 @@
 //! The floor: how long the API server takes over an operator's writes, when nothing else is done.
 //!
 //! The operator works on one specimen, and the audit log keeps its writes. A bare client then
-//! repeats them for every object, without a read, a watch or a condition.
+//! repeats those up to the goal for every object, without a read, a watch or a condition.
 
 use std::time::Instant;
 
@@ -10,7 +10,7 @@ use e2e::{ApiRequest, Kind, Launch, Mark, Object, RECORDED_NAMESPACE};
 use serde_json::{Value, json};
 
 use super::bare::Bare;
-use super::stage::{Created, LULL, Stage, settle};
+use super::stage::{Created, Stage};
 
 const SPECIMEN: &str = "specimen";
 
@@ -18,8 +18,6 @@ const SPECIMEN: &str = "specimen";
 pub struct Recording {
     uid: String,
     writes: Vec<Write>,
-    /// How many of them it takes to reach the goal.
-    until_goal: usize,
 }
 
 struct Write {
@@ -42,7 +40,6 @@ impl Recording {
         let count = stage.count(goal).await? + 1;
         let (audit, operator) = (stage.audit(), launch.start().await?);
         stage.wait_count(goal, count, &[&operator]).await?;
-        settle(LULL, &[&operator]).await?;
         operator.stop().await?;
 
         let mut requests = audit.since(Mark::START)?;
@@ -52,9 +49,9 @@ impl Recording {
         let goal = requests
             .iter()
             .position(|request| request.body["kind"] == goal.kind);
+        requests.truncate(goal.context("the write of the goal was not recorded")? + 1);
         Ok(Self {
             uid,
-            until_goal: goal.context("the write of the goal was not recorded")? + 1,
             writes: requests.into_iter().map(Write::of).collect::<Result<_>>()?,
         })
     }
@@ -63,7 +60,7 @@ impl Recording {
     pub fn replay(&self, stage: &Stage, objects: &[Created], workers: usize) -> Result<f64> {
         ensure!(!objects.is_empty(), "nothing to replay");
         let start = Instant::now();
-        let reached = Bare::for_each(
+        Bare::for_each(
             stage.identity(),
             workers,
             objects.len(),
@@ -78,17 +75,14 @@ impl Recording {
                         .replace(RECORDED_NAMESPACE, namespace)
                         .replace(&self.uid, uid)
                 };
-                let mut reached = 0.0;
-                for (done, write) in (1..).zip(&self.writes) {
-                    client.send(write.method, &adapt(&write.uri), &adapt(&write.body))?;
-                    if done == self.until_goal {
-                        reached = start.elapsed().as_secs_f64();
-                    }
-                }
-                Ok(reached)
+                self.writes.iter().try_for_each(|write| {
+                    client
+                        .send(write.method, &adapt(&write.uri), &adapt(&write.body))
+                        .map(drop)
+                })
             },
         )?;
-        Ok(reached.into_iter().fold(0.0, f64::max))
+        Ok(start.elapsed().as_secs_f64())
     }
 }
 

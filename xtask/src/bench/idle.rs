@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use e2e::kinds::{LEASE, SECRET};
 use e2e::{Object, Operator, Port, Replica, progress};
 use serde_json::json;
 
-use super::figure::{Figure, Target};
+use super::figure::{Figure, PEER, Target};
 use super::measure::{Memory, amount};
 use super::peers::Peers;
 use super::stage::{self, Stage};
@@ -46,7 +46,7 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
                     .unwrap_or_default()
             })
         };
-        let ([ours, theirs], [ours_crowded, theirs_crowded]) =
+        let ([ours, theirs], [ours_crowded, mut theirs_crowded]) =
             (take(&mut empty), take(&mut crowded));
 
         let bytes = options.binary(operator).await?.metadata()?.len();
@@ -54,14 +54,21 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
         sizes.push(
             Figure::new(format!("{operator}: stripped binary"), "MiB", size).within(size_limit),
         );
+        let secrets = if is_namespaced(operator) {
+            secrets
+        } else {
+            2 * secrets
+        };
+        // Ironic's manager is confined to a namespace that has none of them.
+        theirs_crowded.retain(|_| operator != Operator::Ironic);
         among_secrets.push(
             Figure::new(
                 format!("{operator}: memory among {secrets} Secrets"),
                 "MiB",
                 ours_crowded,
             )
-            .against("idle", ours.clone(), Target::AtMostMore(3.0))
-            .against(super::figure::PEER, theirs_crowded, None),
+            .against("idle", ours.clone(), Target::ExceedsByAtMost(3.0))
+            .against(PEER, theirs_crowded, None),
         );
         let figure = Figure::new(format!("{operator}: idle memory"), "MiB", ours);
         idle.push(figure.within(memory_limit).against_peer(theirs, 1.0 / 3.0));
@@ -103,7 +110,7 @@ async fn peaks(options: &Options, peers: &Peers, stages: &[Stage]) -> Result<Pea
             process.ensure_running()?;
             // One that never led would not have filled its caches.
             let leases = stage.list(LEASE).await?;
-            anyhow::ensure!(leases.len() == 1, "{} did not lead", stage.operator());
+            ensure!(leases.len() == 1, "{} did not lead", stage.operator());
             let peak = Memory::of(process.pid())?.peak;
             peaks
                 .entry((stage.operator().name(), is_peer))
@@ -116,16 +123,17 @@ async fn peaks(options: &Options, peers: &Peers, stages: &[Stage]) -> Result<Pea
     Ok(peaks)
 }
 
-/// In each namespace that is watched by itself. Every tenth also has kubectl's copy of its data.
+fn is_namespaced(operator: Operator) -> bool {
+    matches!(operator, Operator::Entitlement | Operator::CapiKubeconfig)
+}
+
+/// In each of the two namespaces that are watched alone. Every tenth also has kubectl's copy of its data.
 async fn add_secrets(stages: &[Stage], count: usize) -> Result<()> {
     let data = BASE64_STANDARD.encode(vec![b'x'; SECRET_BYTES]);
-    let is_watched_alone = |stage: &&Stage| {
-        matches!(
-            stage.operator(),
-            Operator::Entitlement | Operator::CapiKubeconfig | Operator::Ironic
-        )
-    };
-    for stage in stages.iter().filter(is_watched_alone) {
+    for stage in stages
+        .iter()
+        .filter(|stage| is_namespaced(stage.operator()))
+    {
         let secret = |number: usize| {
             let mut secret = json!({
                 "metadata": {"namespace": stage.namespace(), "name": format!("unrelated-{number}")},

@@ -37,8 +37,7 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
                 Contender::Peer(program) => (peer(&stage, program, &ports).await?, &mut theirs),
                 Contender::Floor => {
                     let model = e2e::ironic::manifest("", &json!({}));
-                    let writes =
-                        Recording::make(&stage, stage.launch(), model, SERVICE).await?;
+                    let writes = Recording::make(&stage, stage.launch(), model, SERVICE).await?;
                     floor.push(writes.replay(&stage, &create(&stage, count).await?, WORKERS)?);
                     return Ok(());
                 }

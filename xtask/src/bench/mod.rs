@@ -93,7 +93,9 @@ pub async fn run(options: Options) -> Result<()> {
         scenarios.extend(Scenario::value_variants());
         scenarios.retain(|scenario| *scenario != Scenario::Soak);
     }
-    let results = target_folder()?.join("bench");
+    // A trial must not replace the figures of a true run.
+    let is_trial = options.debug || !options.variables.is_empty();
+    let results = target_folder()?.join(if is_trial { "bench-trial" } else { "bench" });
     let mut missed = 0;
     for scenario in scenarios {
         let name = format!("{scenario:?}").to_lowercase();

@@ -33,7 +33,7 @@ fn cells(figure: &Figure, comparison: &Comparison) -> String {
     let target = match comparison.target {
         Some(Target::AtMost(bound)) => format!("≤ {}", (bound * 100.0).round() / 100.0),
         Some(Target::AtLeast(bound)) => format!("≥ {bound}"),
-        Some(Target::AtMostMore(bound)) => format!("≤ {bound} {} more", figure.unit),
+        Some(Target::ExceedsByAtMost(bound)) => format!("≤ {bound} {} more", figure.unit),
         None => String::new(),
     };
     let verdict = match figure.verdict(comparison) {

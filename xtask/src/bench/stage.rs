@@ -8,9 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use e2e::control_plane::ExtraFlags;
 use e2e::kinds::{CLUSTER_ROLE_BINDING, NAMESPACE};
-use e2e::{
-    Api, ControlPlane, Crds, Kind, Kubeconfig, Launch, Object, Operator, Replica, Scenario,
-};
+use e2e::{Api, ControlPlane, Crds, Kind, Kubeconfig, Launch, Object, Operator, Replica, Scenario};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -170,8 +168,14 @@ impl Stage {
     pub async fn wait_count(&self, kind: Kind, wanted: usize, workers: &[&Replica]) -> Result<()> {
         let (mut found, mut since) = (self.count(kind).await?, Instant::now());
         while found != wanted {
-            workers.iter().try_for_each(|worker| worker.ensure_running())?;
-            ensure!(since.elapsed() < DEADLINE, "stuck at {found} of {wanted} of kind {}", kind.kind);
+            workers
+                .iter()
+                .try_for_each(|worker| worker.ensure_running())?;
+            ensure!(
+                since.elapsed() < DEADLINE,
+                "stuck at {found} of {wanted} of kind {}",
+                kind.kind
+            );
             sleep(Duration::from_millis(150)).await;
             let now = self.count(kind).await?;
             if now != found {

@@ -223,7 +223,9 @@ pub struct GitRepoStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// What the clusters report.
-    #[serde(flatten)]
+    // It can be a thousand times the rest, so only the controller that writes it decodes it.
+    #[serde(flatten, skip_deserializing)]
+    #[schemars(!skip_deserializing)]
     pub rollout: Rollout,
 }
 

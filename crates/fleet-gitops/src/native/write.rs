@@ -40,28 +40,15 @@ struct Place {
 
 #[tracing::instrument(name = "apply", skip_all)]
 pub(super) async fn store(context: &Context, gitrepo: &Key, built: &[Bundle]) -> Result<(), Error> {
-    let obsolete_among = |mut own: Vec<ObjectMeta>| {
-        own.retain(|meta| built.iter().all(|bundle| bundle.name != meta.name.text()));
-        own
+    let places = inspect_all(context, gitrepo, built).await?;
+    let obsolete = if places.iter().any(|place| place.bundle.is_none()) {
+        let own = cleanup::bundles(context, gitrepo, None).await?;
+        let obsolete = obsolete_among(own, built);
+        put_all(context, gitrepo, built, places, &obsolete).await?;
+        obsolete
+    } else {
+        update_all(context, gitrepo, built, places).await?
     };
-    // The cache nearly always knows what there is to prune, and checking that afterwards is cheap.
-    let cached = context.watches.share.bundles_of(gitrepo);
-    let expected = obsolete_among(
-        cached
-            .iter()
-            .map(|bundle| bundle.metadata.clone())
-            .collect(),
-    );
-    let latest_write = put_all(context, gitrepo, built, &expected).await?;
-    let obsolete =
-        obsolete_among(cleanup::bundles(context, gitrepo, latest_write.as_deref()).await?);
-    if obsolete
-        .iter()
-        .any(|meta| expected.iter().all(|known| known.uid != meta.uid))
-    {
-        put_all(context, gitrepo, built, &obsolete).await?;
-    }
-
     for meta in obsolete
         .iter()
         .filter(|meta| meta.deletion_timestamp.is_none())
@@ -71,17 +58,54 @@ pub(super) async fn store(context: &Context, gitrepo: &Key, built: &[Bundle]) ->
     prune_values(context, gitrepo, built).await
 }
 
+fn obsolete_among(mut own: Vec<ObjectMeta>, built: &[Bundle]) -> Vec<ObjectMeta> {
+    own.retain(|meta| built.iter().all(|bundle| bundle.name != meta.name.text()));
+    own
+}
+
+/// For the usual commit, which adds no Bundle. The cache nearly always knows what there is to
+/// prune, and after a write it costs the API server little to check that. Returns what there is.
+async fn update_all(
+    context: &Context,
+    gitrepo: &Key,
+    built: &[Bundle],
+    places: Vec<Place>,
+) -> Result<Vec<ObjectMeta>, Error> {
+    let cached = context.watches.share.bundles_of(gitrepo);
+    let cached = cached.iter().map(|bundle| bundle.metadata.clone());
+    let expected = obsolete_among(cached.collect(), built);
+    let latest_write = put_all(context, gitrepo, built, places, &expected).await?;
+
+    let own = cleanup::bundles(context, gitrepo, latest_write.as_deref()).await?;
+    let obsolete = obsolete_among(own, built);
+    let was_missed = |meta: &ObjectMeta| expected.iter().all(|known| known.uid != meta.uid);
+    if obsolete.iter().any(was_missed) {
+        let places = inspect_all(context, gitrepo, built).await?;
+        put_all(context, gitrepo, built, places, &obsolete).await?;
+    }
+    Ok(obsolete)
+}
+
+async fn inspect_all(
+    context: &Context,
+    gitrepo: &Key,
+    built: &[Bundle],
+) -> Result<Vec<Place>, Error> {
+    let mut places = Vec::new();
+    for bundle in built {
+        places.push(inspect(context, gitrepo, bundle).await?);
+    }
+    Ok(places)
+}
+
 /// Returns the resource version of the last Bundle that had to be written.
 async fn put_all(
     context: &Context,
     gitrepo: &Key,
     built: &[Bundle],
+    places: Vec<Place>,
     obsolete: &[ObjectMeta],
 ) -> Result<Option<String>, Error> {
-    let mut places = Vec::new();
-    for bundle in built {
-        places.push(inspect(context, gitrepo, bundle).await?);
-    }
     let successors = take_over(context, built, obsolete).await?;
 
     // Where etcd's limit is below ours, it then refuses the first write and not a later one.
@@ -93,16 +117,16 @@ async fn put_all(
         .collect();
     writes.sort_by_cached_key(|(bundle, _)| std::cmp::Reverse(bundle.spec.to_string().len()));
     let mut latest_write = None;
-    for (
-        bundle,
-        Place {
-            bundle: live,
-            values,
-        },
-    ) in writes
-    {
-        let stored = put(context, gitrepo, bundle, live).await?;
-        put_values(context, gitrepo, bundle, &stored.object.metadata, values).await?;
+    for (bundle, place) in writes {
+        let stored = put(context, gitrepo, bundle, place.bundle).await?;
+        put_values(
+            context,
+            gitrepo,
+            bundle,
+            &stored.object.metadata,
+            place.values,
+        )
+        .await?;
         if stored.effect != Effect::Unchanged {
             latest_write.clone_from(&stored.object.metadata.resource_version);
         }
@@ -185,14 +209,15 @@ async fn put(
         }
     };
     let (applier, claim) = (&context.applier, claim(gitrepo));
-    Ok(match live {
-        Some(live) => applier.update(&desired, live, claim, edit).await?,
-        None => {
-            applier
-                .create_or_update(&desired, None, claim, edit)
-                .await?
+    if let Some(live) = &live {
+        match applier.update(&desired, live, claim, edit).await {
+            // Fleet's controller may have written its status since it was inspected.
+            Err(ApplyError::Api(error)) if error.is_conflict() => {}
+            result => return Ok(result?),
         }
-    })
+    }
+    let stored = applier.create_or_update(&desired, live.map(Arc::new), claim, edit);
+    Ok(stored.await?)
 }
 
 async fn put_values(

@@ -3,12 +3,12 @@
 mod aggregate;
 mod deployment;
 mod resources;
+mod stored;
 mod summary;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use operator_core::controller::Next;
@@ -17,11 +17,12 @@ use tracing::Instrument;
 
 use self::aggregate::aggregate;
 pub use self::deployment::{Deployment, Reports};
-use crate::api::{GitRepo, JobState};
+use self::stored::Stored;
+use crate::api::JobState;
 use crate::context::Context;
 use crate::error::Error;
-use crate::read::{self, Found};
-use crate::watches::Watches;
+use crate::read;
+use crate::watches::{AFTER_RELIST, Listing, Watches};
 
 /// Summing up more deployments than this takes long enough to hold up a probe.
 const MANY_DEPLOYMENTS: usize = 1000;
@@ -31,14 +32,13 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
         gitrepos, share, ..
     } = &context.watches;
     // Its first report brings another pass.
-    if gitrepos.get(&key).is_none_or(|repo| repo.job.is_none()) {
+    let is_due =
+        |repo: Arc<Listing>| repo.job.is_some() && context.settings.shard.is(repo.shard.as_ref());
+    if !gitrepos.get(&key).is_some_and(is_due) {
         return Ok(Next::Wait);
     }
-    if !share.is_complete() {
-        return Ok(Next::After(Duration::from_millis(500)));
-    }
     let _turn = context.turns.take(&key).await;
-    let Found::GitRepo(mut repo) = read::gitrepo(&context, &key, None).await? else {
+    let Some(mut repo) = stored::read(&context, &key).await? else {
         return Ok(Next::Wait);
     };
     let old = repo.status.take().unwrap_or_default();
@@ -49,6 +49,9 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
         return Ok(Next::Wait);
     }
 
+    if !share.is_complete() {
+        return Ok(AFTER_RELIST);
+    }
     let (bundles, deployments) = (share.bundles_of(&key), share.deployments_of(&key));
     let (job, span) = (
         JobState::of(&old),
@@ -72,7 +75,7 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
     let mut new = old.clone();
     new.rollout = rollout;
     ready.set(&mut new.conditions, Timestamp::now());
-    let write = status::write::<GitRepo>(&context.client, &repo.metadata, &old, &new);
+    let write = status::write::<Stored>(&context.client, &repo.metadata, &old, &new);
     write.instrument(tracing::info_span!("report")).await?;
 
     context.metrics.rollout(&key, &repo.spec, &new.rollout);

@@ -58,7 +58,7 @@ pub fn list(deployments: &[&Deployment], budget: &mut Budget) -> Vec<Resource> {
 }
 
 /// The state of each resource of one deployment.
-fn states<'a>(deployment: &'a Deployment) -> BTreeMap<Identity<'a>, (&'a ResourceName, &'a str)> {
+fn states(deployment: &Deployment) -> BTreeMap<Identity<'_>, (&ResourceName, &str)> {
     let status = &deployment.report.status;
     // In these two states the agent lists the culprits, so the others are fine if the list is whole.
     let usual = match deployment.report.state {

@@ -3,6 +3,7 @@
 mod job;
 mod listing;
 
+use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -11,11 +12,12 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use operator_core::Key;
-use operator_core::controller::Queue;
+use operator_core::controller::{Next, Queue};
 use operator_core::objects::Kind;
 use operator_core::process::Process;
 use operator_core::references::References;
 use operator_core::watch::{Cache, Change, Watch};
+use parking_lot::Mutex;
 
 pub use self::job::JobSighting;
 pub use self::listing::Listing;
@@ -31,6 +33,11 @@ const BY_GITREPO: &str = "gitrepo";
 const ROLLOUT_DELAY: Duration = Duration::from_secs(3);
 /// A build that is over this soon is never shown as `GitUpdating`, which saves two status writes.
 const BUILD_DELAY: Duration = Duration::from_secs(1);
+/// How many of other shards' deleted GitRepos are remembered, in case one returns in this shard.
+const MOST_DEPARTED: usize = 1024;
+
+/// For a pass that finds its [`Share`] incomplete.
+pub const AFTER_RELIST: Next = Next::After(Duration::from_millis(250));
 
 pub struct Watches {
     /// Those of every shard, since any replica may get any webhook.
@@ -60,10 +67,11 @@ struct Router {
 
 impl Watches {
     pub fn start(process: &mut Process, settings: &Settings, queues: &Queues) -> Self {
-        let (shard, share) = (settings.shard.clone(), Arc::<OnceLock<Share>>::default());
+        let share = Arc::<OnceLock<Share>>::default();
+        let own = gitrepos(settings.shard.clone(), queues.clone(), Arc::clone(&share));
         let router = Router {
-            gitrepos: process.watch(gitrepos(shard.clone(), queues.clone(), Arc::clone(&share))),
-            shard,
+            gitrepos: process.watch(own),
+            shard: settings.shard.clone(),
             queues: queues.clone(),
         };
         let share = share.get_or_init(|| Share {
@@ -145,15 +153,26 @@ impl Router {
     }
 }
 
-fn gitrepos(shard: Shard, queues: Queues, share: Arc<OnceLock<Share>>) -> Watch<Listing> {
+fn gitrepos(ours: Shard, queues: Queues, share: Arc<OnceLock<Share>>) -> Watch<Listing> {
     let watch = Watch::<Listing>::all().index(BY_URL, |repo| terms(repo.address.as_ref()));
+    let departed = Mutex::new(VecDeque::new());
     watch.on_change(move |change| {
-        let is_ours = |repo: &Listing| shard.is(repo.shard.as_ref());
-        match (change.old.map(is_ours), change.new.map(is_ours)) {
+        let is_ours = |repo: &Listing| ours.is(repo.shard.as_ref());
+        let has_moved = match (change.old.map(is_ours), change.new.map(is_ours)) {
             (None | Some(false), Some(false)) => return,
-            (Some(was), Some(is)) if was != is => share.get().into_iter().for_each(Share::relist),
+            (Some(was), Some(is)) => was != is,
+            (None, Some(true)) => departed.lock().contains(change.key),
+            (Some(false), None) => {
+                let mut departed = departed.lock();
+                departed.truncate(MOST_DEPARTED - 1);
+                departed.push_front(change.key.clone());
+                false
+            }
             // An undecodable GitRepo has no versions to judge by, so its pass does that.
-            _ => {}
+            (None | Some(true), None) => false,
+        };
+        if has_moved && let Some(share) = share.get() {
+            share.relist();
         }
         let is_edited = change.touches(|repo| &repo.intent);
         if is_edited || change.touches(|repo| &repo.progress) {

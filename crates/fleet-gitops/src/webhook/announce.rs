@@ -24,6 +24,8 @@ const SHARED_SECRET: &str = "gitjob-webhook";
 /// Once webhooks are known to arrive, polling is only a safety net.
 const RELAXED_INTERVAL: &str = "1h0m0s";
 const WRITES_AT_ONCE: usize = 16;
+/// More would hold up the passes of unrelated GitRepos.
+const MOST_TURNS: usize = 64;
 
 struct Match {
     repo: Arc<Listing>,
@@ -44,20 +46,20 @@ impl Listener {
             .find_map(|update| update.commit.as_ref());
         Span::current().record("vcs.ref.head.revision", commit.map(CommitId::as_str));
 
-        let (mut writes, mut refusals) = (Vec::new(), Vec::new());
+        let (mut taken, mut refusals) = (Vec::new(), Vec::new());
         for (guard, matches) in self.matches(push) {
             match guard.check(&self.client, provider, delivery).await {
-                Ok(trust) => {
-                    writes.extend(matches.into_iter().map(|found| {
-                        // All are taken now: the first lookup brings a pass for each, which would conflict.
-                        let turn = self.context.turns.try_take(&Key::of(&*found.repo));
-                        self.store(found, trust, turn)
-                    }));
-                }
+                Ok(trust) => taken.extend(matches.into_iter().map(|found| (found, trust))),
                 Err(refusal) => refusals.push(refusal),
             }
         }
-        let is_taken = !writes.is_empty();
+        let (is_taken, mut writes) = (!taken.is_empty(), Vec::new());
+        for (place, (found, trust)) in taken.into_iter().enumerate() {
+            // They are taken early: the first lookup brings a pass for each, which would conflict.
+            let take = || self.context.turns.try_take(&Key::of(&*found.repo));
+            let turn = (place < MOST_TURNS).then(take).flatten();
+            writes.push(self.store(found, trust, turn));
+        }
         let stored: Vec<_> = stream::iter(writes)
             .buffer_unordered(WRITES_AT_ONCE)
             .collect()

@@ -253,7 +253,7 @@ impl Applier {
     pub async fn update<K: Kind + Serialize + PartialEq>(
         &self,
         desired: &K,
-        live: K,
+        live: &K,
         claim: Claim<'_>,
         edit: impl FnOnce(&mut K),
     ) -> Result<Applied<K>, ApplyError> {
@@ -261,9 +261,9 @@ impl Applier {
         write.check_claim(live.meta(), claim)?;
         let mut edited = live.clone();
         edit(&mut edited);
-        if edited == live {
+        if edited == *live {
             return Ok(Applied {
-                object: Arc::new(live),
+                object: Arc::new(edited),
                 effect: Effect::Unchanged,
             });
         }

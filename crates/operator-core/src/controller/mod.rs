@@ -121,7 +121,9 @@ impl Controller {
                     Some(key) = next_due, if has_room => {
                         busy.insert(key.clone());
                         let span = self.span(&key);
-                        let observed = observe(self.name, metrics.clone(), span.in_scope(|| pass(key.clone())));
+                        // Each future that wraps another would otherwise reserve room for it twice.
+                        let started = Box::pin(span.in_scope(|| pass(key.clone())));
+                        let observed = observe(self.name, metrics.clone(), started);
                         passes.spawn(async { (key, observed.await) }.instrument(span));
                     }
                 }

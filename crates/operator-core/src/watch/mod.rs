@@ -13,7 +13,7 @@ use kube::api::ObjectMeta;
 
 pub use self::cache::Cache;
 pub(crate) use self::follow::{Sink, Source, follow};
-pub(crate) use self::stored::Stored;
+pub(crate) use self::stored::{Stored, without_managed_fields};
 use crate::Key;
 use crate::controller::Queue;
 use crate::objects::Kind;

@@ -39,6 +39,24 @@ struct Identity<'a> {
     managed_fields: Option<&'a RawValue>,
 }
 
+impl Identity<'_> {
+    /// Where they are in `json`, of which a borrowed raw value is a slice.
+    fn managed_fields_in(&self, json: &str) -> Option<Range<usize>> {
+        let fields = self.managed_fields?.get();
+        let start = fields.as_ptr().addr() - json.as_ptr().addr();
+        Some(start..start + fields.len())
+    }
+}
+
+/// An object's text with `null` for its managed fields. Any other text stays as it is.
+pub(crate) fn without_managed_fields(mut json: String) -> String {
+    let head = serde_json::from_str::<Head<Identity<'_>>>(&json).ok();
+    if let Some(cut) = head.and_then(|head| head.metadata.managed_fields_in(&json)) {
+        json.replace_range(cut, "null");
+    }
+    json
+}
+
 impl Stored {
     pub(crate) fn key(&self) -> Key {
         Key::from(&self.identity)
@@ -79,11 +97,7 @@ impl<'de> Deserialize<'de> for Stored {
         let Head::<Identity<'_>> { metadata } =
             serde_json::from_str(json.get()).map_err(D::Error::custom)?;
         Ok(Self {
-            // A raw value is a slice of the text that it was read from.
-            managed_fields: metadata.managed_fields.map(|fields| {
-                let start = fields.get().as_ptr().addr() - json.get().as_ptr().addr();
-                start..start + fields.get().len()
-            }),
+            managed_fields: metadata.managed_fields_in(json.get()),
             identity: ObjectMeta {
                 namespace: metadata.namespace,
                 name: metadata.name,
@@ -149,5 +163,9 @@ mod tests {
         assert_eq!(stored.decode::<Value>(true).unwrap(), object);
         object["metadata"]["managedFields"] = Value::Null;
         assert_eq!(stored.decode::<Value>(false).unwrap(), object);
+        assert_eq!(
+            without_managed_fields(stored.json.to_string()),
+            stored.text(false)
+        );
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
-use super::{Site, WEBHOOK_TOKEN, namespace};
+use super::{Site, URLS, WEBHOOK_TOKEN, namespace};
 use crate::bench::Options;
 use crate::bench::bare::Bare;
 use crate::bench::figure::Figure;
@@ -122,8 +122,15 @@ impl Samples {
         sleep(time).await;
         self.cpu.push(cpu_seconds(operator.pid())? - cpu);
         self.memory.push(Memory::of(operator.pid())?.peak);
-        self.git_requests
-            .push(amount(site.git.requests().len() - git_requests));
+        // A poller that had stopped would be cheapest of all.
+        let asked = site.git.requests().split_off(git_requests);
+        let rounds = usize::try_from(time.as_secs() / 20)?;
+        ensure!(
+            asked.len() >= rounds * URLS,
+            "only {} Git requests at rest",
+            asked.len()
+        );
+        self.git_requests.push(amount(asked.len()));
         let requests = audit.since(Mark::START)?;
         self.writes.push(amount(
             requests.iter().filter(|request| request.is_write()).count(),
@@ -165,7 +172,7 @@ async fn deliveries(site: &Site, listener: SocketAddr, count: usize) -> Result<V
         .filter(|repo| repo["status"]["webhookCommit"] == commit)
         .count();
     ensure!(
-        told == times.len(),
+        told >= times.len(),
         "{} deliveries told {told} GitRepos",
         times.len()
     );

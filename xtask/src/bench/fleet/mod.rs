@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::floor::Recording;
+use super::measure::{Memory, cpu_seconds};
 use super::stage::{Created, Stage};
 
 /// As in Fleet's chart.
@@ -23,8 +24,11 @@ const WORKERS: usize = 50;
 const URLS: usize = 50;
 /// Each has its own branch, so that a push concerns one GitRepo.
 const BRANCHES: usize = 20;
-/// The API server reads all of a namespace's RoleBindings for each new one.
+/// The API server reads all of a namespace's role bindings for each new one.
 const GITREPOS_A_NAMESPACE: usize = 1000;
+/// Upstream starts no Job without one, even for an HTTP remote.
+const KNOWN_HOST: &str =
+    "git.example ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 const WEBHOOK_TOKEN: &str = "benchmark-token";
 
 /// A cluster as Fleet's chart leaves it, and a Git server.
@@ -70,7 +74,7 @@ impl Site {
         // Upstream reads this from here, whatever its own namespace.
         let home = stage.create_namespace("cattle-fleet-system").await?;
         for api in [&home, &**stage] {
-            let known_hosts = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "known-hosts"}, "data": {"known_hosts": ""}});
+            let known_hosts = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "known-hosts"}, "data": {"known_hosts": KNOWN_HOST}});
             api.apply(known_hosts).await?;
         }
 
@@ -152,7 +156,14 @@ impl Site {
         self.stage
             .wait_count(JOB, count, &processes.iter().collect::<Vec<_>>())
             .await?;
-        Ok((processes, start.elapsed().as_secs_f64()))
+        let seconds = start.elapsed().as_secs_f64();
+        for pid in processes.iter().map(Replica::pid) {
+            let (cpu, peak) = (cpu_seconds(pid)?, Memory::of(pid)?.peak);
+            eprintln!(
+                "    {count} Jobs after {seconds:.1} s, with {cpu:.2} s of CPU and {peak:.1} MiB"
+            );
+        }
+        Ok((processes, seconds))
     }
 
     /// Creates GitRepos, and returns the seconds that a bare client needs to give each its Job.

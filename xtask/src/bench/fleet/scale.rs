@@ -10,6 +10,8 @@ use crate::bench::measure::Memory;
 
 const SHARDS: [&str; 4] = ["north", "east", "south", "west"];
 const GROWTH: Target = Target::AtMost(12.0);
+/// A quarter, and the workers and connections that each process has whatever its share.
+const SHARE: Target = Target::AtMost(0.4);
 
 #[derive(Clone, Copy, Debug)]
 enum Setup {
@@ -64,11 +66,24 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
             ),
         ]);
     }
-    figures.push(
-        Figure::new("The largest of the four shards", "MiB", largest_shard)
-            .against("one process", single.memory, None)
-            .against("a shard with only the URL index", empty_shard, None),
+    let index = Figure::new(
+        "A shard with only the URL index: peak memory",
+        "MiB",
+        empty_shard,
     );
+    let beyond_index = |peaks: Vec<f64>| {
+        peaks
+            .iter()
+            .map(|peak| peak - index.measured.median)
+            .collect()
+    };
+    let share = Figure::new(
+        "The largest of four shards, beyond that",
+        "MiB",
+        beyond_index(largest_shard),
+    )
+    .against("one process", beyond_index(single.memory), SHARE);
+    figures.extend([index, share]);
     Ok(figures)
 }
 
