@@ -11,7 +11,6 @@ use kube::api::ObjectMeta;
 use operator_core::Key;
 use operator_core::apply::{Applier, Claim};
 use operator_core::objects::Kind;
-use operator_core::watch::Cache;
 use serde::Serialize;
 
 use crate::adoption;
@@ -19,6 +18,7 @@ use crate::build::{Children, Workload};
 use crate::context::Context;
 use crate::error::Error;
 use crate::names::{MIGRATION_OWED_LABEL, Names};
+use crate::packed::ChildCache;
 use crate::rollout::{self, Rollout};
 use crate::upgrade::History;
 use crate::version::Version;
@@ -182,7 +182,7 @@ impl<'a> Writer<'a> {
 
     async fn put<K: Kind + Serialize>(
         &self,
-        cache: &Cache<K>,
+        cache: &ChildCache<K>,
         wanted: &K,
     ) -> Result<Arc<K>, Error> {
         let live = cache.get(&Key::of(wanted));
@@ -195,9 +195,9 @@ impl<'a> Writer<'a> {
         Ok(written.object)
     }
 
-    async fn remove<K: Kind>(
+    async fn remove<K: Kind + Serialize>(
         &self,
-        cache: &Cache<K>,
+        cache: &ChildCache<K>,
         name: impl Into<String>,
     ) -> Result<(), Error> {
         if let Some(live) = cache.get(&self.key.sibling(name)) {

@@ -22,6 +22,7 @@ use crate::api::{Ironic, ServiceMonitor};
 use crate::args::Args;
 use crate::credentials::Checker;
 use crate::names::{CONSENT_LABEL, INSTANCE_LABEL, IRONIC_LABEL};
+use crate::packed::ChildCache;
 use crate::settings::Settings;
 
 const BY_OWNER: &str = "owner";
@@ -40,15 +41,15 @@ pub struct Context {
     /// Shows which Secrets an Ironic owns, including those that its spec no longer names.
     pub labelled_secrets: Cache<PartialObjectMeta<Secret>>,
 
-    pub deployments: Cache<Deployment>,
-    pub daemon_sets: Cache<DaemonSet>,
-    pub services: Cache<Service>,
-    pub ingresses: Cache<Ingress>,
+    pub deployments: ChildCache<Deployment>,
+    pub daemon_sets: ChildCache<DaemonSet>,
+    pub services: ChildCache<Service>,
+    pub ingresses: ChildCache<Ingress>,
     pub jobs: Cache<Job>,
-    pub service_monitors: Cache<ServiceMonitor>,
+    pub service_monitors: ChildCache<ServiceMonitor>,
     // Upstream labels these two differently, and a selector cannot say "or".
-    pub networking_deployments: Cache<Deployment>,
-    pub networking_services: Cache<Service>,
+    pub networking_deployments: ChildCache<Deployment>,
+    pub networking_services: ChildCache<Service>,
 }
 
 impl Context {
@@ -75,14 +76,22 @@ impl Context {
             secrets: process.references(namespace, wake()),
             config_maps: process.references(namespace, wake()),
             labelled_secrets: process.watch(owned(namespace, &consenting, queue)),
-            deployments: process.watch(children(namespace, IRONIC_LABEL, queue)),
-            daemon_sets: process.watch(children(namespace, IRONIC_LABEL, queue)),
-            services: process.watch(children(namespace, IRONIC_LABEL, queue)),
-            ingresses: process.watch(children(namespace, IRONIC_LABEL, queue)),
+            deployments: ChildCache(process.watch(children(namespace, IRONIC_LABEL, queue))),
+            daemon_sets: ChildCache(process.watch(children(namespace, IRONIC_LABEL, queue))),
+            services: ChildCache(process.watch(children(namespace, IRONIC_LABEL, queue))),
+            ingresses: ChildCache(process.watch(children(namespace, IRONIC_LABEL, queue))),
             jobs: process.watch(owned(namespace, IRONIC_LABEL, queue)),
-            service_monitors: process.watch(service_monitors),
-            networking_deployments: process.watch(children(namespace, INSTANCE_LABEL, queue)),
-            networking_services: process.watch(children(namespace, INSTANCE_LABEL, queue)),
+            service_monitors: ChildCache(process.watch(service_monitors)),
+            networking_deployments: ChildCache(process.watch(children(
+                namespace,
+                INSTANCE_LABEL,
+                queue,
+            ))),
+            networking_services: ChildCache(process.watch(children(
+                namespace,
+                INSTANCE_LABEL,
+                queue,
+            ))),
         }
     }
 

@@ -9,7 +9,7 @@ use operator_core::apply::{ApplyError, Claim};
 use operator_core::events::Event;
 use operator_core::metrics::Metrics;
 use operator_core::secrets::{self, SecretValue};
-use operator_core::{Key, objects};
+use operator_core::{Key, finalizers, objects};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
@@ -18,6 +18,7 @@ use tracing::{Instrument, info_span};
 use crate::api::Ironic;
 use crate::context::Context;
 use crate::error::Error;
+use crate::names::FINALIZER;
 use crate::{build, htpasswd, ownership, pods};
 
 const PASSWORD_LENGTH: usize = 32;
@@ -98,10 +99,8 @@ pub async fn generate(
         Some(secret) => secret,
         None => create(context, ironic).await?,
     };
-    let patch = json!({
-        "metadata": {"resourceVersion": ironic.metadata.resource_version},
-        "spec": {"apiCredentialsName": secret.name_any()},
-    });
+    let mut patch = finalizers::patch_to_add(&ironic.metadata, FINALIZER);
+    patch["spec"] = json!({"apiCredentialsName": secret.name_any()});
     let stored = objects::merge(&context.client, &key, &patch).await?;
     context.ironics.remember(&stored);
     *ironic = Arc::new(stored);
@@ -142,7 +141,10 @@ async fn create(context: &Context, ironic: &Ironic) -> Result<Secret, Error> {
     }
     context.checker.remember(&key, &secret);
 
-    let stored = secrets::ensure(&context.client, &secret).await?;
+    let stored = match objects::create(&context.client, &secret).await {
+        Err(error) if error.is_conflict() => secrets::ensure(&context.client, &secret).await?,
+        created => created?,
+    };
     if !Claim::OwnedBy(&ironic.uid().unwrap_or_default()).covers(&stored.metadata) {
         return Err(ApplyError::NotOwned(format!("Secret {}", Key::of(&stored))).into());
     }

@@ -20,6 +20,7 @@ mod htpasswd;
 mod linked;
 mod names;
 mod ownership;
+mod packed;
 mod pods;
 mod read;
 mod reconcile;

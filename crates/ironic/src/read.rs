@@ -9,13 +9,13 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use operator_core::Key;
 use operator_core::apply::Claim;
-use operator_core::watch::Cache;
 
 use crate::api::{Ironic, SourceKind};
 use crate::context::Context;
 use crate::error::Error;
 use crate::linked::{self, Content, Contents, Link, Role};
 use crate::names::{CONSENT_LABEL, MIGRATION_OWED_LABEL, Names};
+use crate::packed::ChildCache;
 use crate::template::RunsPods;
 use crate::upgrade::History;
 use crate::validate::Running;
@@ -83,7 +83,7 @@ pub async fn read(context: &Context, ironic: &Ironic) -> Result<Inputs, Error> {
 }
 
 fn template_and_labels<K: RunsPods>(
-    cache: &Cache<K>,
+    cache: &ChildCache<K>,
     key: &Key,
     owner: &str,
 ) -> Option<(PodTemplateSpec, BTreeMap<String, String>)> {

@@ -79,6 +79,10 @@ async fn claim(context: &Context, ironic: &mut Arc<Ironic>) -> Result<(), Error>
     let adopted = links.iter().filter(|_| context.adopt_secrets);
     let adopted: Vec<_> = adopted.map(|link| link.name.as_str()).collect();
     ownership::release(context, &ironic.metadata, &adopted).await?;
+    // Nothing is made before the credentials, and the write that names those adds the finalizer too.
+    if ironic.spec.api_credentials_name.is_empty() {
+        return Ok(());
+    }
     if let Some(stored) = finalizers::add(&context.client, &ironic.metadata, FINALIZER).await? {
         context.ironics.remember(&stored);
         *ironic = Arc::new(stored);

@@ -25,11 +25,16 @@ pub async fn add<K: Kind>(
     if has(meta, finalizer) {
         return Ok(None);
     }
-    let patch = patch(meta, others(meta, finalizer).chain([finalizer]));
+    let patch = patch_to_add(meta, finalizer);
     Target::of::<K>(client, &meta.into())
         .merge(&patch)
         .await
         .map(Some)
+}
+
+/// The conditional merge patch that [`add`] sends, for a caller that has more to write.
+pub fn patch_to_add(meta: &ObjectMeta, finalizer: &str) -> Value {
+    patch(meta, others(meta, finalizer).chain([finalizer]))
 }
 
 /// Removes the finalizer, if the object still exists and has it.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use operator_core::watch::Cache;
 use operator_core::{Key, objects};
 use serde_json::json;
 
@@ -11,6 +10,7 @@ use super::Writer;
 use crate::adoption::{self, RELEASED_LABEL};
 use crate::error::Error;
 use crate::names::{DATABASE_OVERRIDES_LABEL, MIGRATION_OWED_LABEL};
+use crate::packed::ChildCache;
 use crate::template::{self, Foreign, RunsPods};
 
 impl Writer<'_> {
@@ -26,7 +26,7 @@ impl Writer<'_> {
         .await
     }
 
-    async fn release<K: RunsPods>(&self, cache: &Cache<K>, name: String) -> Result<(), Error> {
+    async fn release<K: RunsPods>(&self, cache: &ChildCache<K>, name: String) -> Result<(), Error> {
         let key = self.key.sibling(name);
         if let Some(live) = cache.get(&key)
             && self.claim().covers(live.meta())
@@ -41,7 +41,7 @@ impl Writer<'_> {
 
     pub(super) async fn put_pods<K: RunsPods>(
         &mut self,
-        cache: &Cache<K>,
+        cache: &ChildCache<K>,
         wanted: &K,
     ) -> Result<Arc<K>, Error> {
         let live = cache.get(&Key::of(wanted));
@@ -63,7 +63,7 @@ impl Writer<'_> {
 
     async fn update<K: RunsPods>(
         &self,
-        cache: &Cache<K>,
+        cache: &ChildCache<K>,
         wanted: &K,
         edit: fn(&mut K, &K),
     ) -> Result<Arc<K>, Error> {
