@@ -12,7 +12,15 @@ pub fn lines(text: &str, max_bytes: usize) -> String {
     escaped(text, max_bytes, &['\n', '\t'])
 }
 
+/// Whether both of the above would surely leave `text` as it is. This allocates nothing.
+pub(crate) fn is_plain(text: &str, max_bytes: usize) -> bool {
+    text.len() <= max_bytes && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+}
+
 fn escaped(text: &str, max_bytes: usize, kept: &[char]) -> String {
+    if is_plain(text, max_bytes) {
+        return text.to_owned();
+    }
     let mut shown = String::new();
     for c in text.chars() {
         if shown.len() > max_bytes {

@@ -1,10 +1,12 @@
 //! Log lines: flat, with the fields of the spans around them and the trace id.
 
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use opentelemetry::trace::TraceContextExt;
 use serde_json::{Map, Value};
+use tracing::dispatcher::WeakDispatch;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::fmt::format::{JsonFields, Writer};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
@@ -14,7 +16,32 @@ use super::MAX_FIELD_BYTES;
 use crate::flags::LogFormat;
 use crate::text;
 
-pub(super) struct Lines(pub(super) LogFormat);
+#[derive(Clone)]
+pub(super) struct Lines {
+    format: LogFormat,
+    /// The subscriber that this is part of, which knows each span's trace.
+    subscriber: Arc<OnceLock<WeakDispatch>>,
+}
+
+impl Lines {
+    pub(super) fn new(format: LogFormat) -> Self {
+        Self {
+            format,
+            subscriber: Arc::default(),
+        }
+    }
+
+    pub(super) fn join(&self, subscriber: &tracing::Dispatch) {
+        self.subscriber.get_or_init(|| subscriber.downgrade());
+    }
+
+    fn trace_id(&self, span: &tracing::Id) -> Option<String> {
+        let subscriber = self.subscriber.get()?.upgrade()?;
+        let trace = tracing_opentelemetry::get_otel_context(span, &subscriber)?;
+        let span = trace.span().span_context().clone();
+        span.is_valid().then(|| span.trace_id().to_string())
+    }
+}
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for Lines {
     fn format_event(
@@ -24,9 +51,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for Line
         event: &Event<'_>,
     ) -> fmt::Result {
         let mut fields = fields_of(context, event)?;
+        let span = context.parent_span().map(|span| span.id());
+        if let Some(id) = span.and_then(|span| self.trace_id(&span)) {
+            fields.insert("trace_id".into(), id.into());
+        }
         let time = format!("{:.3}", Timestamp::now());
         let level = event.metadata().level();
-        match self.0 {
+        match self.format {
             LogFormat::Json => {
                 fields.insert("time".into(), time.into());
                 fields.insert("level".into(), level.as_str().to_lowercase().into());
@@ -74,14 +105,6 @@ where
             *quoted = text::lines(quoted, MAX_FIELD_BYTES);
         }
     }
-    let trace = opentelemetry::Context::current();
-    let span = trace.span();
-    if span.span_context().is_valid() {
-        fields.insert(
-            "trace_id".into(),
-            span.span_context().trace_id().to_string().into(),
-        );
-    }
     Ok(fields)
 }
 
@@ -94,8 +117,6 @@ fn is_word(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use opentelemetry::trace::TracerProvider;
     use opentelemetry_sdk::trace::SdkTracerProvider;
     use parking_lot::Mutex;
@@ -121,22 +142,25 @@ mod tests {
     fn logged(format: LogFormat) -> (String, String) {
         let output = Output::default();
         let writer = output.clone();
+        let format = Lines::new(format);
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(move || writer.clone())
             .fmt_fields(JsonFields::new())
-            .event_format(Lines(format));
+            .event_format(format.clone());
         let traces = tracing_opentelemetry::layer()
-            .with_tracer(SdkTracerProvider::builder().build().tracer("test"));
-        let trace_id = tracing::subscriber::with_default(
-            tracing_subscriber::registry().with(traces).with(lines),
-            || {
-                let pass =
-                    tracing::info_span!("pass", otel.name = "hidden", name = "web").entered();
-                tracing::info_span!("read")
-                    .in_scope(|| tracing::warn!(cause = "two words", "first\nsecond"));
-                pass.context().span().span_context().trace_id()
-            },
-        );
+            .with_tracer(SdkTracerProvider::builder().build().tracer("test"))
+            .with_context_activation(false);
+        let subscriber = tracing_subscriber::registry()
+            .with(traces)
+            .with(lines)
+            .into();
+        format.join(&subscriber);
+        let trace_id = tracing::dispatcher::with_default(&subscriber, || {
+            let pass = tracing::info_span!("pass", otel.name = "hidden", name = "web").entered();
+            tracing::info_span!("read")
+                .in_scope(|| tracing::warn!(cause = "two words", "first\nsecond"));
+            pass.context().span().span_context().trace_id()
+        });
         let line = String::from_utf8(output.0.lock().clone()).unwrap();
         (line, trace_id.to_string())
     }

@@ -58,16 +58,19 @@ impl Telemetry {
             let sources = sources.clone();
             tracing_opentelemetry::layer()
                 .with_tracer(provider.tracer(identity.binary))
+                // That would set a thread-local value at every poll of every span, for no reader.
+                .with_context_activation(false)
                 .with_location(false)
                 .with_target(false)
                 .with_threads(false)
                 .with_tracked_inactivity(false)
                 .with_filter(filter_fn(move |site| sources.may_trace(site)))
         });
+        let lines = logs::Lines::new(format);
         let logs = tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)
             .fmt_fields(JsonFields::new())
-            .event_format(logs::Lines(format))
+            .event_format(lines.clone())
             .with_filter(filter_fn(move |site| {
                 // Spans pass at any log level: they tell a warning which object it is about.
                 if site.is_span() {
@@ -76,9 +79,12 @@ impl Telemetry {
                 sources.may_log(site.target(), *site.level())
                     && wanted.would_enable(site.target(), site.level())
             }));
-        tracing::subscriber::set_global_default(
-            tracing_subscriber::registry().with(traces).with(logs),
-        )?;
+        let subscriber = tracing_subscriber::registry()
+            .with(traces)
+            .with(logs)
+            .into();
+        lines.join(&subscriber);
+        tracing::dispatcher::set_global_default(subscriber)?;
         Ok(Self { provider })
     }
 

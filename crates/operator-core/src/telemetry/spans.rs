@@ -46,7 +46,9 @@ impl SpanProcessor for Tidying {
 
 fn tidy(attributes: &mut [KeyValue]) {
     for attribute in attributes {
-        if let Value::String(value) = &mut attribute.value {
+        if let Value::String(value) = &mut attribute.value
+            && !text::is_plain(value.as_str(), MAX_FIELD_BYTES)
+        {
             *value = text::lines(value.as_str(), MAX_FIELD_BYTES).into();
         }
     }
