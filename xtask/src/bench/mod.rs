@@ -12,6 +12,7 @@ mod fleet;
 mod floor;
 mod footprint;
 mod gitreceiver;
+mod handover;
 mod idle;
 mod ironic;
 mod measure;
@@ -80,6 +81,8 @@ enum Scenario {
     Bundles,
     /// Delivery time, refusal rate and memory under large bodies
     Gitreceiver,
+    /// From SIGTERM for the leader until a standby leads
+    Handover,
     /// Each operator's memory, against the request in its Deployment
     Footprint,
     /// 20 minutes of changes under random faults
@@ -122,6 +125,7 @@ impl Scenario {
             Self::Scale => fleet::scale::run(options).await,
             Self::Bundles => bundles::run(options, peers).await,
             Self::Gitreceiver => gitreceiver::run(options).await,
+            Self::Handover => handover::run(options).await,
             Self::Footprint => footprint::run(options).await,
             Self::Soak => soak::run(options).await,
         }
