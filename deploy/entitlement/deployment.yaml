@@ -48,7 +48,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 32Mi
+              memory: 16Mi
             limits:
               memory: 64Mi
           securityContext:

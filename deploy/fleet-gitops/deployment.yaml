@@ -61,7 +61,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 64Mi
+              memory: 40Mi
             limits:
               memory: 512Mi
           securityContext:

@@ -51,7 +51,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 48Mi
+              memory: 24Mi
             # Room for two bodies of --max-body-size, each also decoded from a form.
             limits:
               memory: 256Mi

@@ -43,7 +43,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 48Mi
+              memory: 24Mi
             limits:
               memory: 128Mi
           securityContext:
