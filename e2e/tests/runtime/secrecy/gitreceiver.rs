@@ -10,7 +10,7 @@ use crate::hooks::{deliver, open_receiver};
 use crate::witness::Witness;
 
 #[tokio::test]
-async fn tokens_and_paths_through_every_refusal() -> Result<()> {
+async fn own_schema_tokens_and_paths_through_every_refusal() -> Result<()> {
     let witness = Witness::new(Operator::GitReceiver).await?;
     let marks = &witness.marks;
     damage_first_answers(&witness);
