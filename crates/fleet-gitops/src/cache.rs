@@ -60,6 +60,10 @@ impl<T: Clone, K: Eq + Hash> Cache<T, K> {
         Some(entry.value.clone())
     }
 
+    pub fn remove(&self, key: &K) {
+        self.state.lock().entries.remove(key);
+    }
+
     pub fn insert(&self, key: K, value: T, size: usize) {
         let size = size.max(MIN_SIZE);
         if size > self.capacity {

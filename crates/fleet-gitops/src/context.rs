@@ -99,14 +99,16 @@ impl Context {
     /// Ends the GitRepo's build inside the operator, if it has one.
     pub fn cancel_build(&self, key: &Key) {
         if let Some(native) = &self.native {
-            native.forget(key);
+            native.cancel(key);
         }
     }
 
     /// Drops all that is held for a GitRepo that has gone, or moved to another shard.
     pub fn forget(&self, key: &Key) {
         self.poller.forget(key);
-        self.cancel_build(key);
+        if let Some(native) = &self.native {
+            native.forget(key);
+        }
         self.watches.secrets.forget(key);
         self.watches.config_maps.forget(key);
         self.settle_slot(key, Demand::Nothing);

@@ -72,6 +72,8 @@ pub fn cpu_seconds(pid: u32) -> Result<f64> {
 pub struct Memory {
     pub now: f64,
     pub peak: f64,
+    /// The part of `now` that is not code, which the kernel may drop and read again at any time.
+    pub data: f64,
 }
 
 impl Memory {
@@ -88,6 +90,7 @@ impl Memory {
         Ok(Self {
             now: field("VmRSS:")?,
             peak: field("VmHWM:")?,
+            data: field("RssAnon:")?,
         })
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use fleet_bundle::{MemoryTree, Tree};
 use git_remote::{CommitId, FetchLimits, Node, Pack, Remote, RemoteId};
+use operator_core::Key;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tracing::info_span;
@@ -74,6 +75,8 @@ impl Checkout {
 pub(super) struct Checkouts {
     git: git_remote::Client,
     cache: Cache<Arc<MemoryTree>, Source>,
+    /// The commit that each GitRepo built last.
+    latest: Mutex<HashMap<Key, Source>>,
     flights: Mutex<HashMap<Source, Weak<Flight>>>,
     fetches: Limits,
     room: Arc<Semaphore>,
@@ -85,10 +88,25 @@ impl Checkouts {
         Self {
             git,
             cache: Cache::new(CACHE_BYTES),
+            latest: Mutex::default(),
             flights: Mutex::default(),
             fetches: Limits::new(FETCHES_PER_HOST, FETCHES_IN_ALL),
             room: Arc::new(Semaphore::new(IN_USE_BYTES as usize)),
             processors: Arc::new(Semaphore::new(processors.get())),
+        }
+    }
+
+    /// Notes which commit a GitRepo is at, if any. A commit stays cached only while one is at it.
+    pub(super) fn move_to(&self, gitrepo: &Key, source: Option<Source>) {
+        let mut latest = self.latest.lock();
+        let previous = match source {
+            Some(source) => latest.insert(gitrepo.clone(), source),
+            None => latest.remove(gitrepo),
+        };
+        if let Some(previous) = previous
+            && latest.values().all(|other| *other != previous)
+        {
+            self.cache.remove(&previous);
         }
     }
 
@@ -163,4 +181,33 @@ fn into_tree(pack: Pack) -> Result<(Arc<MemoryTree>, usize), CheckoutError> {
         .map_err(Arc::new)?;
     }
     Ok((Arc::new(tree), snapshot.bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use git_remote::ProxySettings;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_commit_is_dropped_when_its_last_gitrepo_moves_on_or_goes() {
+        let git = git_remote::Client::new(&ProxySettings::default()).unwrap();
+        let checkouts = Checkouts::new(git, NonZeroUsize::MIN);
+        let remote = Remote::new("http://127.0.0.1/app.git").unwrap().id();
+        let [old, new] =
+            ["a", "b"].map(|digit| (remote, CommitId::parse(&digit.repeat(40)).unwrap()));
+        let [one, two] = ["one", "two"].map(|name| Key::new("team", name));
+        for source in [&old, &new] {
+            checkouts.cache.insert(source.clone(), Arc::default(), 1);
+        }
+        let after = |gitrepo, source: Option<&Source>| {
+            checkouts.move_to(gitrepo, source.cloned());
+            [&old, &new].map(|source| checkouts.cache.get(source).is_some())
+        };
+        after(&one, Some(&old));
+        after(&two, Some(&old));
+        assert_eq!(after(&one, Some(&new)), [true, true]);
+        assert_eq!(after(&one, Some(&new)), [true, true]);
+        assert_eq!(after(&two, None), [false, true]);
+    }
 }

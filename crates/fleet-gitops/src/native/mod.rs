@@ -97,8 +97,14 @@ impl Builder {
     }
 
     /// Cancels the GitRepo's build, and drops its result.
-    pub fn forget(&self, key: &Key) {
+    pub fn cancel(&self, key: &Key) {
         self.attempts.lock().remove(key);
+    }
+
+    /// Drops all that is held for a GitRepo.
+    pub fn forget(&self, key: &Key) {
+        self.cancel(key);
+        self.tools.checkouts.move_to(key, None);
     }
 
     /// Whether a Job may have been started for the GitRepo since its last finished build.

@@ -80,6 +80,9 @@ pub(super) fn start(
         ),
     };
 
+    let source = CommitId::parse(&task.options.commit).map(|commit| (task.remote.id(), commit));
+    tools.checkouts.move_to(&key, source);
+
     let span = info_span!(
         parent: None,
         "build Bundles",

@@ -23,11 +23,12 @@ const BY_OUTCOME: [&str; 2] = [
 
 /// The name, the unit and the most growth of each quantity, in the order of [`sample`].
 const QUANTITIES: [(&str, &str, f64); 5] = [
-    ("memory", "MiB", 1.1),
-    ("tasks", "", 1.0),
-    ("threads", "", 1.0),
-    ("descriptors", "", 1.0),
-    ("metric series", "", 1.0),
+    // The allocator keeps some of what the busiest moment took.
+    ("memory, less code", "MiB", 1.5),
+    ("tasks", "", 0.0),
+    ("threads", "", 0.0),
+    ("descriptors", "", 0.0),
+    ("metric series", "", 0.0),
 ];
 
 pub struct Holdings([f64; QUANTITIES.len()]);
@@ -53,7 +54,7 @@ impl Holdings {
             Figure::new(format!("{process}: {name}"), unit, vec![self.0[index]]).against(
                 "after the warm-up",
                 vec![warm.0[index]],
-                Target::AtMost(growth),
+                Target::ExceedsByAtMost(growth),
             )
         };
         QUANTITIES.into_iter().enumerate().map(figure).collect()
@@ -77,7 +78,7 @@ async fn sample(subject: &Subject) -> Result<[f64; QUANTITIES.len()]> {
         .iter()
         .filter(|series| !BY_OUTCOME.contains(&series.name.as_str()));
     Ok([
-        Memory::of(pid)?.now,
+        Memory::of(pid)?.data,
         tasks,
         threads,
         descriptors,
