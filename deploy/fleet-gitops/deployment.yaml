@@ -38,6 +38,9 @@ spec:
                   fieldPath: metadata.namespace
             - name: GITREPO_RECONCILER_WORKERS
               value: "16"
+            # glibc would give each thread that builds a heap of its own, and each heap keeps its peak.
+            - name: MALLOC_ARENA_MAX
+              value: "2"
           ports:
             - name: webhook
               containerPort: 8080

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use e2e::proxy::Proxy;
 use e2e::web::Server;
-use e2e::{ControlPlane, Operator, Replica, Scenario};
+use e2e::{ControlPlane, Launch, Object, Operator, Replica, Scenario};
 
 pub const CLUSTER: &str = "soak";
 
@@ -48,7 +48,7 @@ impl Subject {
             Operator::FleetGitops => launch.arg("--job-retry-delay=2s"),
             Operator::Entitlement | Operator::Ironic => launch,
         };
-        let replica = launch.start().await?;
+        let replica = with_allocator_settings(launch, &scenario).start().await?;
         let name = match argument {
             Some(argument) => format!("{operator} {argument}"),
             None => operator.to_string(),
@@ -60,4 +60,15 @@ impl Subject {
             replica,
         })
     }
+}
+
+/// The shipped container's, since they decide how much freed memory is kept.
+fn with_allocator_settings<'a>(launch: Launch<'a>, scenario: &Scenario) -> Launch<'a> {
+    let variables = (scenario.manifests().iter())
+        .flat_map(|object| object.items("/spec/template/spec/containers/0/env"));
+    variables
+        .filter(|variable| variable.text("/name").starts_with("MALLOC_"))
+        .fold(launch, |launch, variable| {
+            launch.env(variable.text("/name"), variable.text("/value"))
+        })
 }
