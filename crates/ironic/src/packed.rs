@@ -1,4 +1,4 @@
-//! A cache of children that holds them as text. Decoded, a Deployment takes five times the room.
+//! A cache of children that holds them as text. Decoded, a Deployment takes several times the room.
 
 use std::borrow::Cow;
 use std::marker::PhantomData;
