@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Parser, builder::NonEmptyStringValueParser, value_parser};
-use operator_core::flags::{InvalidName, ProcessArgs, boolean, dns_label, positive_duration};
+use clap::{Parser, builder::NonEmptyStringValueParser, value_parser};
+use operator_core::flags::{InvalidName, ProcessArgs, dns_label, positive_duration, switch};
 
 const DEFAULT_NAMESPACE: &str = "flux-system";
 
@@ -14,7 +14,8 @@ const DEFAULT_NAMESPACE: &str = "flux-system";
     version,
     mut_arg("leader_elect", |arg| arg.default_value("true").visible_alias("enable-leader-election")),
     mut_arg("metrics_bind_address", |arg| arg.visible_alias("metrics-addr")),
-    mut_arg("health_probe_bind_address", |arg| arg.visible_alias("health-addr"))
+    mut_arg("health_probe_bind_address", |arg| arg.visible_alias("health-addr")),
+    mut_arg("register_on_start", switch)
 )]
 pub struct Args {
     /// Holds the Secret and the FluxReport; its UID identifies the installation
@@ -46,16 +47,7 @@ pub struct Args {
     pub(crate) aws_public_key_version: i32,
 
     /// Register each replica when it starts, even if a token is stored; AWS then bills each pod
-    #[arg(
-        long,
-        value_name = "BOOL",
-        action = ArgAction::Set,
-        value_parser = boolean,
-        num_args = 0..=1,
-        require_equals = true,
-        default_value = "false",
-        default_missing_value = "true"
-    )]
+    #[arg(long)]
     pub(crate) register_on_start: bool,
 
     /// Time between checks of a valid token

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use clap::{Arg, ArgAction, Parser, ValueEnum};
+use clap::{Parser, ValueEnum};
 use kube::api::ObjectMeta;
 use operator_core::flags::{
-    BindAddress, ProcessArgs, boolean, dns_label, duration, positive_duration,
+    BindAddress, ProcessArgs, dns_label, duration, positive_duration, switch,
 };
 
 use crate::api::keys;
@@ -146,17 +146,6 @@ pub enum BundleBuilder {
     Job,
     /// The operator itself, which starts a Job only for what it cannot build
     Native,
-}
-
-/// A boolean as Go takes it: `--flag` or `--flag=false`.
-fn switch(arg: Arg) -> Arg {
-    arg.action(ArgAction::Set)
-        .value_name("BOOL")
-        .value_parser(boolean)
-        .num_args(0..=1)
-        .require_equals(true)
-        .default_value("false")
-        .default_missing_value("true")
 }
 
 fn string_map(text: &str) -> Result<BTreeMap<String, String>, &'static str> {

@@ -1,6 +1,6 @@
 //! The command line.
 
-use clap::{ArgAction, Parser, ValueEnum};
+use clap::{Parser, ValueEnum};
 use operator_core::flags::{self, BindAddress, ProcessArgs};
 
 const KIB: usize = 1024;
@@ -8,7 +8,7 @@ const MIB: usize = 1024 * KIB;
 
 /// Serves Git hosts' push webhooks, and wakes the Flux and Fleet objects that follow each push.
 #[derive(Debug, Parser)]
-#[command(name = "gitreceiver-operator", version)]
+#[command(version, mut_arg("watch_secrets", flags::switch))]
 pub struct Args {
     /// Where to serve webhooks: host:port, :port, or 0 for off
     #[arg(long, value_name = "ADDRESS", default_value = "0")]
@@ -23,16 +23,7 @@ pub struct Args {
     pub(crate) wake_scope: WakeScope,
 
     /// Cache tokens and notice rotation at once; needs list and watch on Secrets
-    #[arg(
-        long,
-        value_name = "BOOL",
-        action = ArgAction::Set,
-        value_parser = flags::boolean,
-        num_args = 0..=1,
-        require_equals = true,
-        default_value = "false",
-        default_missing_value = "true"
-    )]
+    #[arg(long)]
     pub(crate) watch_secrets: bool,
 
     /// Largest delivery accepted, in bytes, KiB or MiB
@@ -87,6 +78,20 @@ mod tests {
         assert_eq!(args.namespace(), None);
         assert_eq!(args.wake_scope, WakeScope::Namespace);
         assert_eq!(args.max_body_size, 26_214_400);
+    }
+
+    #[test]
+    fn a_namespace_is_a_valid_name_or_empty_for_all() {
+        let parse = |name| Args::try_parse_from(["gitreceiver-operator", "--namespace", name]);
+        assert_eq!(parse("team").unwrap().namespace(), Some("team"));
+        assert_eq!(parse("").unwrap().namespace(), None);
+        for name in ["Team", "a,b", "a/b"] {
+            let message = parse(name).unwrap_err().to_string();
+            assert!(
+                message.contains("--namespace") && message.contains("a-z"),
+                "{message}"
+            );
+        }
     }
 
     #[test]

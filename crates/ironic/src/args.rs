@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::{Arg, ArgAction, Parser, Subcommand};
+use clap::{Arg, Parser, Subcommand};
 use operator_core::flags::{self, ProcessArgs};
 
 use crate::settings::Settings;
 
 /// Installs and upgrades Ironic, the bare-metal provisioning service.
 #[derive(Debug, Parser)]
-#[command(name = "ironic-operator", version, args = ignored_flags())]
+#[command(version, args = ignored_flags(), mut_arg("adopt_secrets", flags::switch))]
 pub struct Args {
     #[command(subcommand)]
     pub(crate) command: Option<Command>,
@@ -19,16 +19,7 @@ pub struct Args {
     namespace: Option<String>,
 
     /// Label the Secrets that an Ironic names, and delete them with it
-    #[arg(
-        long,
-        value_name = "BOOL",
-        action = ArgAction::Set,
-        value_parser = flags::boolean,
-        num_args = 0..=1,
-        require_equals = true,
-        default_value = "false",
-        default_missing_value = "true"
-    )]
+    #[arg(long)]
     pub(crate) adopt_secrets: bool,
 
     /// Most Ironics worked on at once; 0 for the default of 8
@@ -106,6 +97,8 @@ mod tests {
     fn settings_may_follow_the_render_command() {
         let args = parse("operator render a.yaml --feature-gates=HighAvailability=true").unwrap();
         assert!(args.settings.is_on(Gate::HighAvailability));
+        let args = parse("operator render --no-service-account-token a.yaml").unwrap();
+        assert!(args.settings.no_service_account_token);
     }
 
     #[test]

@@ -21,7 +21,10 @@ const DOWNLOADER_VARIABLES: [(&str, &str); 6] = [
 
 // As in the spec, an empty value means "not set": a ConfigMap often lists a variable without one.
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Installations")]
+#[command(
+    next_help_heading = "Installations",
+    mut_arg("no_service_account_token", flags::switch)
+)]
 pub struct Settings {
     /// Version for an Ironic that names none
     #[arg(long, env, global = true, value_name = "VERSION", default_value = "latest", value_parser = version_or_default)]
@@ -51,17 +54,7 @@ pub struct Settings {
     pub feature_gates: Vec<FeatureGates>,
 
     /// Mount no service account token in Ironic's pods. Changing this restarts them
-    #[arg(
-        long,
-        global = true,
-        value_name = "BOOL",
-        action = clap::ArgAction::Set,
-        value_parser = flags::boolean,
-        num_args = 0..=1,
-        require_equals = true,
-        default_value = "false",
-        default_missing_value = "true"
-    )]
+    #[arg(long, global = true)]
     pub no_service_account_token: bool,
 
     #[arg(skip = downloader_environment())]

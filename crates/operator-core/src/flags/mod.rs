@@ -10,7 +10,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Command, ValueEnum};
+use clap::{Arg, ArgAction, Command, ValueEnum};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 pub use address::{BindAddress, InvalidAddress};
@@ -22,23 +22,14 @@ pub use names::{InvalidName, dns_label, dns_subdomain, namespace_or_all};
 /// An operator flattens this into its own `Args`, and restores its upstream's defaults and spellings
 /// with `#[command(mut_arg("leader_elect", |arg| arg.default_value("true")))]`.
 #[derive(Clone, Debug, clap::Args)]
-#[command(about = None, long_about = None)]
+#[command(about = None, long_about = None, mut_arg("leader_elect", switch))]
 pub struct ProcessArgs {
     /// Kubeconfig file; else $KUBECONFIG, the pod's service account, then ~/.kube/config
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
 
     /// Work only while holding the Lease, so that several replicas can run
-    #[arg(
-        long,
-        value_name = "BOOL",
-        action = ArgAction::Set,
-        value_parser = boolean,
-        num_args = 0..=1,
-        require_equals = true,
-        default_value = "false",
-        default_missing_value = "true"
-    )]
+    #[arg(long)]
     pub leader_elect: bool,
 
     /// How long a standby waits for a silent leader
@@ -118,6 +109,19 @@ fn print(crds: &[CustomResourceDefinition]) -> std::io::Result<()> {
 fn exit(error: &clap::Error) -> ! {
     let printed = error.print().is_ok();
     std::process::exit(i32::from(error.use_stderr() || !printed))
+}
+
+/// Makes a `bool` field a flag as Go takes it, `--flag` or `--flag=false`, and off by default.
+///
+/// Use it as `#[command(mut_arg("field", switch))]`.
+pub fn switch(arg: Arg) -> Arg {
+    arg.action(ArgAction::Set)
+        .value_name("BOOL")
+        .value_parser(boolean)
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_value("false")
+        .default_missing_value("true")
 }
 
 /// The text was no boolean.
