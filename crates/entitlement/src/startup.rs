@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::core::v1::{ObjectReference, Secret};
 use kube::Client;
 use operator_core::backoff::Backoff;
 use operator_core::error::{Failure, Retry};
 use operator_core::events::{Event, Events};
-use operator_core::secrets;
+use operator_core::{objects, secrets};
 use tokio::time::timeout;
 
 use crate::error::{Error, StartError};
@@ -24,7 +24,9 @@ const PREPARE_DEADLINE: Duration = Duration::from_secs(15);
 pub async fn prepare(client: &Client, layout: &Layout) -> Result<String, StartError> {
     let steps = async {
         let installation = read::installation(client, &layout.key.namespace).await?;
-        secrets::ensure(client, &layout.build(None)).await?;
+        if objects::get::<Secret>(client, &layout.key).await?.is_none() {
+            secrets::ensure(client, &layout.build(None)).await?;
+        }
         Ok::<_, Error>(installation)
     };
     let finished = timeout(PREPARE_DEADLINE, steps).await;

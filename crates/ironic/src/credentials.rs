@@ -141,10 +141,7 @@ async fn create(context: &Context, ironic: &Ironic) -> Result<Secret, Error> {
     }
     context.checker.remember(&key, &secret);
 
-    let stored = match objects::create(&context.client, &secret).await {
-        Err(error) if error.is_conflict() => secrets::ensure(&context.client, &secret).await?,
-        created => created?,
-    };
+    let stored = secrets::ensure(&context.client, &secret).await?;
     if !Claim::OwnedBy(&ironic.uid().unwrap_or_default()).covers(&stored.metadata) {
         return Err(ApplyError::NotOwned(format!("Secret {}", Key::of(&stored))).into());
     }

@@ -125,16 +125,14 @@ pub async fn read(client: &Client, key: &Key, entry: &str) -> Result<SecretValue
     require(objects::get(client, key).await?.as_ref(), key, entry)
 }
 
-/// The stored Secret with `initial`'s name, created from `initial` if there is none.
+/// Creates `initial`, which was last seen to be absent, or reads the Secret that has taken its name.
 ///
 /// An existing Secret is never changed, so racing replicas and retried passes agree on one content.
 pub async fn ensure(client: &Client, initial: &Secret) -> Result<Secret, ApiError> {
-    let key = Key::of(initial);
-    if let Some(stored) = objects::get(client, &key).await? {
-        return Ok(stored);
-    }
     match objects::create(client, initial).await {
-        Err(error) if error.is_conflict() => objects::get(client, &key).await?.ok_or(error),
+        Err(error) if error.is_conflict() => {
+            objects::get(client, &Key::of(initial)).await?.ok_or(error)
+        }
         other => other,
     }
 }
