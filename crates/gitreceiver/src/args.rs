@@ -74,7 +74,8 @@ mod tests {
     #[test]
     fn by_default_nothing_listens_and_waking_stays_in_the_namespace() {
         let args = Args::parse_from(["gitreceiver-operator"]);
-        assert!(args.receiver_bind_address.is_off() && !args.watch_secrets);
+        assert_eq!(args.receiver_bind_address, BindAddress::OFF);
+        assert!(!args.watch_secrets);
         assert_eq!(args.namespace(), None);
         assert_eq!(args.wake_scope, WakeScope::Namespace);
         assert_eq!(args.max_body_size, 26_214_400);

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use kube::Resource;
 use kube::api::ObjectMeta;
 use operator_core::conditions::{self, Finding, READY};
-use operator_core::error::{ApiError, describe, truncate};
+use operator_core::error::{ApiError, describe};
 use operator_core::events::Event;
 use operator_core::objects::{self, Kind};
+use operator_core::text::truncate;
 use operator_core::{Key, status};
 use serde::Deserialize;
 

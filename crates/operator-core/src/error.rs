@@ -109,18 +109,6 @@ pub fn describe(error: &dyn Error) -> String {
     text
 }
 
-/// `text`, cut to at most `max_bytes` with a trailing ellipsis if it is longer.
-pub fn truncate(text: &str, max_bytes: usize) -> String {
-    const ELLIPSIS: char = '…';
-    if text.len() <= max_bytes {
-        return text.to_owned();
-    }
-    let Some(room) = max_bytes.checked_sub(ELLIPSIS.len_utf8()) else {
-        return String::new();
-    };
-    format!("{}{ELLIPSIS}", &text[..text.floor_char_boundary(room)])
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -165,12 +153,5 @@ mod tests {
                 "outer: inner"
             );
         }
-    }
-
-    #[test]
-    fn truncation_respects_characters_and_the_limit() {
-        assert_eq!(truncate("ééé", 6), "ééé");
-        assert_eq!(truncate("éééé", 6), "é…");
-        assert_eq!(truncate("éééé", 2), "");
     }
 }

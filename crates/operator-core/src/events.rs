@@ -12,7 +12,7 @@ use kube::Client;
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 
-use crate::error::{Failure, describe, truncate};
+use crate::error::{Failure, describe};
 use crate::recent::{Recent, fingerprint};
 use crate::{objects, process, text};
 
@@ -73,7 +73,7 @@ pub struct Events {
 impl Events {
     /// `reporter` is shown as the Events' source.
     pub fn new(client: Client, reporter: impl Into<String>) -> Self {
-        let instance = truncate(&process::host_name(), MAX_INSTANCE_BYTES);
+        let instance = text::truncate(&process::host_name(), MAX_INSTANCE_BYTES);
         Self {
             client,
             reporter: reporter.into(),
@@ -86,7 +86,9 @@ impl Events {
     pub async fn publish(&self, regarding: &ObjectReference, event: Event) {
         tracing::info!(reason = event.reason, "{}", event.note);
         match objects::create(&self.client, &self.render(regarding, &event)).await {
-            Ok(_) => *self.latest.lock().entry(topic(regarding, &event)) = fingerprint(&event),
+            Ok(_) => {
+                *self.latest.lock().entry(topic(regarding, event.action)) = fingerprint(&event)
+            }
             Err(error) => tracing::warn!(%error, reason = event.reason, "an Event was lost"),
         }
     }
@@ -95,7 +97,7 @@ impl Events {
     ///
     /// For a state that every pass finds again, such as a lasting failure.
     pub async fn publish_once(&self, regarding: &ObjectReference, event: Event) {
-        let latest = *self.latest.lock().entry(topic(regarding, &event));
+        let latest = *self.latest.lock().entry(topic(regarding, event.action));
         if latest != fingerprint(&event) {
             self.publish(regarding, event).await;
         }
@@ -103,10 +105,7 @@ impl Events {
 
     /// Ends a state reported by [`publish_once`](Self::publish_once), so that its return is news.
     pub fn reset(&self, regarding: &ObjectReference, action: &'static str) {
-        *self
-            .latest
-            .lock()
-            .entry(topic(regarding, &Event::normal("", "").action(action))) = 0;
+        *self.latest.lock().entry(topic(regarding, action)) = 0;
     }
 
     fn render(&self, regarding: &ObjectReference, event: &Event) -> api::Event {
@@ -138,7 +137,7 @@ impl Events {
     }
 }
 
-fn topic(regarding: &ObjectReference, event: &Event) -> u64 {
+fn topic(regarding: &ObjectReference, action: &str) -> u64 {
     let ObjectReference {
         kind,
         namespace,
@@ -146,5 +145,5 @@ fn topic(regarding: &ObjectReference, event: &Event) -> u64 {
         uid,
         ..
     } = regarding;
-    fingerprint((kind, namespace, name, uid, event.action))
+    fingerprint((kind, namespace, name, uid, action))
 }

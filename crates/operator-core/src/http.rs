@@ -1,7 +1,6 @@
 //! A small HTTP/1 server with limits, for probes, metrics and webhooks.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -58,7 +57,6 @@ pub struct BindError {
 #[derive(Debug)]
 pub struct Server {
     listener: TcpListener,
-    address: SocketAddr,
     header_timeout: Duration,
 }
 
@@ -80,7 +78,6 @@ impl Server {
         tracing::info!(setting, %address, "listening");
         Ok(Some(Self {
             listener,
-            address,
             header_timeout: Duration::from_secs(10),
         }))
     }
@@ -92,11 +89,6 @@ impl Server {
             header_timeout,
             ..self
         }
-    }
-
-    /// The address in use.
-    pub fn address(&self) -> SocketAddr {
-        self.address
     }
 
     /// Serves until `shutdown`, then finishes the requests in progress.
@@ -191,7 +183,9 @@ mod tests {
     #[tokio::test]
     async fn a_request_in_progress_is_answered_after_shutdown() {
         let server = on_loopback().await;
-        let mut client = TcpStream::connect(server.address()).await.unwrap();
+        let mut client = TcpStream::connect(server.listener.local_addr().unwrap())
+            .await
+            .unwrap();
         let shutdown = CancellationToken::new();
         let (started, mut has_started) = mpsc::unbounded_channel();
         let stopping = shutdown.clone();
@@ -225,7 +219,9 @@ mod tests {
         let server = on_loopback()
             .await
             .header_timeout(Duration::from_millis(50));
-        let mut client = TcpStream::connect(server.address()).await.unwrap();
+        let mut client = TcpStream::connect(server.listener.local_addr().unwrap())
+            .await
+            .unwrap();
         tokio::spawn(server.serve(CancellationToken::new(), |_| async {
             text(StatusCode::OK, "")
         }));
@@ -237,7 +233,13 @@ mod tests {
     #[tokio::test]
     async fn a_taken_port_names_the_setting() {
         let taken = on_loopback().await;
-        let address = taken.address().to_string().parse().unwrap();
+        let address = taken
+            .listener
+            .local_addr()
+            .unwrap()
+            .to_string()
+            .parse()
+            .unwrap();
         let error = Server::bind("--listen", &address).await.unwrap_err();
         assert_eq!(
             error.to_string(),

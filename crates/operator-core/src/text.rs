@@ -1,7 +1,5 @@
 //! Outside text, made fit to show: it cannot forge a line or drive a terminal, and it has a limit.
 
-use crate::error::truncate;
-
 /// `text` in at most `max_bytes`, with line breaks and other control characters written as escapes.
 pub fn one_line(text: &str, max_bytes: usize) -> String {
     escaped(text, max_bytes, &[])
@@ -12,7 +10,19 @@ pub fn lines(text: &str, max_bytes: usize) -> String {
     escaped(text, max_bytes, &['\n', '\t'])
 }
 
-/// Whether both of the above would surely leave `text` as it is. This allocates nothing.
+/// `text`, cut to at most `max_bytes` with a trailing ellipsis if it is longer.
+pub fn truncate(text: &str, max_bytes: usize) -> String {
+    const ELLIPSIS: char = '…';
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    let Some(room) = max_bytes.checked_sub(ELLIPSIS.len_utf8()) else {
+        return String::new();
+    };
+    format!("{}{ELLIPSIS}", &text[..text.floor_char_boundary(room)])
+}
+
+/// Whether the functions above would surely leave `text` as it is. This allocates nothing.
 pub(crate) fn is_plain(text: &str, max_bytes: usize) -> bool {
     text.len() <= max_bytes && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
 }
@@ -56,5 +66,12 @@ mod tests {
         let shown = lines(&"\x1b".repeat(10), 12);
         assert_eq!(shown, r"\u{1b}\u{…");
         assert_eq!(lines(&shown, 12), shown);
+    }
+
+    #[test]
+    fn truncation_respects_characters_and_the_limit() {
+        assert_eq!(truncate("ééé", 6), "ééé");
+        assert_eq!(truncate("éééé", 6), "é…");
+        assert_eq!(truncate("éééé", 2), "");
     }
 }

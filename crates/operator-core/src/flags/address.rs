@@ -19,11 +19,6 @@ impl BindAddress {
     /// No listener.
     pub const OFF: Self = Self(None);
 
-    /// Whether the listener is switched off.
-    pub fn is_off(&self) -> bool {
-        self.0.is_none()
-    }
-
     /// Whether the system picks the port.
     pub(crate) fn is_any_port(&self) -> bool {
         matches!(self.0, Some((_, 0)))
@@ -86,7 +81,7 @@ mod tests {
         for text in [":8080", "127.0.0.1:1", "localhost:9", "[::1]:80", "0"] {
             assert_eq!(text.parse::<BindAddress>().unwrap().to_string(), text);
         }
-        assert!("".parse::<BindAddress>().unwrap().is_off());
+        assert_eq!("".parse::<BindAddress>().unwrap(), BindAddress::OFF);
     }
 
     #[test]

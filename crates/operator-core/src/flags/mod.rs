@@ -164,13 +164,9 @@ mod tests {
 
     #[test]
     fn an_operator_can_change_defaults_and_add_spellings() {
-        assert!(parsed(&[]).unwrap().metrics_bind_address.is_off());
-        assert!(
-            !parsed(&["--metrics-addr=:1"])
-                .unwrap()
-                .metrics_bind_address
-                .is_off()
-        );
+        let address = |args| parsed(args).unwrap().metrics_bind_address;
+        assert_eq!(address(&[]), BindAddress::OFF);
+        assert_eq!(address(&["--metrics-addr=:1"]).to_string(), ":1");
     }
 
     #[test]

@@ -235,7 +235,7 @@ impl Undecodable {
             .map_or(&*text, |parts| parts.0);
         Self {
             metadata,
-            cause: crate::error::truncate(cause, 512),
+            cause: crate::text::truncate(cause, 512),
         }
     }
 }
