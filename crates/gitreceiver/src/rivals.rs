@@ -1,12 +1,11 @@
 //! Notices another controller that keeps undoing our status, so that the two do not spin.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use kube::api::ObjectMeta;
-use operator_core::Key;
 use operator_core::conditions::{self, READY};
+use operator_core::{Key, fingerprint};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -87,15 +86,12 @@ pub fn last_rival(receiver: ObjectMeta) -> Option<String> {
 fn content(receiver: &ObjectMeta, status: &GitReceiverStatus) -> u64 {
     let ready =
         conditions::find(&status.conditions, READY).map(|ready| (&ready.reason, &ready.message));
-    let mut hasher = DefaultHasher::new();
-    (
+    fingerprint((
         &receiver.uid,
         receiver.generation,
         &status.webhook_path,
         ready,
-    )
-        .hash(&mut hasher);
-    hasher.finish()
+    ))
 }
 
 #[cfg(test)]

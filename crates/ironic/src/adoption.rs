@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::ObjectMeta;
 use operator_core::apply::Claim;
+use operator_core::managed_fields;
 use serde_json::{Map, Value};
 
 use crate::api::Ironic;
@@ -58,7 +59,7 @@ pub fn predecessors(child: &ObjectMeta) -> impl Iterator<Item = &str> {
 pub fn foreign_fields(child: &ObjectMeta) -> Vec<Value> {
     let entries = child.managed_fields.iter().flatten();
     let foreign = entries.filter(|entry| !is_ours(entry) && !is_upstream(entry));
-    foreign.map(fields).collect()
+    foreign.filter_map(managed_fields::fields).collect()
 }
 
 fn is_ours(entry: &ManagedFieldsEntry) -> bool {
@@ -70,7 +71,7 @@ fn is_upstream(entry: &ManagedFieldsEntry) -> bool {
     {
         return false;
     }
-    let owned = fields(entry);
+    let owned = managed_fields::fields(entry).unwrap_or_default();
     owned.pointer("/f:metadata/f:ownerReferences/.").is_some()
         || (entry.manager.as_deref() == Some(UPSTREAM_MANAGER) && has_upstream_field(&owned))
 }
@@ -87,14 +88,6 @@ fn has_upstream_field(owned: &Value) -> bool {
         .iter()
         .any(|path| owned.pointer(path).is_some())
         || container_fields.any(|field| UPSTREAM_CONTAINER_FIELDS.contains(&field.as_str()))
-}
-
-/// A cache holds each set as text.
-fn fields(entry: &ManagedFieldsEntry) -> Value {
-    match entry.fields_v1.as_ref().map(|fields| &fields.0) {
-        Some(Value::String(text)) => serde_json::from_str(text).unwrap_or_default(),
-        other => other.cloned().unwrap_or_default(),
-    }
 }
 
 /// Whether the workload is upstream's, and the spec has not changed since.

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
+use operator_core::conditions::{self, READY};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -317,7 +318,6 @@ impl Ironic {
     }
 
     pub fn ready_condition(&self) -> Option<&Condition> {
-        let conditions = &self.status.as_ref()?.conditions;
-        conditions.iter().find(|found| found.type_ == "Ready")
+        conditions::find(&self.status.as_ref()?.conditions, READY)
     }
 }

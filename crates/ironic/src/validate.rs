@@ -9,6 +9,7 @@ mod provider_networks;
 use std::{fmt, net::IpAddr, ops::RangeInclusive};
 
 use kube::ResourceExt;
+use operator_core::flags::dns_subdomain;
 use operator_core::text::one_line;
 
 pub use self::{
@@ -195,7 +196,8 @@ fn names(ironic: &Ironic, version: Version, found: &mut Violations) {
         let path = "metadata.name".to_owned();
         found.0.push(Violation { path, problem });
     };
-    if !is_dns_label(&name) || !name.starts_with(|first: char| first.is_ascii_lowercase()) {
+    let starts_with_letter = name.starts_with(|first: char| first.is_ascii_lowercase());
+    if !starts_with_letter || name.contains('.') || !is_dns_name(&name) {
         refuse("must suit a Service: a letter, then lower-case letters, digits and '-'".to_owned());
     }
     if let Some(child) = longest.iter().find(|child| child.len() > LONGEST_LABEL) {
@@ -211,14 +213,9 @@ fn names(ironic: &Ironic, version: Version, found: &mut Violations) {
     }
 }
 
-fn is_dns_label(text: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    !text.is_empty() && text.bytes().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
-}
-
 /// Whether `text` can be the name of an object or a host.
 fn is_dns_name(text: &str) -> bool {
-    text.len() <= 253 && text.split('.').all(is_dns_label)
+    dns_subdomain(text).is_ok()
 }
 
 fn high_availability(spec: &IronicSpec, settings: &Settings, found: &mut Violations) {

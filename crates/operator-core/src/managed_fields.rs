@@ -23,12 +23,12 @@ pub(crate) fn pack(meta: &mut ObjectMeta) {
 
 /// The fields that `manager` set in its last apply.
 pub(crate) fn applied_by(meta: &ObjectMeta, manager: &str) -> Option<Value> {
-    match &entries(meta)
-        .find(|entry| is_apply_of(entry, manager))?
-        .fields_v1
-        .as_ref()?
-        .0
-    {
+    fields(entries(meta).find(|entry| is_apply_of(entry, manager))?)
+}
+
+/// The fields that an entry owns, whether it comes from a cache or straight from the API server.
+pub fn fields(entry: &ManagedFieldsEntry) -> Option<Value> {
+    match &entry.fields_v1.as_ref()?.0 {
         Value::String(packed) => serde_json::from_str(packed).ok(),
         fields => Some(fields.clone()),
     }
