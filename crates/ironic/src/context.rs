@@ -76,22 +76,20 @@ impl Context {
             secrets: process.references(namespace, wake()),
             config_maps: process.references(namespace, wake()),
             labelled_secrets: process.watch(owned(namespace, &consenting, queue)),
-            deployments: ChildCache(process.watch(children(namespace, IRONIC_LABEL, queue))),
-            daemon_sets: ChildCache(process.watch(children(namespace, IRONIC_LABEL, queue))),
-            services: ChildCache(process.watch(children(namespace, IRONIC_LABEL, queue))),
-            ingresses: ChildCache(process.watch(children(namespace, IRONIC_LABEL, queue))),
+            deployments: ChildCache::watch(process, children(namespace, IRONIC_LABEL, queue)),
+            daemon_sets: ChildCache::watch(process, children(namespace, IRONIC_LABEL, queue)),
+            services: ChildCache::watch(process, children(namespace, IRONIC_LABEL, queue)),
+            ingresses: ChildCache::watch(process, children(namespace, IRONIC_LABEL, queue)),
             jobs: process.watch(owned(namespace, IRONIC_LABEL, queue)),
-            service_monitors: ChildCache(process.watch(service_monitors)),
-            networking_deployments: ChildCache(process.watch(children(
-                namespace,
-                INSTANCE_LABEL,
-                queue,
-            ))),
-            networking_services: ChildCache(process.watch(children(
-                namespace,
-                INSTANCE_LABEL,
-                queue,
-            ))),
+            service_monitors: ChildCache::watch(process, service_monitors),
+            networking_deployments: ChildCache::watch(
+                process,
+                children(namespace, INSTANCE_LABEL, queue),
+            ),
+            networking_services: ChildCache::watch(
+                process,
+                children(namespace, INSTANCE_LABEL, queue),
+            ),
         }
     }
 
@@ -112,19 +110,14 @@ impl Context {
 }
 
 fn owned<K: Kind>(namespace: Option<&str>, selector: &str, queue: &Queue) -> Watch<K> {
-    Watch::within(namespace)
-        .labels(selector)
-        .enqueue_owners::<Ironic>(queue)
-        .index(BY_OWNER, |object: &K| {
-            let owners = object.meta().owner_references.iter().flatten();
-            owners.map(|owner| owner.uid.clone()).collect()
-        })
+    children(namespace, selector, queue).index(BY_OWNER, |object: &K| {
+        let owners = object.meta().owner_references.iter().flatten();
+        owners.map(|owner| owner.uid.clone()).collect()
+    })
 }
 
-/// For the kinds that are applied.
 fn children<K: Kind>(namespace: Option<&str>, selector: &str, queue: &Queue) -> Watch<K> {
     Watch::within(namespace)
         .labels(selector)
         .enqueue_owners::<Ironic>(queue)
-        .keep_managed_fields()
 }

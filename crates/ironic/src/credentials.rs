@@ -116,7 +116,8 @@ async fn earlier(
     let in_use = pod.and_then(|pod| pods::mounted_secret(pod, build::CREDENTIALS_VOLUME));
     let owned = context.secrets_owned_by(&ironic.uid().unwrap_or_default());
     // Upstream can leave spares.
-    let generated = (owned.iter())
+    let generated = owned
+        .iter()
         .filter(|secret| ownership::is_generated(&secret.metadata, &ironic.metadata))
         .max_by_key(|secret| secret.metadata.name.as_deref() == in_use);
     match generated {

@@ -1,20 +1,39 @@
-//! Why a pass failed, and what a person can do about it.
+//! What can go wrong at start-up, and in a pass.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use operator_core::apply::ApplyError;
 use operator_core::error::{ApiError, Failure, Retry};
+use operator_core::process;
 use operator_core::secrets::NoRandomness;
 use operator_core::watch::Undecodable;
 
 use crate::htpasswd::Unusable;
 use crate::names::CONSENT_LABEL;
+use crate::render::RenderError;
+use crate::settings::BadSettings;
 use crate::validate::Violations;
 use crate::version::Version;
 
 const UPSTREAM_WEBHOOK: &str = "failed calling webhook \"validate-ironic.ironic.metal3.io\"";
 
+/// Why the operator could not start, or had to stop.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Fatal(#[from] StartError);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Settings(#[from] BadSettings),
+    #[error(transparent)]
+    Render(#[from] RenderError),
+    #[error(transparent)]
+    Process(#[from] process::Error),
+}
+
+/// Why a pass failed, and what a person can do about it.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]

@@ -40,7 +40,10 @@ pub fn renewed(secret: &Secret) -> Result<Option<SecretValue>, Unusable> {
         return Ok(None);
     }
     let username = str::from_utf8(username).map_err(|_| Unusable::Username)?;
-    if !(username.chars()).all(|c| c.is_alphanumeric() || c == '-' || c == '_') {
+    if !username
+        .chars()
+        .all(|c| c.is_alphanumeric() || c == '-' || c == '_')
+    {
         return Err(Unusable::Username);
     }
     if password.len() > LONGEST_PASSWORD {
@@ -53,13 +56,17 @@ pub fn renewed(secret: &Secret) -> Result<Option<SecretValue>, Unusable> {
 
 fn accepts(line: &[u8], username: &[u8], password: &[u8]) -> Result<bool, Unusable> {
     // `htpasswd -n` ends its line with a newline, or two.
-    let hash = (line.strip_prefix(username))
+    let hash = line
+        .strip_prefix(username)
         .and_then(|rest| rest.strip_prefix(b":"))
         .and_then(|hash| str::from_utf8(hash.trim_ascii_end()).ok());
     let Some(hash) = hash else {
         return Ok(false);
     };
-    if (hash.parse()).is_ok_and(|parts: HashParts| parts.get_cost() > HIGHEST_COST) {
+    if hash
+        .parse()
+        .is_ok_and(|parts: HashParts| parts.get_cost() > HIGHEST_COST)
+    {
         return Err(Unusable::Costly);
     }
     Ok(bcrypt::verify(password, hash).unwrap_or(false))

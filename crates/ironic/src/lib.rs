@@ -42,6 +42,8 @@ pub use crate::api::crds;
 pub use crate::args::Args;
 use crate::args::Command;
 use crate::context::Context;
+pub use crate::error::Fatal;
+use crate::error::StartError;
 use crate::reconcile::reconcile;
 
 const NAME: &str = env!("CARGO_PKG_NAME");
@@ -49,27 +51,12 @@ const NAME: &str = env!("CARGO_PKG_NAME");
 /// Upstream's, so that the two operators never work at once.
 const LEASE: &str = "ironic.metal3.io";
 
-/// Why the operator could not start, or had to stop.
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct Error(Cause);
-
-#[derive(Debug, thiserror::Error)]
-enum Cause {
-    #[error(transparent)]
-    Settings(#[from] settings::BadSettings),
-    #[error(transparent)]
-    Render(#[from] render::RenderError),
-    #[error(transparent)]
-    Process(#[from] process::Error),
-}
-
 /// Runs the operator until it is told to stop, or renders a file.
-pub async fn run(args: Args) -> Result<(), Error> {
-    dispatch(args).await.map_err(Error)
+pub async fn run(args: Args) -> Result<(), Fatal> {
+    Ok(start(args).await?)
 }
 
-async fn dispatch(args: Args) -> Result<(), Cause> {
+async fn start(args: Args) -> Result<(), StartError> {
     args.settings.check()?;
     match &args.command {
         Some(Command::Render { file }) => Ok(render::run(file, &args.settings)?),

@@ -8,12 +8,18 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 use operator_core::Key;
 use operator_core::objects::Kind;
-use operator_core::watch::Cache;
+use operator_core::process::Process;
+use operator_core::watch::{Cache, Watch};
 use serde::{Deserialize, Deserializer, Serialize};
 
-pub struct ChildCache<K>(pub Cache<Packed<K>>);
+pub struct ChildCache<K>(Cache<Packed<K>>);
 
 impl<K: Kind + Serialize> ChildCache<K> {
+    /// Children are applied, so their managed fields are kept.
+    pub fn watch(process: &mut Process, watch: Watch<Packed<K>>) -> Self {
+        Self(process.watch(watch.keep_managed_fields()))
+    }
+
     pub fn get(&self, key: &Key) -> Option<Arc<K>> {
         self.0.get(key)?.unpack().map(Arc::new)
     }

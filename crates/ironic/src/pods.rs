@@ -24,18 +24,18 @@ pub fn all_containers(pod: &PodSpec) -> impl Iterator<Item = &Container> {
     pod.init_containers.iter().flatten().chain(&pod.containers)
 }
 
+pub fn all_containers_mut(pod: &mut PodSpec) -> impl Iterator<Item = &mut Container> {
+    let init = pod.init_containers.iter_mut().flatten();
+    init.chain(&mut pod.containers)
+}
+
 /// Visits each container of `live` with its namesake in `wanted`.
 pub fn for_each_pair(
     live: &mut PodSpec,
     wanted: &PodSpec,
     visit: impl Fn(&mut Container, &Container),
 ) {
-    for container in live
-        .init_containers
-        .iter_mut()
-        .flatten()
-        .chain(&mut live.containers)
-    {
+    for container in all_containers_mut(live) {
         if let Some(namesake) = all_containers(wanted).find(|c| c.name == container.name) {
             visit(container, namesake);
         }

@@ -67,7 +67,10 @@ pub async fn read(context: &Context, ironic: &Ironic) -> Result<Inputs, Error> {
                 }
                 secret.map(|secret| (secret.metadata.clone(), Content::of_secret(&secret)))
             }
-            SourceKind::ConfigMap => (context.config_maps.get(&target).await?)
+            SourceKind::ConfigMap => context
+                .config_maps
+                .get(&target)
+                .await?
                 .map(|found| (found.metadata.clone(), Content::of_config_map(&found))),
         };
         let (metadata, data) = found.unzip();

@@ -132,7 +132,8 @@ impl Rendering {
             json!(jobs.map(|jobs| &jobs.post)),
             json!(children.service_monitor),
         ];
-        (self.objects).extend(objects.into_iter().filter(Value::is_object));
+        self.objects
+            .extend(objects.into_iter().filter(Value::is_object));
     }
 }
 

@@ -48,7 +48,9 @@ impl<'a> History<'a> {
         self.ironic.spec.database.as_ref()?;
         let installed = self.ironic.installed_version();
         let prefix = Names(&self.ironic.name_any()).job_prefix(Phase::Pre, installed);
-        let migrated = (self.jobs.iter())
+        let migrated = self
+            .jobs
+            .iter()
             .filter(|job| job.name_any().starts_with(&prefix) && is_complete(job))
             .filter_map(|job| job.labels().get(VERSION_LABEL).map(String::as_str));
         let running = self.running.filter(|pod| has_database(pod));
@@ -63,7 +65,8 @@ impl<'a> History<'a> {
 
     /// A new version, a new image or a new database needs both Jobs, and a begun pair is finished.
     pub fn is_due(self, jobs: &Jobs, target: Version, wanted: Option<&PodTemplateSpec>) -> bool {
-        let new_pod = (self.running)
+        let new_pod = self
+            .running
             .is_some_and(|pod| !has_database(pod) || image(pod) != wanted.and_then(image));
         let begun =
             self.find(&jobs.pre).is_some() && !self.find(&jobs.post).is_some_and(is_complete);
@@ -144,7 +147,9 @@ fn image(template: &PodTemplateSpec) -> Option<&str> {
 
 fn condition<'a>(job: &'a Job, type_: &str) -> Option<&'a JobCondition> {
     let conditions = job.status.as_ref()?.conditions.as_ref()?;
-    (conditions.iter()).find(|found| found.type_ == type_ && found.status == "True")
+    conditions
+        .iter()
+        .find(|found| found.type_ == type_ && found.status == "True")
 }
 
 fn is_complete(job: &Job) -> bool {

@@ -77,7 +77,9 @@ impl Writer<'_> {
             live.scale_like(wanted);
             edit(live, wanted);
         };
-        let applied = (self.context.applier)
+        let applied = self
+            .context
+            .applier
             .create_or_update(wanted, live, self.claim(), edit)
             .await?;
         cache.remember(&applied.object);

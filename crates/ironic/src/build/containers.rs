@@ -16,7 +16,7 @@ use super::{
     ironic_env, non_empty,
     volumes::shared_mount,
 };
-use crate::{api::Exporter, names};
+use crate::{api::Exporter, names, pods};
 
 pub fn init_containers(site: &Site<'_>) -> Vec<Container> {
     let wanted = !site.spec.deploy_ramdisk.disable_downloader;
@@ -252,12 +252,7 @@ fn curl_probe(url: &str, must_exist: bool) -> Probe {
 /// Spells out Kubernetes' default, which the API server works out only once: after a change from
 /// `latest` to a release or back, it would keep the policy of the old image.
 pub fn choose_pull_policies(pod: &mut PodSpec) {
-    for container in pod
-        .init_containers
-        .iter_mut()
-        .flatten()
-        .chain(&mut pod.containers)
-    {
+    for container in pods::all_containers_mut(pod) {
         let image = container.image.as_deref().unwrap_or_default();
         let (name, digest) = image.split_once('@').unwrap_or((image, ""));
         let last_part = name.rsplit('/').next().unwrap_or(name);

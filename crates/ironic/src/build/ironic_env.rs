@@ -107,7 +107,9 @@ pub fn ironic(site: &Site<'_>) -> Env {
 fn networking_service(site: &Site<'_>, env: &mut Env) {
     let namespace = site.ironic.metadata.namespace.as_deref();
     let service = site.names.networking_service();
-    let host = (site.settings).service_host(&service, namespace.unwrap_or("default"));
+    let host = site
+        .settings
+        .service_host(&service, namespace.unwrap_or("default"));
     env.set("IRONIC_NETWORKING_ENABLED", true);
     env.set("IRONIC_FORCE_DHCP", true);
     env.set("IRONIC_NETWORKING_JSON_RPC_HOST", host);

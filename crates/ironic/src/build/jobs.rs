@@ -63,7 +63,9 @@ fn job(site: &Site<'_>, database: &Database, phase: Phase) -> Job {
     };
     let template = overrides::for_job(pod, &site.spec.overrides);
 
-    let name = (site.names).job(phase, site.ironic.installed_version(), site.version);
+    let name = site
+        .names
+        .job(phase, site.ironic.installed_version(), site.version);
     let mut metadata = site.metadata(name, site.labels());
     let digest = digest([serde_json::json!(template).to_string().as_bytes()]);
     metadata.annotations = Some(labels([(TEMPLATE_DIGEST, &digest)]));

@@ -148,7 +148,9 @@ fn documents(text: &str) -> Result<Vec<Value>, RenderError> {
 
 /// The objects in a document, which may be empty or a list.
 fn objects(mut document: Value) -> Vec<Value> {
-    let is_list = (document["kind"].as_str()).is_some_and(|kind| kind.ends_with("List"));
+    let is_list = document["kind"]
+        .as_str()
+        .is_some_and(|kind| kind.ends_with("List"));
     match document.get_mut("items") {
         Some(Value::Array(items)) if is_list => std::mem::take(items),
         _ => match document {
