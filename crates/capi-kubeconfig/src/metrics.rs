@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use operator_core::metrics::Metrics as Registry;
-use prometheus_client::metrics::{family::Family, gauge::Gauge};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 
 use crate::args::TokenSource;
 

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Parser, builder::NonEmptyStringValueParser, value_parser};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Parser, value_parser};
 use operator_core::flags::{InvalidName, ProcessArgs, dns_label, positive_duration, switch};
 
 const DEFAULT_NAMESPACE: &str = "flux-system";

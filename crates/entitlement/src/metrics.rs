@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use operator_core::metrics::Metrics as Registry;
-use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 
 type Labelled<M> = Family<[(&'static str, String); 1], M>;
 

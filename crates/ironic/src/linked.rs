@@ -5,10 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_lc_rs::digest::{Context, SHA256};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
-use crate::{
-    api::{IronicSpec, SourceKind},
-    names::Names,
-};
+use crate::api::{IronicSpec, SourceKind};
+use crate::names::Names;
 
 /// What an object is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

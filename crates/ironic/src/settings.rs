@@ -4,10 +4,8 @@ use std::str::FromStr;
 
 use operator_core::flags;
 
-use crate::{
-    api::IronicSpec,
-    version::{self, NotAVersion, Version},
-};
+use crate::api::IronicSpec;
+use crate::version::{self, NotAVersion, Version};
 
 /// Variables of the operator, and the names under which the ramdisk downloader gets them.
 const DOWNLOADER_VARIABLES: [(&str, &str); 6] = [

@@ -5,19 +5,15 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::{
-    batch::v1::{Job, JobCondition},
-    core::v1::PodTemplateSpec,
-};
+use k8s_openapi::api::batch::v1::{Job, JobCondition};
+use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
 
-use crate::{
-    api::Ironic,
-    build::{DATABASE_VOLUME, Jobs, TEMPLATE_DIGEST},
-    names::{Names, Phase, VERSION_LABEL},
-    pods,
-    version::Version,
-};
+use crate::api::Ironic;
+use crate::build::{DATABASE_VOLUME, Jobs, TEMPLATE_DIGEST};
+use crate::names::{Names, Phase, VERSION_LABEL};
+use crate::pods;
+use crate::version::Version;
 
 /// What shows how far an installation has come.
 #[derive(Clone, Copy)]
@@ -165,10 +161,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{
-        api::IronicStatus,
-        fixtures::{children, ironic},
-    };
+    use crate::api::IronicStatus;
+    use crate::fixtures::{children, ironic};
 
     fn installed(version: &str, mut spec: Value) -> Ironic {
         spec["database"] = json!({"credentialsName": "database", "host": "db", "name": "ironic"});

@@ -1,6 +1,7 @@
 //! Ironic's versions.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
+use std::str::FromStr;
 
 /// The releases that have a stock image. Each is `<major>.0`.
 pub const SUPPORTED: [u32; 6] = [32, 33, 34, 35, 37, 38];

@@ -1,7 +1,8 @@
 //! Decides whether the published token can stay. All that it needs is kept on the Secret, so a
 //! restart or a new leader comes to the same answer.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;

@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::{Container, Probe, Toleration, Volume};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{rules, schema::without_nested_descriptions};
+use super::rules;
+use super::schema::without_nested_descriptions;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]

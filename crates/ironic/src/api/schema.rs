@@ -4,7 +4,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
 use kube::CustomResourceExt;
-use schemars::{Schema, transform::transform_subschemas};
+use schemars::Schema;
+use schemars::transform::transform_subschemas;
 use serde_json::Value;
 
 use super::{Ironic, rules};

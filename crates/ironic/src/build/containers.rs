@@ -2,21 +2,17 @@
 
 use std::net::IpAddr;
 
-use k8s_openapi::{
-    api::core::v1::{
-        Capabilities, Container, ContainerPort, ExecAction, HTTPGetAction, PodSpec, Probe,
-        SecurityContext, VolumeMount,
-    },
-    apimachinery::pkg::util::intstr::IntOrString,
+use k8s_openapi::api::core::v1::{
+    Capabilities, Container, ContainerPort, ExecAction, HTTPGetAction, PodSpec, Probe,
+    SecurityContext, VolumeMount,
 };
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::{
-    Site, dnsmasq,
-    env::{Env, join},
-    ironic_env, non_empty,
-    volumes::shared_mount,
-};
-use crate::{api::Exporter, names, pods};
+use super::env::{Env, join};
+use super::volumes::shared_mount;
+use super::{Site, dnsmasq, ironic_env, non_empty};
+use crate::api::Exporter;
+use crate::{names, pods};
 
 pub fn init_containers(site: &Site<'_>) -> Vec<Container> {
     let wanted = !site.spec.deploy_ramdisk.disable_downloader;

@@ -2,13 +2,12 @@
 
 use k8s_openapi::api::core::v1::Container;
 
-use super::{
-    Site,
-    containers::{exec_probe, ironic_container, with_network_capabilities},
-    env::join,
-    ironic_env,
-};
-use crate::{api::Dhcp, names::DNSMASQ_CONTAINER, validate::Pool};
+use super::containers::{exec_probe, ironic_container, with_network_capabilities};
+use super::env::join;
+use super::{Site, ironic_env};
+use crate::api::Dhcp;
+use crate::names::DNSMASQ_CONTAINER;
+use crate::validate::Pool;
 
 pub fn container(site: &Site<'_>, dhcp: &Dhcp) -> Container {
     let mut env = ironic_env::common(site);

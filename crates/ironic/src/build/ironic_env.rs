@@ -1,15 +1,11 @@
 //! The variables through which the Ironic image is configured.
 
-use super::{
-    Site,
-    env::{Env, join},
-    networking_service::RPC_PORT,
-    volumes::{TLS_PATH, TRUSTED_CA_PATH},
-};
-use crate::{
-    api::{AgentImage, PortMode, ProviderNetwork},
-    linked::Role,
-};
+use super::Site;
+use super::env::{Env, join};
+use super::networking_service::RPC_PORT;
+use super::volumes::{TLS_PATH, TRUSTED_CA_PATH};
+use crate::api::{AgentImage, PortMode, ProviderNetwork};
+use crate::linked::Role;
 
 pub const TRUSTED_CA_VARIABLE: &str = "WEBSERVER_CACERT_FILE";
 

@@ -1,19 +1,15 @@
 //! The Jobs that migrate the database.
 
-use k8s_openapi::api::{
-    batch::v1::{Job, JobSpec},
-    core::v1::{Container, PodSpec},
-};
+use k8s_openapi::api::batch::v1::{Job, JobSpec};
+use k8s_openapi::api::core::v1::{Container, PodSpec};
 
-use super::{
-    Labels, Site,
-    containers::{ironic_container, read_only_root},
-    env::Env,
-    labels,
-    overrides::{self, Pod},
-    volumes,
-};
-use crate::{api::Database, linked::digest, names::Phase};
+use super::containers::{ironic_container, read_only_root};
+use super::env::Env;
+use super::overrides::{self, Pod};
+use super::{Labels, Site, labels, volumes};
+use crate::api::Database;
+use crate::linked::digest;
+use crate::names::Phase;
 
 /// A Job's template cannot be edited. This annotation shows when the Job must be replaced, whatever
 /// the API server and admission added to it.

@@ -1,24 +1,18 @@
 //! The service that configures switch ports for Ironic.
 
-use k8s_openapi::{
-    api::{
-        apps::v1::{Deployment, DeploymentSpec},
-        core::v1::{Container, PodSpec, PodTemplateSpec, Service},
-    },
-    apimachinery::pkg::{apis::meta::v1::ObjectMeta, util::intstr::IntOrString},
-};
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
+use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec, Service};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::{
-    Labels, Site,
-    containers::{choose_pull_policies, ironic_container, port, read_only_root},
-    env::Env,
-    labels,
-    routing::{cluster_ip_service, service_port},
-    secrets::SWITCH_CONFIG_KEY,
-    selector,
-    volumes::{self, SWITCH_CONFIG_PATH},
-};
-use crate::{linked::Role, names::INSTANCE_LABEL};
+use super::containers::{choose_pull_policies, ironic_container, port, read_only_root};
+use super::env::Env;
+use super::routing::{cluster_ip_service, service_port};
+use super::secrets::SWITCH_CONFIG_KEY;
+use super::volumes::{self, SWITCH_CONFIG_PATH};
+use super::{Labels, Site, labels, selector};
+use crate::linked::Role;
+use crate::names::INSTANCE_LABEL;
 
 pub const RPC_PORT: i32 = 6190;
 const RPC_PORT_NAME: &str = "networking-rpc";

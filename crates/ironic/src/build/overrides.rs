@@ -1,21 +1,14 @@
 //! Lays `spec.overrides` over a generated pod.
 
-use k8s_openapi::{
-    DeepMerge,
-    api::core::v1::{Container, PodSpec, PodTemplateSpec, Probe},
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
-};
+use k8s_openapi::DeepMerge;
+use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec, Probe};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{
-    Labels,
-    containers::{choose_pull_policies, time_probes},
-    non_empty, quantity,
-    volumes::{DATABASE_TLS_VOLUME, DATABASE_VOLUME},
-};
-use crate::{
-    api::{OverrideMode, Overrides},
-    names::{CONTAINERS, DOWNLOADER_CONTAINER, HTTPD_CONTAINER, IRONIC_CONTAINER},
-};
+use super::containers::{choose_pull_policies, time_probes};
+use super::volumes::{DATABASE_TLS_VOLUME, DATABASE_VOLUME};
+use super::{Labels, non_empty, quantity};
+use crate::api::{OverrideMode, Overrides};
+use crate::names::{CONTAINERS, DOWNLOADER_CONTAINER, HTTPD_CONTAINER, IRONIC_CONTAINER};
 
 /// A pod before the overrides.
 pub struct Pod {

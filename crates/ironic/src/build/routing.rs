@@ -1,21 +1,17 @@
 //! The ways in: the Service, the Ingress and the ServiceMonitor.
 
-use k8s_openapi::{
-    api::{
-        core::v1::{Service, ServicePort, ServiceSpec},
-        networking::v1::{
-            HTTPIngressPath, HTTPIngressRuleValue, Ingress, IngressBackend, IngressRule,
-            IngressServiceBackend, IngressSpec, IngressTLS, ServiceBackendPort,
-        },
-    },
-    apimachinery::pkg::{apis::meta::v1::ObjectMeta, util::intstr::IntOrString},
+use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
+use k8s_openapi::api::networking::v1::{
+    HTTPIngressPath, HTTPIngressRuleValue, Ingress, IngressBackend, IngressRule,
+    IngressServiceBackend, IngressSpec, IngressTLS, ServiceBackendPort,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::{Labels, Site, labels, non_empty, selector, workload::pod_selector};
-use crate::{
-    api::{Endpoint, IronicSpec, ServiceMonitor, ServiceMonitorSpec},
-    names::{API_PORT, IMAGE_PORT, IMAGE_TLS_PORT, IRONIC_LABEL, METRICS_PORT},
-};
+use super::workload::pod_selector;
+use super::{Labels, Site, labels, non_empty, selector};
+use crate::api::{Endpoint, IronicSpec, ServiceMonitor, ServiceMonitorSpec};
+use crate::names::{API_PORT, IMAGE_PORT, IMAGE_TLS_PORT, IRONIC_LABEL, METRICS_PORT};
 
 /// Each replica serves only its own images, so a shared address cannot stand for them.
 fn image_port(spec: &IronicSpec) -> Option<(&'static str, i32)> {

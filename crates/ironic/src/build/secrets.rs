@@ -2,17 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::{
-    ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta,
-};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
 use super::{child_metadata, labels, non_empty};
-use crate::{
-    api::Ironic,
-    linked::{Link, Role, digest},
-    names::{CONSENT_LABEL, MANAGED_LABEL, Names},
-};
+use crate::api::Ironic;
+use crate::linked::{Link, Role, digest};
+use crate::names::{CONSENT_LABEL, MANAGED_LABEL, Names};
 
 pub const SWITCH_CONFIG_KEY: &str = "switch-configs.conf";
 

@@ -1,16 +1,12 @@
 use k8s_openapi::api::core::v1::Container;
-use proptest::{
-    prelude::*,
-    test_runner::{RngSeed, TestCaseError},
-};
+use proptest::prelude::*;
+use proptest::test_runner::{RngSeed, TestCaseError};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{
-    fixtures::{children, children_with, contents, ironic, settings, specs},
-    pods::{self, variable},
-    validate::validate,
-};
+use crate::fixtures::{children, children_with, contents, ironic, settings, specs};
+use crate::pods::{self, variable};
+use crate::validate::validate;
 
 fn main_pod(children: &Children) -> &PodSpec {
     children.workload.template().unwrap().spec.as_ref().unwrap()

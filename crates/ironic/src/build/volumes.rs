@@ -3,7 +3,8 @@
 use k8s_openapi::api::core::v1::{ConfigMapVolumeSource, SecretVolumeSource, Volume, VolumeMount};
 
 use super::Site;
-use crate::{api::SourceKind, linked::Role};
+use crate::api::SourceKind;
+use crate::linked::Role;
 
 pub const CREDENTIALS_VOLUME: &str = "ironic-auth";
 pub const DATABASE_VOLUME: &str = "auth-mariadb";

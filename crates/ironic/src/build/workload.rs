@@ -1,21 +1,16 @@
 //! The Deployment or DaemonSet that runs Ironic.
 
-use k8s_openapi::api::{
-    apps::v1::{DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, DeploymentStrategy},
-    core::v1::{PodSpec, PodTemplateSpec},
+use k8s_openapi::api::apps::v1::{
+    DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, DeploymentStrategy,
 };
+use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use serde::Serialize;
 
-use super::{
-    Labels, Site, containers, labels,
-    overrides::{self, Pod},
-    selector, volumes,
-};
-use crate::{
-    linked::Role,
-    names::{APP_LABEL, DATABASE_OVERRIDES_LABEL},
-    template::RunsPods,
-};
+use super::overrides::{self, Pod};
+use super::{Labels, Site, containers, labels, selector, volumes};
+use crate::linked::Role;
+use crate::names::{APP_LABEL, DATABASE_OVERRIDES_LABEL};
+use crate::template::RunsPods;
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]

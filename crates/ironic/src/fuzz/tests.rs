@@ -1,6 +1,7 @@
 use std::net::Ipv4Addr;
 
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::fixtures;

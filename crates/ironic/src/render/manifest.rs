@@ -1,22 +1,21 @@
 //! Reads a manifest as people save it.
 
-use std::{fs::File, io::Read, path::Path};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 
-use k8s_openapi::{
-    ByteString,
-    api::core::v1::{ConfigMap, Secret},
-};
-use kube::{Resource, ResourceExt, api::ObjectMeta};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
 use operator_core::text::one_line;
 use serde_json::Value;
 
 use super::{RenderError, decode};
-use crate::{
-    api::{Ironic, SourceKind},
-    linked::{self, Content, Contents},
-    names::Names,
-    validate::MAX_PROBLEM_BYTES,
-};
+use crate::api::{Ironic, SourceKind};
+use crate::linked::{self, Content, Contents};
+use crate::names::Names;
+use crate::validate::MAX_PROBLEM_BYTES;
 
 pub const MAX_BYTES: usize = 8 << 20;
 

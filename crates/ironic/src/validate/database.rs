@@ -5,12 +5,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::PodSpec;
 
 use super::Violations;
-use crate::{
-    api::{Database, IronicSpec, Overrides},
-    build::{DATABASE_TLS_VOLUME, DATABASE_VOLUME, overridden_database_fields},
-    names::DATABASE_OVERRIDES_LABEL,
-    pods,
-};
+use crate::api::{Database, IronicSpec, Overrides};
+use crate::build::{DATABASE_TLS_VOLUME, DATABASE_VOLUME, overridden_database_fields};
+use crate::names::DATABASE_OVERRIDES_LABEL;
+use crate::pods;
 
 /// The live workload.
 #[derive(Clone, Copy)]

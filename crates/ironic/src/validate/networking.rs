@@ -5,10 +5,8 @@ use std::net::IpAddr;
 use url::Url;
 
 use super::{Violations, is_dns_name};
-use crate::{
-    api::{IronicSpec, Networking},
-    build::fixed_service_ports,
-};
+use crate::api::{IronicSpec, Networking};
+use crate::build::fixed_service_ports;
 
 pub fn check(spec: &IronicSpec, found: &mut Violations) {
     ports(spec, found);

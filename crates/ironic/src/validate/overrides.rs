@@ -3,10 +3,8 @@
 use url::Url;
 
 use super::Violations;
-use crate::{
-    api::{OverrideMode, Overrides},
-    names::{CONTAINERS, DOWNLOADER_CONTAINER},
-};
+use crate::api::{OverrideMode, Overrides};
+use crate::names::{CONTAINERS, DOWNLOADER_CONTAINER};
 
 pub fn check(overrides: &Overrides, found: &mut Violations) {
     for (index, image) in overrides.agent_images.iter().enumerate() {

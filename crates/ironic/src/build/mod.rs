@@ -18,32 +18,24 @@ mod workload;
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::{
-    api::{
-        apps::v1::Deployment,
-        core::v1::{PodSpec, Service},
-        networking::v1::Ingress,
-    },
-    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference},
-};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{PodSpec, Service};
+use k8s_openapi::api::networking::v1::Ingress;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 use kube::Resource;
 
-pub use self::{
-    ironic_env::TRUSTED_CA_VARIABLE,
-    jobs::{Jobs, TEMPLATE_DIGEST},
-    overrides::overridden_database_fields,
-    routing::fixed_service_ports,
-    volumes::{CREDENTIALS_VOLUME, DATABASE_TLS_VOLUME, DATABASE_VOLUME},
-    workload::Workload,
-};
-use crate::{
-    api::{Ironic, IronicSpec, ServiceMonitor},
-    linked::{Contents, Role},
-    names::{IRONIC_LABEL, Names, VERSION_LABEL},
-    settings::Settings,
-    validate::{Pools, Valid},
-    version::Version,
-};
+pub use self::ironic_env::TRUSTED_CA_VARIABLE;
+pub use self::jobs::{Jobs, TEMPLATE_DIGEST};
+pub use self::overrides::overridden_database_fields;
+pub use self::routing::fixed_service_ports;
+pub use self::volumes::{CREDENTIALS_VOLUME, DATABASE_TLS_VOLUME, DATABASE_VOLUME};
+pub use self::workload::Workload;
+use crate::api::{Ironic, IronicSpec, ServiceMonitor};
+use crate::linked::{Contents, Role};
+use crate::names::{IRONIC_LABEL, Names, VERSION_LABEL};
+use crate::settings::Settings;
+use crate::validate::{Pools, Valid};
+use crate::version::Version;
 
 type Labels = BTreeMap<String, String>;
 

@@ -11,19 +11,17 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::{
-    api::Ironic,
-    build::{build, secrets},
-    linked::{self, Content, Contents, Role},
-    names::Names,
-    render::{RenderError, render},
-    settings::Settings,
-    validate::validate,
-};
+use crate::api::Ironic;
+use crate::build::{build, secrets};
+use crate::linked::{self, Content, Contents, Role};
+use crate::names::Names;
+use crate::render::{RenderError, render};
+use crate::settings::Settings;
+use crate::validate::validate;
 
 static KNOWN_SPECS: LazyLock<Vec<Value>> = LazyLock::new(|| {
     let specs: BTreeMap<String, Value> =
-        serde_saphyr::from_str(include_str!("../testdata/valid.yaml")).unwrap();
+        serde_saphyr::from_str(include_str!("../../testdata/valid.yaml")).unwrap();
     specs.into_values().collect()
 });
 

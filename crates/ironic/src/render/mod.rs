@@ -3,24 +3,20 @@
 mod decode;
 mod manifest;
 
-use std::{
-    collections::BTreeMap,
-    io::{self, Write},
-    path::Path,
-};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use self::manifest::Manifest;
-use crate::{
-    api::{Ironic, SourceKind},
-    build::{self, Children, secrets},
-    linked::{self, Content, Contents, Role},
-    names::Names,
-    settings::Settings,
-    validate::validate,
-};
+use crate::api::{Ironic, SourceKind};
+use crate::build::{self, Children, secrets};
+use crate::linked::{self, Content, Contents, Role};
+use crate::names::Names;
+use crate::settings::Settings;
+use crate::validate::validate;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RenderError {

@@ -6,23 +6,21 @@ mod networking;
 mod overrides;
 mod provider_networks;
 
-use std::{fmt, net::IpAddr, ops::RangeInclusive};
+use std::fmt;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
 
 use kube::ResourceExt;
 use operator_core::flags::dns_subdomain;
 use operator_core::text::one_line;
 
-pub use self::{
-    database::Running,
-    dhcp::{Pool, Pools},
-};
-use crate::{
-    api::{Exporter, Ironic, IronicSpec, SourceKind},
-    linked::{self, Contents, Role},
-    names::{Names, Phase},
-    settings::{Gate, Settings},
-    version::{self, Version},
-};
+pub use self::database::Running;
+pub use self::dhcp::{Pool, Pools};
+use crate::api::{Exporter, Ironic, IronicSpec, SourceKind};
+use crate::linked::{self, Contents, Role};
+use crate::names::{Names, Phase};
+use crate::settings::{Gate, Settings};
+use crate::version::{self, Version};
 
 const LONGEST_LABEL: usize = 63;
 /// A problem may repeat what the user wrote.
