@@ -87,7 +87,7 @@ impl Events {
         tracing::info!(reason = event.reason, "{}", event.note);
         match objects::create(&self.client, &self.render(regarding, &event)).await {
             Ok(_) => {
-                *self.latest.lock().entry(topic(regarding, event.action)) = fingerprint(&event)
+                *self.latest.lock().entry(topic(regarding, event.action)) = fingerprint(&event);
             }
             Err(error) => tracing::warn!(%error, reason = event.reason, "an Event was lost"),
         }
