@@ -18,6 +18,7 @@ use crate::error::RunError;
 use crate::metrics::Metrics;
 use crate::native;
 use crate::poll::Poller;
+use crate::precedence::Precedence;
 use crate::slots::{Demand, Slots};
 use crate::turns::Turns;
 use crate::watches::Watches;
@@ -42,6 +43,7 @@ pub struct Context {
     /// With `--bundle-builder native`.
     pub native: Option<native::Builder>,
     pub turns: Turns,
+    pub precedence: Precedence,
     slots: OnceLock<Mutex<Slots>>,
 }
 
@@ -70,6 +72,7 @@ impl Context {
             native: native.transpose()?,
             slots: OnceLock::new(),
             turns: Turns::new(),
+            precedence: Precedence::default(),
             queues,
             settings,
         })

@@ -28,6 +28,7 @@ mod names;
 mod native;
 mod plan;
 mod poll;
+mod precedence;
 mod read;
 mod reconcile;
 mod redact;

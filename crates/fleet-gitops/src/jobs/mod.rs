@@ -89,6 +89,7 @@ pub async fn start(
     wanted: &Wanted,
     failed: Option<&Run>,
 ) -> Result<(), Error> {
+    let _start = context.precedence.start();
     let started = async {
         let controller_pod = controller_pod(context).await?;
         let login = validate::clone_login(repo, &wanted.referenced)?;

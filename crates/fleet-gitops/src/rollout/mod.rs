@@ -37,6 +37,11 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
     if !gitrepos.get(&key).is_some_and(is_due) {
         return Ok(Next::Wait);
     }
+    if !share.is_complete() {
+        return Ok(AFTER_RELIST);
+    }
+    // Before the turn, which the GitRepo's own Job may be waiting for.
+    let _place = context.precedence.give_way().await;
     let _turn = context.turns.take(&key).await;
     let Some(mut repo) = stored::read(&context, &key).await? else {
         return Ok(Next::Wait);
@@ -49,6 +54,7 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
         return Ok(Next::Wait);
     }
 
+    // A relist may have begun meanwhile.
     if !share.is_complete() {
         return Ok(AFTER_RELIST);
     }

@@ -1,0 +1,60 @@
+//! Starting Jobs goes before summing up rollouts, since both draw on the same API server.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::{Mutex, MutexGuard};
+
+#[derive(Default)]
+pub struct Precedence {
+    starts: AtomicUsize,
+    single_file: Mutex<()>,
+}
+
+/// A Job is being started for as long as this lives.
+pub struct Start<'a>(&'a AtomicUsize);
+
+impl Precedence {
+    pub fn start(&self) -> Start<'_> {
+        self.starts.fetch_add(1, Ordering::Relaxed);
+        Start(&self.starts)
+    }
+
+    /// While any Job is being started, callers go one at a time: slowly, but they never stand still.
+    pub async fn give_way(&self) -> Option<MutexGuard<'_, ()>> {
+        if self.starts.load(Ordering::Relaxed) == 0 {
+            return None;
+        }
+        Some(self.single_file.lock().await)
+    }
+}
+
+impl Drop for Start<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn others_go_one_at_a_time_only_while_a_job_is_being_started() {
+        let precedence = Precedence::default();
+        let go = || precedence.give_way().now_or_never();
+        let together = [go(), go()];
+        assert!(together.iter().all(Option::is_some));
+
+        let start = precedence.start();
+        let first = go();
+        assert!(first.is_some() && go().is_none());
+        drop(first);
+        let second = go();
+        assert!(second.is_some() && go().is_none());
+
+        drop(start);
+        assert!(go().is_some());
+    }
+}
