@@ -6,21 +6,24 @@ use crate::api::GitRepoSpec;
 use crate::read::{self, Referenced};
 use crate::validate;
 
-/// Hides the credentials of `url` wherever `text` repeats them, even if `url` is malformed.
-///
-/// Over HTTP the user name goes too, since tokens are often given as one. So does a query.
+/// Hides the credentials and the query of `url` wherever `text` repeats them, even if `url` is malformed.
 pub fn without_password(text: &str, url: &str) -> String {
+    let text = without_user_info(text, url);
+    match url.split_once('?') {
+        Some((_, query)) if !query.is_empty() => text.replace(&format!("?{query}"), "?***"),
+        _ => text,
+    }
+}
+
+/// Hides only what comes before the host. Over HTTP that includes the user, who is often a token.
+pub fn without_user_info(text: &str, url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or(("ssh", url));
     let slashes = if rest == url { "" } else { "//" };
-    let text = match rest.rsplit_once('@') {
+    match rest.rsplit_once('@') {
         Some((user, _)) if user.contains(':') || !(scheme == "ssh" || user.contains('/')) => {
             text.replace(&format!("{slashes}{user}@"), &format!("{slashes}***@"))
         }
         _ => text.to_owned(),
-    };
-    match url.split_once('?') {
-        Some((_, query)) if !query.is_empty() => text.replace(&format!("?{query}"), "?***"),
-        _ => text,
     }
 }
 

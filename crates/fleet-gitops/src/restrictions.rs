@@ -4,7 +4,7 @@ use regex::RegexBuilder;
 
 use crate::{
     api::{GitRepoRestriction, GitRepoSpec, Policy, Text},
-    redact::without_password,
+    redact::{without_password, without_user_info},
 };
 
 /// The most memory that one compiled pattern may take.
@@ -160,22 +160,23 @@ impl Rules {
         Err(match broken {
             Some(pattern) => Violation::BadPattern {
                 repo,
-                pattern: pattern.text.clone(),
+                pattern: pattern.shown(),
             },
             None => Violation::NotAllowed {
                 field: "repo",
                 value: repo,
-                allowed: self
-                    .repos
-                    .iter()
-                    .map(|pattern| pattern.text.clone())
-                    .collect(),
+                allowed: self.repos.iter().map(Pattern::shown).collect(),
             },
         })
     }
 }
 
 impl Pattern {
+    /// It may be a whole URL. A `?` in it is more likely the pattern's own than a query.
+    fn shown(&self) -> String {
+        without_user_info(&self.text, &self.text)
+    }
+
     fn matches(&self, repo: &str) -> Result<bool, regex::Error> {
         if self.text == repo {
             return Ok(true);
@@ -264,6 +265,12 @@ mod tests {
             (
                 json!({"allowedRepoPatterns": ["other"]}),
                 &format!("disallowed repo {REPO}: {REPO} not in allowed set [other]"),
+            ),
+            (
+                json!({"allowedRepoPatterns": ["https?://me:secret@other/.*"]}),
+                &format!(
+                    "disallowed repo {REPO}: {REPO} not in allowed set [https?://***@other/.*]"
+                ),
             ),
         ] {
             let refused = admit(&json!({"r": restriction}), &json!({}), spec.clone());
