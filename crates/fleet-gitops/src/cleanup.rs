@@ -1,6 +1,7 @@
 //! What must go before a deleted GitRepo may. The garbage collector takes the rest.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
@@ -9,7 +10,7 @@ use kube::api::{DeleteParams, ListParams, ObjectMeta, VersionMatch};
 use operator_core::controller::Next;
 use operator_core::error::ApiError;
 use operator_core::objects::Kind;
-use operator_core::{Key, finalizers, objects};
+use operator_core::{Key, finalizers, flags, objects};
 
 use crate::api::{Bundle, GitRepo, GitRepoSpec, ImageScan, Text, keys};
 use crate::context::Context;
@@ -47,6 +48,7 @@ pub async fn run(
         jobs::delete(context, &job.metadata, &jobs::phase(job)).await?;
     }
     if !jobs.is_empty()
+        || only_waits_for_bundles(context, &key)
         || delete_all::<Bundle>(context, bundles(context, &key, None).await?).await?
     {
         return Ok(RECHECK);
@@ -63,6 +65,13 @@ pub async fn run(
     }
     finalizers::remove::<GitRepo>(&context.client, gitrepo, keys::FINALIZER).await?;
     Ok(Next::Wait)
+}
+
+/// Another controller's finalizer can hold a Bundle for long, and listing it again gains nothing.
+fn only_waits_for_bundles(context: &Context, gitrepo: &Key) -> bool {
+    let bundles = context.watches.share.bundles_of(gitrepo);
+    let is_going = |bundle: &Arc<Bundle>| bundle.metadata.deletion_timestamp.is_some();
+    !bundles.is_empty() && bundles.iter().all(is_going)
 }
 
 /// Returns whether there was anything to wait for.
@@ -117,9 +126,7 @@ async fn image_scans(context: &Context, gitrepo: &Key) -> Result<Vec<ObjectMeta>
 fn doomed_namespace<'a>(spec: &'a GitRepoSpec, system_namespace: &str) -> Option<&'a str> {
     let name = spec.target_namespace.non_empty()?;
     // The name goes into a URL, and one with a slash in it would address some other object.
-    let is_valid = name
-        .bytes()
-        .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    let is_valid = flags::dns_label(name).is_ok();
     let is_protected = PROTECTED_NAMESPACES.contains(&name)
         || name.starts_with("kube-")
         || name == system_namespace;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use e2e::kinds::{BUNDLE, GIT_REPO, JOB, NAMESPACE, ROLE};
-use e2e::{Kind, Object, consistently, eventually};
+use e2e::{Kind, Mark, Object, consistently, eventually};
 use serde_json::{Value, json};
 
 use crate::fixture::{A_WHILE, API_VERSION, Fleet, bundle, wait_metric};
@@ -49,10 +49,14 @@ async fn a_gitrepo_goes_after_its_job_bundles_and_image_scans_and_takes_its_seri
         })
         .await?;
     assert_eq!(fleet.find(JOB, job.name()).await?, None);
-    consistently("the GitRepo waits", A_WHILE, async || {
-        fleet.get(GIT_REPO, "app").await.map(drop)
-    })
-    .await?;
+    let waits = async || fleet.get(GIT_REPO, "app").await.map(drop);
+    consistently("the GitRepo waits", A_WHILE, waits).await?;
+    // By now the cache shows what it waits for.
+    let audit = fleet.audit().rest();
+    consistently("the GitRepo still waits", 3 * A_WHILE / 2, waits).await?;
+    let mut lists = audit.since(Mark::START)?;
+    lists.retain(|request| request.verb == "list" && request.resource == "bundles");
+    assert!(lists.is_empty(), "{lists:?}");
 
     fleet
         .patch(BUNDLE, "app-web", json!({"metadata": {"finalizers": null}}))
