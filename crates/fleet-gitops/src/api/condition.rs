@@ -82,18 +82,16 @@ impl Condition {
         Self::find(conditions, type_).map_or("", |condition| &condition.message)
     }
 
-    /// Takes the place of the condition of the same type, and says whether that changed anything.
-    pub fn set(mut self, conditions: &mut Vec<Self>, now: Timestamp) -> bool {
+    /// Takes the place of the condition of the same type. Its time moves with its status or message.
+    pub fn set(mut self, conditions: &mut Vec<Self>, now: Timestamp) {
         self.last_update_time = format!("{now:.0}");
         match conditions.iter_mut().find(|old| old.type_ == self.type_) {
             Some(old) if old.status == self.status && old.message == self.message => {
                 old.reason = self.reason;
-                return false;
             }
             Some(old) => *old = self,
             None => conditions.push(self),
         }
-        true
     }
 }
 
@@ -107,11 +105,11 @@ mod tests {
         let foreign = Condition::new("ImageSynced", true);
         let mut conditions = vec![foreign.clone()];
 
-        assert!(Condition::unless(ACCEPTED, Some("one")).set(&mut conditions, at(1)));
-        assert!(!Condition::unless(ACCEPTED, Some("one")).set(&mut conditions, at(2)));
+        Condition::unless(ACCEPTED, Some("one")).set(&mut conditions, at(1));
+        Condition::unless(ACCEPTED, Some("one")).set(&mut conditions, at(2));
         assert_eq!(conditions[1].last_update_time, "1970-01-01T00:00:01Z");
 
-        assert!(Condition::unless(ACCEPTED, Some("two")).set(&mut conditions, at(3)));
+        Condition::unless(ACCEPTED, Some("two")).set(&mut conditions, at(3));
         assert_eq!(conditions[1].last_update_time, "1970-01-01T00:00:03Z");
         assert_eq!(conditions[1].reason, "Error");
         assert_eq!(conditions[0], foreign);

@@ -48,6 +48,8 @@ pub(super) struct Finished {
 struct Task {
     tools: Arc<Tools>,
     remote: Remote,
+    /// `None` if it is no hash.
+    commit: Option<CommitId>,
     fetch_time: Duration,
     options: Options,
     access: HelmAccess,
@@ -71,6 +73,7 @@ pub(super) fn start(
         tools: Arc::clone(tools),
         remote: validate::remote(&repo.spec, referenced, settings.strict_host_keys)
             .map_err(Error::Remote)?,
+        commit: CommitId::parse(&wanted.trigger.commit),
         fetch_time: context.config.git_timeout().max(LEAST_FETCH_TIME),
         options,
         access: HelmAccess::of(
@@ -80,7 +83,7 @@ pub(super) fn start(
         ),
     };
 
-    let source = CommitId::parse(&task.options.commit).map(|commit| (task.remote.id(), commit));
+    let source = task.commit.clone().map(|commit| (task.remote.id(), commit));
     tools.checkouts.move_to(&key, source);
 
     let span = info_span!(
@@ -121,13 +124,13 @@ impl Task {
         if self.options.oci_storage {
             return needs_job(Unsupported::OciStorage.reason(), &Unsupported::OciStorage);
         }
-        let Some(commit) = CommitId::parse(&self.options.commit) else {
+        let Some(commit) = &self.commit else {
             return Outcome::NeedsJob("its commit is not a hash".into());
         };
         let checkout = match self
             .tools
             .checkouts
-            .get(&self.remote, &commit, self.fetch_time)
+            .get(&self.remote, commit, self.fetch_time)
             .await
         {
             Ok(checkout) => checkout,
