@@ -189,6 +189,8 @@ fn names(ironic: &Ironic, version: Version, found: &mut Violations) {
     }
     if spec.database.is_some() {
         longest.push(names.job(Phase::Post, ironic.installed_version(), version));
+        // Once it is installed, a new image needs this one.
+        longest.push(names.job(Phase::Post, Some(&version.to_string()), version));
     }
     let mut refuse = |problem| {
         let path = "metadata.name".to_owned();

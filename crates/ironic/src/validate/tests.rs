@@ -107,6 +107,21 @@ fn a_name_must_suit_every_child() {
     }
 }
 
+#[test]
+fn a_name_that_can_be_installed_stays_valid_afterwards() {
+    let mut spec = specs()["database"].clone();
+    spec["version"] = "latest".into();
+    for installed in [None, Some("latest")] {
+        let named = |length| {
+            let mut ironic = ironic(&spec);
+            ironic.metadata.name = Some("a".repeat(length));
+            ironic.status = serde_json::from_value(json!({"installedVersion": installed})).unwrap();
+            paths(&ironic, None, &settings())
+        };
+        assert_eq!([named(41), named(42)], [set([]), set(["metadata.name"])]);
+    }
+}
+
 fn paths_of_change(from: &Value, to: &Value) -> BTreeSet<String> {
     let before = children(&ironic(from)).workload;
     let labels = serde_json::from_value(json!(before)["metadata"]["labels"].take()).unwrap();
