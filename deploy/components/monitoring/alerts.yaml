@@ -24,9 +24,9 @@ spec:
             severity: critical
           annotations:
             summary: No replica of {{ $labels.job }} holds the Lease {{ $labels.name }}, so nothing is reconciled.
-        # The window is longer than the longest pause between two retries.
+        # The window is longer than the longest pause between two retries. A lost race is routine.
         - alert: QuintetPassesFailing
-          expr: sum by (job, controller, reason) (rate(quintet_reconcile_failures_total{job="OPERATOR"}[20m])) > 0
+          expr: sum by (job, controller, reason) (rate(quintet_reconcile_failures_total{job="OPERATOR", reason!="Conflict"}[20m])) > 0
           for: 30m
           labels:
             severity: warning

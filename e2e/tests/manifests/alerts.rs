@@ -57,12 +57,15 @@ async fn each_alert_fires_on_its_fault_and_on_nothing_else() -> Result<()> {
     const FAILURES: &str = r#"quintet_reconcile_failures_total{job="ironic-operator"}"#;
     const FORBIDDEN: &str = r#"rest_client_requests_total{job="ironic-operator",code="403"}"#;
     const MISSING: &str = r#"rest_client_requests_total{job="ironic-operator",code="404"}"#;
+    const RACES: &str =
+        r#"quintet_reconcile_failures_total{job="ironic-operator",reason="Conflict"}"#;
     let healthy = [
         UP,
         (LEADER, "1+0x60"),
         (STANDBY, "0+0x60"),
         (FAILURES, "0+0x35 1+0x25"),
         (MISSING, "0+5x60"),
+        (RACES, "0+1x60"),
         (r#"quintet_reconcile_failures_total{job="other"}"#, "0+1x60"),
     ];
     let cases = json!([
