@@ -56,7 +56,7 @@ impl Recording {
         })
     }
 
-    /// Seconds until every object has reached its goal, with the operator's rights and concurrency.
+    /// Seconds until every object has reached its goal, with the operator's rights and workers.
     pub fn replay(&self, stage: &Stage, objects: &[Created], workers: usize) -> Result<f64> {
         ensure!(!objects.is_empty(), "nothing to replay");
         let start = Instant::now();

@@ -9,38 +9,50 @@ use serde_json::json;
 use super::Options;
 use super::figure::{Figure, Target};
 use super::measure::Memory;
+use super::stage::with_variables;
 
 pub async fn run(options: &Options) -> Result<Vec<Figure>> {
-    let crds = Crds::plain(Operator::ALL)?;
     let mut figures = Vec::new();
     for &operator in Operator::ALL {
-        let binary = options.binary(operator).await?;
-        let scenario = Scenario::builder(operator).on(&ControlPlane::start(&crds).await?);
-        let scenario = scenario.in_place().build().await?;
-        let mut manifests = scenario.manifests().iter();
-        let deployment = manifests.find(|object| object["kind"] == DEPLOYMENT.kind);
-        let container =
-            &deployment.context("no Deployment")?["spec"]["template"]["spec"]["containers"][0];
-
-        let git = GitServer::start().await?;
-        let load = Load::create(&scenario, &git, usize::from(options.size)).await?;
-        // Starting with the objects in place is the worst case: all are listed and worked on at once.
-        let replica = scenario.launch().program(binary).start().await?;
-        progress::step(&format!("Waiting for {operator}"), load.served(&scenario)).await?;
-
-        let request = container
-            .text("/resources/requests/memory")
-            .strip_suffix("Mi");
-        let request = request.context("the request is not in Mi")?.parse()?;
-        let name = format!(
-            "{operator}, peak with {} of kind {}",
-            load.count, load.result.kind
-        );
-        let figure = Figure::new(name, "MiB", vec![Memory::of(replica.pid())?.peak]);
-        figures.push(figure.against("its request", vec![request], Target::AtMost(1.0)));
-        scenario.finish().await?;
+        let (mut peaks, mut requests, mut name) = (Vec::new(), Vec::new(), String::new());
+        for _ in 0..options.runs {
+            let (scenario, load, peak) = measure(options, operator).await?;
+            let Load { count, result, .. } = load;
+            name = format!("{operator}, peak with {count} of kind {}", result.kind);
+            peaks.push(peak);
+            requests.push(request(&scenario)?);
+            scenario.finish().await?;
+        }
+        let figure = Figure::new(name, "MiB", peaks);
+        figures.push(figure.against("its request", requests, Target::AtMost(1.0)));
     }
     Ok(figures)
+}
+
+async fn measure(options: &Options, operator: Operator) -> Result<(Scenario, Load, f64)> {
+    let binary = options.binary(operator).await?;
+    let plane = ControlPlane::start(&Crds::plain(Operator::ALL)?).await?;
+    let scenario = Scenario::builder(operator).on(&plane);
+    let scenario = scenario.in_place().build().await?;
+    let git = GitServer::start().await?;
+    let load = Load::create(&scenario, &git, usize::from(options.size)).await?;
+    // Starting with the objects in place is the worst case: all are listed and worked on at once.
+    let launch = scenario.launch().program(binary);
+    let replica = with_variables(launch, &options.variables).start().await?;
+    progress::step(&format!("Waiting for {operator}"), load.served(&scenario)).await?;
+    let peak = Memory::of(replica.pid())?.peak;
+    Ok((scenario, load, peak))
+}
+
+/// The MiB that the operator's Deployment asks for.
+fn request(scenario: &Scenario) -> Result<f64> {
+    let mut manifests = scenario.manifests().iter();
+    let deployment = manifests.find(|object| object["kind"] == DEPLOYMENT.kind);
+    let request = deployment
+        .context("no Deployment")?
+        .text("/spec/template/spec/containers/0/resources/requests/memory")
+        .strip_suffix("Mi");
+    Ok(request.context("the request is not in Mi")?.parse()?)
 }
 
 /// Work for an operator. It is done when `count` objects of the kind `result` have the field `proof`.

@@ -13,6 +13,7 @@ use tokio::task::block_in_place;
 use super::Options;
 use super::figure::{Figure, Target};
 use super::measure::{Memory, in_parallel, interleaved};
+use super::stage::with_variables;
 use super::wire::{self, Connection};
 
 const TOKEN: &str = "benchmark-token";
@@ -40,7 +41,7 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
     let scenario = progress::step("Starting the control plane", scenario).await?;
     progress::step("Creating receivers and targets", populate(&scenario, size)).await?;
 
-    let launch = scenario.launch().program(&binary);
+    let launch = with_variables(scenario.launch().program(&binary), &options.variables);
     let operator = launch.with_webhook().start().await?;
     let receivers = progress::step(
         "Waiting for their paths",

@@ -38,7 +38,7 @@ fn cells(figure: &Figure, comparison: &Comparison) -> String {
     };
     let verdict = match figure.verdict(comparison) {
         Some(Verdict::Met) => ": met",
-        Some(Verdict::AtTheFloor) => ": below the floor, which is within reach",
+        Some(Verdict::AtTheFloor) => ": the floor misses it too, and ours is near the floor",
         Some(Verdict::Missed) => ": **missed**",
         None => "",
     };

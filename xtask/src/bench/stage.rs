@@ -101,8 +101,10 @@ impl Stage {
 
     /// Ours, with the arguments and environment of its Deployment.
     pub fn launch(&self) -> Launch<'_> {
-        let launch = self.scenario.launch().program(&self.binary);
-        (self.variables.iter()).fold(launch, |launch, (name, value)| launch.env(name, value))
+        with_variables(
+            self.scenario.launch().program(&self.binary),
+            &self.variables,
+        )
     }
 
     /// A peer, with no flags yet.
@@ -176,7 +178,9 @@ impl Stage {
                 "stuck at {found} of {wanted} of kind {}",
                 kind.kind
             );
-            sleep(Duration::from_millis(150)).await;
+            // Counting loads the API server, and need be prompt only near the end.
+            let is_far = found.abs_diff(wanted) > 300;
+            sleep(Duration::from_millis(if is_far { 1000 } else { 150 })).await;
             let now = self.count(kind).await?;
             if now != found {
                 (found, since) = (now, Instant::now());
@@ -184,6 +188,11 @@ impl Stage {
         }
         Ok(())
     }
+}
+
+/// Adds the variables of `--env`.
+pub fn with_variables<'a>(launch: Launch<'a>, variables: &[(String, String)]) -> Launch<'a> {
+    (variables.iter()).fold(launch, |launch, (name, value)| launch.env(name, value))
 }
 
 /// Waits until the processes have been all but idle for a whole `period`.

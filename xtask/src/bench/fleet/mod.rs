@@ -170,7 +170,9 @@ impl Site {
     async fn floor(&self, count: usize) -> Result<f64> {
         let writes = Recording::make(&self.stage, self.launch(), self.gitrepo(0), JOB).await?;
         let gitrepos = self.populate(count, &[]).await?;
-        writes.replay(&self.stage, &gitrepos, WORKERS)
+        let seconds = writes.replay(&self.stage, &gitrepos, WORKERS)?;
+        eprintln!("    {count} Jobs after {seconds:.1} s");
+        Ok(seconds)
     }
 }
 

@@ -1,12 +1,13 @@
 //! Ten times the GitRepos, in one process and in four shards.
 
 use anyhow::Result;
-use e2e::progress;
+use e2e::{Replica, progress};
 
 use super::Site;
 use crate::bench::Options;
 use crate::bench::figure::{Figure, Target};
 use crate::bench::measure::Memory;
+use crate::bench::stage::{LULL, settle};
 
 const SHARDS: [&str; 4] = ["north", "east", "south", "west"];
 const GROWTH: Target = Target::AtMost(12.0);
@@ -99,9 +100,13 @@ impl Samples {
                 .collect(),
         };
         let (processes, seconds) = site.until_jobs(launches, count).await?;
-        let mut peaks = Vec::new();
+        // Summing up waits for the Jobs, and takes memory too.
+        settle(LULL / 2, &processes.iter().collect::<Vec<_>>()).await?;
+        let peak = |process: &Replica| Ok(Memory::of(process.pid())?.peak);
+        let peaks: Vec<_> = processes.iter().map(peak).collect::<Result<_>>()?;
+        let asked = site.git.requests().len();
+        eprintln!("    at rest: {peaks:.1?} MiB, after {asked} Git requests");
         for process in processes {
-            peaks.push(Memory::of(process.pid())?.peak);
             process.kill().await?;
         }
         self.seconds.push(seconds);

@@ -46,7 +46,9 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
     let collector = Server::start(|_| async { web::response(200, "") }).await?;
     let mut subjects = Vec::new();
     for ((operator, argument), binary) in PROCESSES.into_iter().zip(binaries) {
-        subjects.push(Subject::start(&plane, operator, binary, argument, &collector).await?);
+        let variables = &options.variables;
+        let subject = Subject::start(&plane, operator, binary, argument, &collector, variables);
+        subjects.push(subject.await?);
     }
 
     let mut rng = Rng::with_seed(options.seed);

@@ -7,6 +7,8 @@ use e2e::proxy::Proxy;
 use e2e::web::Server;
 use e2e::{ControlPlane, Launch, Object, Operator, Replica, Scenario};
 
+use crate::bench::stage::with_variables;
+
 pub const CLUSTER: &str = "soak";
 
 pub struct Subject {
@@ -23,6 +25,7 @@ impl Subject {
         binary: PathBuf,
         argument: Option<&str>,
         collector: &Server,
+        variables: &[(String, String)],
     ) -> Result<Self> {
         let scenario = Scenario::builder(operator).on(plane).build().await?;
         let proxy = Proxy::start(scenario.identity()).await?;
@@ -48,7 +51,8 @@ impl Subject {
             Operator::FleetGitops => launch.arg("--job-retry-delay=2s"),
             Operator::Entitlement | Operator::Ironic => launch,
         };
-        let replica = with_allocator_settings(launch, &scenario).start().await?;
+        let launch = with_allocator_settings(launch, &scenario);
+        let replica = with_variables(launch, variables).start().await?;
         let name = match argument {
             Some(argument) => format!("{operator} {argument}"),
             None => operator.to_string(),
