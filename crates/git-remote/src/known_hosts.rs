@@ -1,9 +1,12 @@
 //! Checks an SSH server's key against text in the format of OpenSSH's `known_hosts`.
+//!
+//! russh's own check reads only a file, and knows no wildcards, authorities or revoked keys.
 
 use aws_lc_rs::hmac;
 use russh::keys::ssh_key::known_hosts::{Entry, HostPatterns, Marker};
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Algorithm, Certificate, HashAlg};
+use wildmatch::WildMatch;
 
 use crate::Error;
 use crate::address::SSH_PORT;
@@ -138,7 +141,8 @@ fn applies(patterns: &HostPatterns, names: &[String; 2]) -> bool {
             let [name, name_with_port] = names;
             let matches = |pattern: &str| {
                 let has_port = pattern.starts_with('[');
-                wildcard_matches(pattern, if has_port { name_with_port } else { name })
+                let name = if has_port { name_with_port } else { name };
+                WildMatch::new(&pattern.to_ascii_lowercase()).matches(name)
             };
             let mut negated = patterns
                 .iter()
@@ -146,30 +150,6 @@ fn applies(patterns: &HostPatterns, names: &[String; 2]) -> bool {
             patterns.iter().any(|pattern| matches(pattern)) && !negated.any(matches)
         }
     }
-}
-
-/// `*` stands for any characters and `?` for one. Brackets mean nothing, so a glob will not do.
-fn wildcard_matches(pattern: &str, name: &str) -> bool {
-    // `matched[i]`: the pattern so far matches the first `i` bytes of the name.
-    let mut matched = vec![false; name.len() + 1];
-    matched[0] = true;
-    for symbol in pattern.bytes() {
-        if symbol == b'*' {
-            for i in 1..matched.len() {
-                matched[i] |= matched[i - 1];
-            }
-        } else {
-            for (i, byte) in name.bytes().enumerate().rev() {
-                matched[i + 1] =
-                    matched[i] && (symbol == b'?' || symbol.eq_ignore_ascii_case(&byte));
-            }
-            matched[0] = false;
-        }
-        if !matched.contains(&true) {
-            return false;
-        }
-    }
-    matched[name.len()]
 }
 
 #[cfg(test)]
