@@ -1,4 +1,6 @@
 //! Shell patterns in Go's dialect: `*`, `?`, `[a-z]`, `[^a-z]` and `\` to escape. There is no `**`.
+//!
+//! The `glob` and `globset` crates would pick other files than Fleet does: to them, `[!a]` negates.
 
 use std::iter::Peekable;
 use std::ops::RangeInclusive;

@@ -1,4 +1,6 @@
 //! `NO_PROXY`, read as Go programs read it, since one setting serves a whole cluster.
+//!
+//! hyper-util's matcher differs: it takes no ports, and lets `.example.com` cover `example.com`.
 
 use std::net::{IpAddr, SocketAddr};
 
