@@ -45,8 +45,6 @@ pub struct ApiRequest {
     pub uri: String,
     /// The HTTP status.
     pub code: u64,
-    /// The client's `User-Agent`.
-    pub user_agent: String,
     /// When the API server received it.
     pub received: Timestamp,
     /// When the API server had answered it.
@@ -119,7 +117,6 @@ impl Audit {
                 name: text("/objectRef/name"),
                 uri: text("/requestURI"),
                 code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
-                user_agent: text("/userAgent"),
                 received: text("/requestReceivedTimestamp").parse()?,
                 answered: text("/stageTimestamp").parse()?,
                 body: entry["requestObject"].clone(),

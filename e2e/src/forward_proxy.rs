@@ -7,15 +7,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
-use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
 use crate::pki::Identity;
+use crate::web::tls_acceptor;
 
 /// Gives names under `.test` to servers on loopback. It stops when dropped.
 pub struct ForwardProxy {
@@ -40,14 +38,7 @@ impl ForwardProxy {
 
     /// Serves HTTPS as `identity`.
     pub async fn start_tls(identity: &Identity) -> Result<Self> {
-        let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes())?;
-        let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
-        let provider = rustls::crypto::aws_lc_rs::default_provider().into();
-        let config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![certificate], key)?;
-        Self::listen(Some(Arc::new(config).into())).await
+        Self::listen(Some(tls_acceptor(identity)?)).await
     }
 
     async fn listen(tls: Option<TlsAcceptor>) -> Result<Self> {

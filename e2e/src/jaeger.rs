@@ -50,8 +50,6 @@ pub struct Span {
     pub parent: Option<String>,
     /// The ids of the other traces that it links to.
     pub links: Vec<String>,
-    /// The service that sent it.
-    pub service: String,
     /// Its name.
     pub name: String,
     /// Its attributes, as text.
@@ -207,9 +205,6 @@ impl Trace {
                     .iter()
                     .map(|link| link.text("/traceID").to_owned())
                     .collect(),
-                service: trace["processes"][span.text("/processID")]
-                    .text("/serviceName")
-                    .to_owned(),
                 name: span.text("/operationName").to_owned(),
                 tags: span.items("/tags").iter().map(tag).collect(),
             }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use crate::{process, programs};
+
 /// The non-empty documents of a YAML stream.
 pub fn parse(yaml: &str) -> Result<Vec<Value>> {
     let mut documents: Vec<Value> = serde_saphyr::from_multiple(yaml)?;
@@ -24,6 +26,14 @@ pub fn read_dir(dir: &Path) -> Result<Vec<Value>> {
     let files = yaml_files(dir)?;
     let documents: Result<Vec<_>> = files.iter().map(|file| read_file(file)).collect();
     Ok(documents?.concat())
+}
+
+/// The objects of the kustomization in a folder.
+pub(crate) async fn kustomize(dir: &Path) -> Result<Vec<Value>> {
+    let mut kubectl = programs::KUBECTL.command().await?;
+    kubectl.arg("kustomize").arg(dir);
+    let yaml = process::run(kubectl).await;
+    parse(&yaml.with_context(|| format!("cannot render {}", dir.display()))?)
 }
 
 /// A folder's YAML files, sorted.

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
-use crate::{Kind, kinds, manifests, process, programs};
+use crate::{Kind, kinds, manifests};
 
 /// One of the project's operators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,11 +82,7 @@ impl Operator {
 
     /// Renders the kustomization in a folder below [`Self::deploy_dir`]; `""` is the base.
     pub async fn render(self, overlay: &str) -> Result<Vec<Value>> {
-        let dir = self.deploy_dir().join(overlay);
-        let mut kubectl = programs::KUBECTL.command().await?;
-        kubectl.arg("kustomize").arg(&dir);
-        let yaml = process::run(kubectl).await;
-        manifests::parse(&yaml.with_context(|| format!("cannot render {}", dir.display()))?)
+        manifests::kustomize(&self.deploy_dir().join(overlay)).await
     }
 }
 

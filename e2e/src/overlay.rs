@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::{Operator, Scratch, manifests, process, programs, workspace_root};
+use crate::{Operator, Scratch, manifests, workspace_root};
 
 /// A temporary kustomization, in which `deploy` is the project's folder.
 pub struct Overlay(Scratch);
@@ -43,8 +43,6 @@ impl Overlay {
 
     /// Its objects.
     pub async fn render(&self) -> Result<Vec<Value>> {
-        let mut kubectl = programs::KUBECTL.command().await?;
-        kubectl.arg("kustomize").arg(self.path());
-        manifests::parse(&process::run(kubectl).await?)
+        manifests::kustomize(self.path()).await
     }
 }

@@ -1,3 +1,5 @@
+//! Reads and writes kubeconfig files.
+
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;

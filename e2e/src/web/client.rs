@@ -1,3 +1,5 @@
+//! Requests whose answers are read whole, within a deadline.
+
 use std::fmt;
 use std::time::Duration;
 

@@ -6,6 +6,7 @@ mod server;
 pub use bytes::Bytes;
 pub use client::{Client, Reply, get, post};
 pub use http::{Request, Response};
+pub(crate) use server::tls_acceptor;
 pub use server::{Server, response};
 
 fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {

@@ -1,3 +1,5 @@
+//! A loopback server whose answers a test writes.
+
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
@@ -48,16 +50,7 @@ impl Server {
         H: Fn(Request<Bytes>) -> F + Send + Sync + 'static,
         F: Future<Output = Response<Bytes>> + Send + 'static,
     {
-        let config = ServerConfig::builder_with_provider(super::crypto())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(
-                vec![CertificateDer::from_pem_slice(
-                    identity.certificate.as_bytes(),
-                )?],
-                PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?,
-            )?;
-        Self::listen(Some(Arc::new(config).into()), handler).await
+        Self::listen(Some(tls_acceptor(identity)?), handler).await
     }
 
     async fn listen<H, F>(tls: Option<TlsAcceptor>, handler: H) -> Result<Self>
@@ -124,6 +117,17 @@ impl Server {
     pub fn requests(&self) -> Vec<Request<Bytes>> {
         self.received.lock().clone()
     }
+}
+
+/// The server's side of TLS, as `identity`.
+pub(crate) fn tls_acceptor(identity: &Identity) -> Result<TlsAcceptor> {
+    let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes())?;
+    let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
+    let config = ServerConfig::builder_with_provider(super::crypto())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], key)?;
+    Ok(Arc::new(config).into())
 }
 
 /// A response with no headers. A number that is no status code gives 500.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::cases::{Case, Cases, Change, Outcome};
-use super::snapshot::{self, Snapshot, list_everywhere, of_kind};
+use super::snapshot::{self, Snapshot, of_kind};
 
 /// Longer than upstream's longest pause between two steps, which is 5 s.
 pub const QUIET: Duration = Duration::from_secs(7);
@@ -120,7 +120,7 @@ async fn change(api: &Api, case: &Case) -> Result<()> {
 }
 
 async fn move_jobs_on(api: &Api, cases: &Cases, stage: Stage) -> Result<()> {
-    for job in list_everywhere(api, JOB).await? {
+    for job in api.in_namespace("").list(JOB).await? {
         let namespace = job.text("/metadata/namespace");
         let (Some(case), api) = (cases.get(namespace), api.in_namespace(namespace)) else {
             continue;

@@ -40,7 +40,7 @@ pub async fn take(api: &Api, cases: &Cases) -> Result<Snapshot> {
         .map(|name| (name.clone(), Map::new()))
         .collect();
     for kind in KINDS {
-        for object in list_everywhere(api, kind).await? {
+        for object in api.in_namespace("").list(kind).await? {
             if let Some(objects) = snapshot.get_mut(object.text("/metadata/namespace")) {
                 objects.insert(
                     format!("{} {}", kind.kind, object.name()),
@@ -63,14 +63,6 @@ pub fn of_kind(objects: &Map<String, Value>, kind: Kind) -> impl Iterator<Item =
         .iter()
         .filter(move |(key, _)| is_of_kind(key))
         .map(|(_, object)| object)
-}
-
-pub async fn list_everywhere(api: &Api, kind: Kind) -> Result<Vec<Value>> {
-    let path = api
-        .path(kind)
-        .await?
-        .replace(&format!("/namespaces/{}", api.namespace()), "");
-    Ok(api.read(&path).await?.items("/items").to_vec())
 }
 
 fn normalize(kind: Kind, mut object: Value) -> Value {
