@@ -1,5 +1,7 @@
 use anyhow::{Context, Result};
+use e2e::charts::{ChartServer, with_header};
 use e2e::web::{self, response};
+use http::header::{LINK, WWW_AUTHENTICATE};
 
 use crate::{bundle, bundle_web, list_web_at, pull_web, registry_with};
 
@@ -63,4 +65,41 @@ async fn a_layer_must_match_its_digest_and_be_a_chart() -> Result<()> {
     pull_web(&charts, "1.0.0")?
         .fails_with("is not a Helm chart")
         .await
+}
+
+#[tokio::test]
+async fn a_manifest_a_page_of_tags_and_a_token_have_a_size_limit() -> Result<()> {
+    let charts = ChartServer::start().await?;
+    let oversized = || response(200, vec![b' '; (4 << 20) + 1]);
+    charts.intercept(move |_| Some(oversized()));
+    for (version, path) in [("1.0.0", "/manifests/1.0.0"), ("^1", "/tags/list")] {
+        pull_web(&charts, version)?
+            .fails_with(&format!("{path} is over the limit of 4 MiB"))
+            .await?;
+    }
+
+    let challenge = format!(r#"Bearer realm="{}/token""#, charts.url());
+    charts.intercept(move |request| {
+        Some(match request.uri().path() {
+            "/token" => oversized(),
+            _ => with_header(response(401, ""), WWW_AUTHENTICATE, &challenge),
+        })
+    });
+    pull_web(&charts, "1.0.0")?
+        .fails_with("/token is over the limit of 4 MiB")
+        .await
+}
+
+#[tokio::test]
+async fn endless_pages_of_tags_are_given_up() -> Result<()> {
+    let charts = ChartServer::start().await?;
+    charts.intercept(|_| {
+        let page = response(200, r#"{"tags": ["1.0.0"]}"#);
+        Some(with_header(page, LINK, r#"<list?last=1.0.0>; rel="next""#))
+    });
+    pull_web(&charts, "^1")?
+        .fails_with("has too many pages of tags")
+        .await?;
+    assert_eq!(charts.server().requests().len(), 1000);
+    Ok(())
 }

@@ -8,6 +8,7 @@ mod exporter;
 mod gitrepos;
 mod hooks;
 mod leadership;
+mod limits;
 mod marks;
 mod outside_text;
 mod quiet;

@@ -4,9 +4,13 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rsa::{KeyPair, KeySize};
+use aws_lc_rs::signature::KeyPair as _;
 use e2e::git::Repository;
 use e2e::kinds::{GIT_RECEIVER, GIT_REPO, IRONIC, JOB, SECRET, SERVICE};
 use e2e::proxy::Proxy;
+use e2e::web::Server;
 use e2e::{GitServer, Launch, Object, Operator, Replica, Scenario, eventually};
 use serde_json::{Value, json};
 
@@ -65,6 +69,21 @@ impl Subject {
             Operator::GitReceiver => launch.with_webhook(),
             _ => launch,
         }
+    }
+
+    /// An entitlement operator for which `aws` is all of AWS.
+    pub fn launch_with_aws(&self, aws: &Server) -> Result<Launch<'_>> {
+        let key = KeyPair::generate(KeySize::Rsa2048)?.public_key().as_der()?;
+        let key = pem::encode(&pem::Pem::new("PUBLIC KEY", key.as_ref()));
+        let key_file = self.scratch().write("key.pem", key)?;
+        Ok(self
+            .launch()
+            .arg("--aws-product-code=product")
+            .arg(format!("--aws-public-key-file={}", key_file.display()))
+            .env("MARKETPLACE_TYPE", "AWS")
+            .env("AWS_ENDPOINT_URL", aws.url())
+            .env("AWS_REGION", "eu-west-1")
+            .env("AWS_EC2_METADATA_DISABLED", "true"))
     }
 
     /// Starts a replica, and sees it do one piece of work.

@@ -1,9 +1,6 @@
 //! AWS credentials from each source that a pod has, and the entitlement's token.
 
 use anyhow::{Result, ensure};
-use aws_lc_rs::encoding::AsDer;
-use aws_lc_rs::rsa::{KeyPair, KeySize};
-use aws_lc_rs::signature::KeyPair as _;
 use e2e::kinds::SECRET;
 use e2e::web::{Bytes, Request, Response, Server, response};
 use e2e::{Launch, Operator, eventually};
@@ -14,18 +11,11 @@ use crate::marks::echo;
 use crate::subject::ENTITLEMENT;
 use crate::witness::Witness;
 
-/// An operator for which `aws` is all of AWS.
+/// An operator that soon tries again, with one request each time.
 fn launch<'a>(witness: &'a Witness, aws: &Server) -> Result<Launch<'a>> {
-    let key = KeyPair::generate(KeySize::Rsa2048)?.public_key().as_der()?;
-    let key = pem::encode(&pem::Pem::new("PUBLIC KEY", key.as_ref()));
-    let key_file = witness.scratch().write("key.pem", key)?;
     Ok(witness
-        .launch()
-        .args(["--aws-product-code=product", "--min-retry-delay=20ms"])
-        .arg(format!("--aws-public-key-file={}", key_file.display()))
-        .env("MARKETPLACE_TYPE", "AWS")
-        .env("AWS_ENDPOINT_URL", aws.url())
-        .env("AWS_REGION", "eu-west-1")
+        .launch_with_aws(aws)?
+        .arg("--min-retry-delay=20ms")
         .env("AWS_MAX_ATTEMPTS", "1"))
 }
 
