@@ -135,6 +135,7 @@ async fn a_permission_withdrawn_while_it_runs_is_used_again_once_restored(
                 "{refused:#?}"
             );
             ensure!(probe(&replica, "healthz").await? == 200);
+            ensure!(probe(&replica, "readyz").await? == 200);
             Ok(())
         },
     )
