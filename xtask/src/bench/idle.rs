@@ -13,7 +13,7 @@ use super::figure::{Figure, PEER, Target};
 use super::measure::{Memory, amount};
 use super::peers::Peers;
 use super::stage::{self, Stage};
-use super::{Options, fleet, ironic};
+use super::{Options, capi_operator, fleet, gitops_reverser, ironic};
 
 /// Long enough to lead, and for each to renew its Lease.
 const IDLE_TIME: Duration = Duration::from_secs(12);
@@ -29,10 +29,16 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
     for &operator in Operator::ALL {
         stages.push(Stage::on(&plane, options, operator).await?);
     }
-    let mut empty = progress::step("Idle", peaks(options, peers, &stages)).await?;
+    let openshift = match peers.capi_operator {
+        Some(_) => Some(capi_operator::stage(options).await?),
+        None => None,
+    };
+    let openshift = openshift.as_ref();
+    let measure = || peaks(options, peers, &stages, openshift);
+    let mut empty = progress::step("Idle", measure()).await?;
     let secrets = 2 * usize::from(options.size);
-    progress::step("Creating Secrets", add_secrets(&stages, secrets)).await?;
-    let mut crowded = progress::step("Among Secrets", peaks(options, peers, &stages)).await?;
+    progress::step("Creating Secrets", add_secrets(&stages, openshift, secrets)).await?;
+    let mut crowded = progress::step("Among Secrets", measure()).await?;
 
     let (mut sizes, mut idle, mut among_secrets) = (Vec::new(), Vec::new(), Vec::new());
     for &operator in Operator::ALL {
@@ -77,27 +83,32 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
 }
 
 /// Idle processes do not compete, so all of ours run at once, and then the peers.
-async fn peaks(options: &Options, peers: &Peers, stages: &[Stage]) -> Result<Peaks> {
+async fn peaks(
+    options: &Options,
+    peers: &Peers,
+    stages: &[Stage],
+    openshift: Option<&Stage>,
+) -> Result<Peaks> {
     let mut peaks = Peaks::new();
-    let ports = [
-        [Port::reserve()?, Port::reserve()?],
-        [Port::reserve()?, Port::reserve()?],
-    ];
+    let two = || anyhow::Ok([Port::reserve()?, Port::reserve()?]);
+    let three = || anyhow::Ok([Port::reserve()?, Port::reserve()?, Port::reserve()?]);
+    let ports = (two()?, two()?, three()?, three()?);
     for is_peer in options.turns(&[false, true]) {
         let mut running: Vec<(&Stage, Replica)> = Vec::new();
         for stage in stages {
-            let launch = match (
-                is_peer,
-                stage.operator(),
-                &peers.ironic,
-                &peers.fleet_controller,
-            ) {
-                (false, ..) => stage.launch(),
-                (true, Operator::Ironic, Some(peer), _) => {
-                    ironic::peer(stage, &peer.program, &ports[0]).await?
+            let stage = match (stage.operator(), openshift) {
+                (Operator::CapiKubeconfig, Some(openshift)) if is_peer => openshift,
+                _ => stage,
+            };
+            let launch = match (stage.operator(), peers.of(stage.operator())) {
+                _ if !is_peer => stage.launch(),
+                (Operator::Ironic, Some(peer)) => ironic::peer(stage, peer, &ports.0).await?,
+                (Operator::FleetGitops, Some(peer)) => fleet::peer(stage, peer, &ports.1).await?,
+                (Operator::GitReceiver, Some(peer)) => {
+                    gitops_reverser::peer(stage, peer, &ports.2).await?
                 }
-                (true, Operator::FleetGitops, _, Some(peer)) => {
-                    fleet::peer(stage, &peer.program, &ports[1]).await?
+                (Operator::CapiKubeconfig, Some(peer)) => {
+                    capi_operator::peer(stage, peer, &ports.3).await?
                 }
                 _ => continue,
             };
@@ -108,35 +119,60 @@ async fn peaks(options: &Options, peers: &Peers, stages: &[Stage]) -> Result<Pea
         }
         for (stage, process) in running {
             process.ensure_running()?;
-            // One that never led would not have filled its caches.
             let leases = stage.list(LEASE).await?;
-            ensure!(leases.len() == 1, "{} did not lead", stage.operator());
+            ensure_at_work(stage.operator(), is_peer, &process, leases.len())?;
             let peak = Memory::of(process.pid())?.peak;
             peaks
                 .entry((stage.operator().name(), is_peer))
                 .or_default()
                 .push(peak);
             process.kill().await?;
-            stage.delete(LEASE, leases[0].name()).await?;
+            for lease in leases {
+                stage.delete(LEASE, lease.name()).await?;
+            }
         }
     }
     Ok(peaks)
+}
+
+/// One that never led, or whose controllers still wait, would not have filled its caches.
+fn ensure_at_work(
+    operator: Operator,
+    is_peer: bool,
+    process: &Replica,
+    leases: usize,
+) -> Result<()> {
+    let (elects, controllers) = match operator {
+        Operator::GitReceiver if is_peer => (false, gitops_reverser::CONTROLLERS),
+        Operator::CapiKubeconfig if is_peer => (true, capi_operator::CONTROLLERS),
+        _ => (true, 0),
+    };
+    ensure!(!elects || leases == 1, "{operator} did not lead");
+    let logs = process.logs();
+    let started = logs.matches("Starting workers").count();
+    ensure!(
+        started >= controllers,
+        "{operator}'s peer started {started} of {controllers} controllers:\n{logs}"
+    );
+    Ok(())
 }
 
 fn is_namespaced(operator: Operator) -> bool {
     matches!(operator, Operator::Entitlement | Operator::CapiKubeconfig)
 }
 
-/// In each of the two namespaces that are watched alone. Every tenth also has kubectl's copy of its data.
-async fn add_secrets(stages: &[Stage], count: usize) -> Result<()> {
+/// In each namespace that is watched alone. Every tenth also has kubectl's copy of its data.
+async fn add_secrets(stages: &[Stage], openshift: Option<&Stage>, count: usize) -> Result<()> {
     let data = BASE64_STANDARD.encode(vec![b'x'; SECRET_BYTES]);
-    for stage in stages
+    let namespaces = stages
         .iter()
         .filter(|stage| is_namespaced(stage.operator()))
-    {
+        .map(|stage| (stage, stage.namespace()))
+        .chain(openshift.map(|stage| (stage, capi_operator::NAMESPACE)));
+    for (stage, namespace) in namespaces {
         let secret = |number: usize| {
             let mut secret = json!({
-                "metadata": {"namespace": stage.namespace(), "name": format!("unrelated-{number}")},
+                "metadata": {"namespace": namespace, "name": format!("unrelated-{number}")},
                 "data": {"value": data},
             });
             if number.is_multiple_of(10) {

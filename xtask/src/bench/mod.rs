@@ -6,11 +6,13 @@
 
 mod bare;
 mod bundles;
+mod capi_operator;
 mod chart;
 mod figure;
 mod fleet;
 mod floor;
 mod footprint;
+mod gitops_reverser;
 mod gitreceiver;
 mod handover;
 mod idle;
@@ -34,18 +36,22 @@ use self::figure::Figure;
 use self::peers::Peers;
 use crate::cargo;
 
+const RUNS: u8 = 3;
+const SIZE: u16 = 1000;
+
 #[derive(Args)]
 pub struct Options {
     /// Only these scenarios; by default, all but the soak
     scenarios: Vec<Scenario>,
-    /// Upstream's fleetcontroller, fleet command or Ironic manager; repeat it for several
+    /// Upstream's fleetcontroller, fleet command, Ironic manager, gitops-reverser or
+    /// cluster-capi-operator; repeat it for several
     #[arg(long = "peer", value_name = "PATH")]
     peers: Vec<PathBuf>,
     /// How often each contender runs
-    #[arg(long, value_name = "COUNT", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, value_name = "COUNT", default_value_t = RUNS, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
     /// How many GitRepos or receivers to create; other counts follow it
-    #[arg(long, value_name = "COUNT", default_value_t = 1000, value_parser = clap::value_parser!(u16).range(10..))]
+    #[arg(long, value_name = "COUNT", default_value_t = SIZE, value_parser = clap::value_parser!(u16).range(10..))]
     size: u16,
     /// The length of the soak, or of the GitRepos' rest, in place of 20 or 2 minutes
     #[arg(long = "seconds", value_name = "SECONDS", value_parser = seconds)]
@@ -97,8 +103,7 @@ pub async fn run(options: Options) -> Result<()> {
         scenarios.retain(|scenario| *scenario != Scenario::Soak);
     }
     // A trial must not replace the figures of a true run.
-    let is_trial = options.debug || !options.variables.is_empty();
-    let results = target_folder()?.join(if is_trial { "bench-trial" } else { "bench" });
+    let results = target_folder()?.join(if options.is_trial() { "bench-trial" } else { "bench" });
     let mut missed = 0;
     for scenario in scenarios {
         let name = format!("{scenario:?}").to_lowercase();
@@ -133,6 +138,11 @@ impl Scenario {
 }
 
 impl Options {
+    fn is_trial(&self) -> bool {
+        let is_resized = self.runs < RUNS || self.size != SIZE || self.duration.is_some();
+        is_resized || self.debug || !self.variables.is_empty()
+    }
+
     /// The operator to measure. The first call builds them all.
     async fn binary(&self, operator: Operator) -> Result<PathBuf> {
         let folder = self.built.get_or_try_init(|| self.build()).await?;

@@ -1,11 +1,15 @@
-//! Upstream's programs, told apart by their help.
+//! Upstream's programs, told apart by their help, and what they need in order to start.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use e2e::{patience, process};
+use e2e::pki::Authority;
+use e2e::{Operator, Scratch, patience, process};
 use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::capi_operator;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -13,6 +17,8 @@ pub struct Peers {
     pub fleet_controller: Option<Peer>,
     pub fleet_command: Option<Peer>,
     pub ironic: Option<Peer>,
+    pub gitops_reverser: Option<Peer>,
+    pub capi_operator: Option<Peer>,
 }
 
 #[derive(Serialize)]
@@ -41,15 +47,33 @@ impl Peers {
                 &mut peers.fleet_controller
             } else if help.contains("-ironic-image") && help.contains("-zap-") {
                 &mut peers.ironic
+            } else if help.contains("-author-attribution") {
+                &mut peers.gitops_reverser
+            } else if help.contains("--images-json") {
+                capi_operator::ensure_isolated()?;
+                &mut peers.capi_operator
             } else {
                 bail!(
-                    "{} is not fleetcontroller, the fleet command or Ironic's manager",
+                    "{} is not fleetcontroller, the fleet command, Ironic's manager, \
+                     gitops-reverser or cluster-capi-operator",
                     context()
                 );
             };
             *role = Some(Peer::new(program).await);
         }
         Ok(peers)
+    }
+
+    /// The program that does an operator's work upstream.
+    pub fn of(&self, operator: Operator) -> Option<&Path> {
+        let peer = match operator {
+            Operator::Entitlement => return None,
+            Operator::CapiKubeconfig => &self.capi_operator,
+            Operator::GitReceiver => &self.gitops_reverser,
+            Operator::Ironic => &self.ironic,
+            Operator::FleetGitops => &self.fleet_controller,
+        };
+        Some(&peer.as_ref()?.program)
     }
 }
 
@@ -66,4 +90,32 @@ impl Peer {
             program,
         }
     }
+}
+
+/// A CRD without a schema, for a kind that only a peer watches.
+pub fn stand_in(api_version: &str, kind: &str, scope: &str) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap_or_default();
+    let plural = format!("{}s", kind.to_lowercase());
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group,
+            "names": {"kind": kind, "plural": plural},
+            "scope": scope,
+            "versions": [{
+                "name": version, "served": true, "storage": true, "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            }],
+        },
+    })
+}
+
+/// A folder with the `tls.crt` and `tls.key` of an admission webhook.
+pub fn serving_certificate(scratch: &Scratch) -> Result<PathBuf> {
+    let identity = Authority::new()?.issue(&["127.0.0.1"])?;
+    scratch.write("webhook/tls.crt", identity.certificate)?;
+    scratch.write("webhook/tls.key", identity.key)?;
+    Ok(scratch.path().join("webhook"))
 }
