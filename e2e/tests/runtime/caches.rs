@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use e2e::kinds::{DEPLOYMENT, GIT_REPO, IRONIC, SECRET, SERVICE};
 use e2e::proxy::{Exchange, Fault};
-use e2e::{ControlPlane, Crds, Object, Operator, Scenario, eventually, manifests};
+use e2e::{ControlPlane, Crds, Object, Operator, Replica, Scenario, eventually, manifests};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
@@ -34,38 +34,63 @@ async fn unrelated_secrets_and_config_maps_are_never_downloaded(subject: &Subjec
     Ok(())
 }
 
+/// The KiB that a process holds, less its code, which the kernel drops and rereads as it likes.
+fn memory_of(replica: &Replica) -> Result<usize> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", replica.pid()))?;
+    let mut words = status.split_whitespace();
+    words.find(|word| *word == "RssAnon:");
+    Ok(words.next().context("no RssAnon")?.parse()?)
+}
+
+/// kubectl's annotation puts a copy of a Secret's data even into a watch of metadata.
 #[tokio::test]
-async fn a_referenced_secret_is_followed_behind_pages_of_unrelated_ones() -> Result<()> {
-    let subject = Subject::new(Operator::FleetGitops).await?;
-    let create = async |number| {
-        let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "{}"});
-        let metadata = json!({"name": format!("unrelated{number}"), "annotations": annotations});
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
-        subject.create(secret).await.map(drop)
-    };
-    stream::iter(0..120)
-        .map(Ok)
-        .try_for_each_concurrent(8, create)
-        .await?;
-    subject
-        .put_secret("wanted", &[("password", "the first password")])
-        .await?;
+async fn unrelated_secrets_cost_no_memory_and_a_referenced_one_is_still_followed() -> Result<()> {
+    const SECRETS: usize = 300;
+    const KIB_EACH: usize = 30;
+    // On the shared control plane, every other test's fleet-gitops would have to list them.
+    let crds = Crds::plain(&[Operator::FleetGitops])?;
+    let subject = Subject::within(Scenario::dedicated(Operator::FleetGitops, &crds).await?).await?;
     gitrepos::add(&subject, "app", json!({"helmSecretName": "wanted"})).await?;
-    subject.launch().start().await?;
     let hash = |repo: &Value| {
         repo.text("/metadata/annotations/fleet.cattle.io~1helm-secret-hash")
             .to_owned()
     };
-    let before = subject
-        .wait_for(GIT_REPO, "app", |repo| !hash(repo).is_empty())
-        .await?;
+    let rotate = async |password| {
+        let before = hash(&subject.get(GIT_REPO, "app").await?);
+        subject
+            .put_secret("wanted", &[("password", password)])
+            .await?;
+        subject
+            .wait_for(GIT_REPO, "app", |repo| hash(repo) != before)
+            .await
+    };
+    // The allocator keeps what a page of a list took, once for each thread.
+    let launch = subject.launch().env("TOKIO_WORKER_THREADS", "1");
+    let replica = launch.arg("--leader-elect=false").start().await?;
+    rotate("the first password").await?;
+    let alone = memory_of(&replica)?;
 
-    subject
-        .put_secret("wanted", &[("password", "the second password")])
+    let create = async |number| {
+        let annotations =
+            json!({"kubectl.kubernetes.io/last-applied-configuration": "x".repeat(KIB_EACH << 10)});
+        let metadata = json!({"name": format!("unrelated{number}"), "annotations": annotations});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+        subject.create(secret).await.map(drop)
+    };
+    stream::iter(0..SECRETS)
+        .map(Ok)
+        .try_for_each_concurrent(8, create)
         .await?;
-    subject
-        .wait_for(GIT_REPO, "app", |repo| hash(repo) != hash(&before))
-        .await?;
+    rotate("the second password").await?;
+    let watched = memory_of(&replica)?;
+    replica.restart().await?;
+    rotate("the third password").await?;
+    let listed = memory_of(&replica)?;
+    ensure!(
+        watched.max(listed) < alone + SECRETS * KIB_EACH / 2,
+        "{alone} KiB alone, {watched} after watching them and {listed} after listing them"
+    );
+
     let mut requests = subject.proxy.exchanges();
     requests.retain(|request| request.is_for("secrets"));
     ensure!(
