@@ -122,6 +122,9 @@ async fn a_plain_installation_is_taken_over_at_once_and_then_loses_what_its_spec
 -> Result<()> {
     let spec = with(&spec("ingress")?, &spec("node-selector")?);
     let (site, operator) = Site::left_by_upstream(&spec).await?;
+    let theirs = json!({"example.com/note": "from a third party"});
+    site.patch(INGRESS, NAME, json!({"metadata": {"annotations": theirs}}))
+        .await?;
     site.take_over(&operator).await?;
     let message = site.ironic().await?.condition("Ready")["message"].clone();
     assert_eq!(message, "Ironic latest is available");
@@ -134,7 +137,7 @@ async fn a_plain_installation_is_taken_over_at_once_and_then_loses_what_its_spec
     );
     let ingress = site.get(INGRESS, NAME).await?;
     assert_eq!(ingress["spec"]["ingressClassName"], Value::Null);
-    assert_eq!(ingress["metadata"]["annotations"], Value::Null);
+    assert_eq!(ingress["metadata"]["annotations"], theirs);
     site.install(&json!({})).await?;
     assert_eq!(site.find(INGRESS, NAME).await?, None);
     site.finish().await
