@@ -111,7 +111,7 @@ fn a_name_must_suit_every_child() {
 fn a_name_that_can_be_installed_stays_valid_afterwards() {
     let mut spec = specs()["database"].clone();
     spec["version"] = "latest".into();
-    for installed in [None, Some("latest")] {
+    for installed in ["", "latest"] {
         let named = |length| {
             let mut ironic = ironic(&spec);
             ironic.metadata.name = Some("a".repeat(length));
