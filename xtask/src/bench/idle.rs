@@ -10,7 +10,7 @@ use e2e::{Object, Operator, Port, Replica, progress};
 use serde_json::json;
 
 use super::figure::{Figure, PEER, Target};
-use super::measure::{Memory, amount};
+use super::measure::{Memory, amount, evict};
 use super::peers::Peers;
 use super::stage::{self, Stage};
 use super::{Options, capi_operator, fleet, gitops_reverser, ironic};
@@ -23,7 +23,12 @@ const SECRET_BYTES: usize = 20 << 10;
 type Peaks = BTreeMap<(&'static str, bool), Vec<f64>>;
 
 pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
-    options.binary(Operator::Entitlement).await?;
+    for &operator in Operator::ALL {
+        evict(&options.binary(operator).await?).await?;
+        if let Some(peer) = peers.of(operator) {
+            evict(peer).await?;
+        }
+    }
     let plane = stage::control_plane().await?;
     let mut stages = Vec::new();
     for &operator in Operator::ALL {

@@ -1,8 +1,11 @@
 //! Taking samples: in turns, in parallel, and from the kernel.
 
+use std::path::Path;
+use std::process::Command;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow};
+use e2e::process;
 
 /// `rounds` samples from each of two sources, which get the round's number.
 ///
@@ -55,6 +58,18 @@ pub fn in_parallel<T: Send>(
         };
         running.into_iter().map(join).collect()
     })
+}
+
+/// Drops a program from the page cache, so that its next start reads it from disk.
+///
+/// A file that was just written or copied is cached in large pieces, which the kernel maps whole.
+/// Resident memory would then depend on how the file got there.
+pub async fn evict(program: &Path) -> Result<()> {
+    fs::File::open(program)?.sync_all()?;
+    let mut dd = Command::new("dd");
+    dd.arg(format!("if={}", program.display()));
+    dd.args(["iflag=nocache", "count=0"]);
+    process::run(dd).await.map(drop)
 }
 
 /// The seconds for which a process has had a processor, in user and kernel mode.

@@ -103,7 +103,11 @@ pub async fn run(options: Options) -> Result<()> {
         scenarios.retain(|scenario| *scenario != Scenario::Soak);
     }
     // A trial must not replace the figures of a true run.
-    let results = target_folder()?.join(if options.is_trial() { "bench-trial" } else { "bench" });
+    let results = target_folder()?.join(if options.is_trial() {
+        "bench-trial"
+    } else {
+        "bench"
+    });
     let mut missed = 0;
     for scenario in scenarios {
         let name = format!("{scenario:?}").to_lowercase();
