@@ -12,7 +12,7 @@ use operator_core::flags::{
 
 use crate::api::keys;
 use crate::build::JobSettings;
-use crate::error::RunError;
+use crate::error::Fatal;
 
 const DEFAULT_NAMESPACE: &str = "cattle-fleet-system";
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "PROXY_CA_BUNDLE"];
@@ -202,21 +202,17 @@ pub struct Settings {
 
 impl Settings {
     /// Adds the variables that do not follow the usual rule, by which a flag always wins.
-    pub fn new(
-        mut args: Args,
-        variable: impl Fn(&str) -> Option<String>,
-    ) -> Result<Self, RunError> {
+    pub fn new(mut args: Args, variable: impl Fn(&str) -> Option<String>) -> Result<Self, Fatal> {
         let non_empty = |name| variable(name).filter(|value| !value.is_empty());
         if let Some(namespace) =
             non_empty("NAMESPACE").filter(|_| args.namespace == DEFAULT_NAMESPACE)
         {
-            args.namespace = dns_label(&namespace).map_err(RunError::Namespace)?;
+            args.namespace = dns_label(&namespace).map_err(Fatal::Namespace)?;
         }
         if args.disable_metrics {
             args.process.metrics_bind_address = BindAddress::OFF;
         } else if let Some(address) = non_empty("GITOPS_METRICS_BIND_ADDRESS") {
-            args.process.metrics_bind_address =
-                address.parse().map_err(RunError::MetricsAddress)?;
+            args.process.metrics_bind_address = address.parse().map_err(Fatal::MetricsAddress)?;
         }
         Ok(Self {
             process: args.process,

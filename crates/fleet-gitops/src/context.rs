@@ -14,7 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::args::{BundleBuilder, Settings};
 use crate::config::Config;
-use crate::error::RunError;
+use crate::error::Fatal;
 use crate::metrics::Metrics;
 use crate::native;
 use crate::poll::Poller;
@@ -48,7 +48,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(process: &mut Process, settings: Settings) -> Result<Self, RunError> {
+    pub fn new(process: &mut Process, settings: Settings) -> Result<Self, Fatal> {
         let queues = Queues::default();
         let git = git_remote::Client::new(&ProxySettings::from_env())?;
         let processors = usize::try_from(settings.job.bundle_concurrency)

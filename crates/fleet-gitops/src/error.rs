@@ -16,7 +16,7 @@ use crate::restrictions::Violation;
 /// Why the operator could not start, or had to stop.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum RunError {
+pub enum Fatal {
     /// `NAMESPACE` is malformed.
     #[error("invalid NAMESPACE")]
     Namespace(#[source] InvalidName),

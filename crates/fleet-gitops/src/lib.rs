@@ -51,12 +51,12 @@ pub use crate::api::crds;
 pub use crate::args::Args;
 use crate::args::Settings;
 use crate::context::Context;
-pub use crate::error::RunError;
+pub use crate::error::Fatal;
 
 const BINARY: &str = env!("CARGO_PKG_NAME");
 
 /// Runs the operator until it is told to stop.
-pub async fn run(args: Args) -> Result<(), RunError> {
+pub async fn run(args: Args) -> Result<(), Fatal> {
     if let Some(bundle_command::Command::Bundle(args)) = &args.command {
         return Ok(bundle_command::run(args).await?);
     }
