@@ -15,6 +15,7 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::args::{BundleBuilder, Settings};
 use crate::config::Config;
 use crate::error::Fatal;
+use crate::jobs::ControllerPod;
 use crate::metrics::Metrics;
 use crate::native;
 use crate::poll::Poller;
@@ -40,6 +41,7 @@ pub struct Context {
     pub queues: Queues,
     pub watches: Watches,
     pub poller: Poller,
+    pub controller_pod: ControllerPod,
     /// With `--bundle-builder native`.
     pub native: Option<native::Builder>,
     pub turns: Turns,
@@ -69,6 +71,7 @@ impl Context {
             metrics: Metrics::register(process.metrics()),
             watches: Watches::start(process, &settings, &queues),
             poller: Poller::new(git),
+            controller_pod: ControllerPod::new(&settings.namespace),
             native: native.transpose()?,
             slots: OnceLock::new(),
             turns: Turns::new(),

@@ -1,4 +1,4 @@
-//! Starting Jobs goes before summing up rollouts, since both draw on the same API server.
+//! Starting Jobs goes before reporting and summing up, since all draw on the same API server.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -19,9 +19,13 @@ impl Precedence {
         Start(&self.starts)
     }
 
+    pub fn is_starting_jobs(&self) -> bool {
+        self.starts.load(Ordering::Relaxed) > 0
+    }
+
     /// While any Job is being started, callers go one at a time: slowly, but they never stand still.
     pub async fn give_way(&self) -> Option<MutexGuard<'_, ()>> {
-        if self.starts.load(Ordering::Relaxed) == 0 {
+        if !self.is_starting_jobs() {
             return None;
         }
         Some(self.single_file.lock().await)

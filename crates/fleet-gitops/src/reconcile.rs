@@ -75,6 +75,10 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
     if let Some(commit) = findings.commit() {
         Span::current().record("vcs.ref.head.revision", commit);
     }
+    if findings.may_wait && context.precedence.is_starting_jobs() {
+        // The next pass finds the Job and reports it, after the GitRepos that are in line now.
+        return result.map(|()| Next::After(Duration::ZERO));
+    }
     let reported = report::report(&context, &mut repo, &findings, result.as_ref().err()).await;
     result.and(reported)?;
     if findings.is_in_mid_course(context.native.is_some()) {
@@ -88,6 +92,8 @@ async fn advance(
     repo: &mut GitRepo,
     findings: &mut Findings,
 ) -> Result<(), Error> {
+    // The finalizer comes before the first Job, so there is none to look for by name.
+    let has_had_no_job = repo.is_new() && !finalizers::has(&repo.metadata, keys::FINALIZER);
     // A GitRepo that cannot go on still has its running Job seen to the end.
     let (wanted, refusal) = match want(context, repo, findings).await {
         Ok(wanted) => (wanted, Ok(())),
@@ -95,7 +101,8 @@ async fn advance(
     };
     let trigger = wanted.as_ref().map(|wanted| &wanted.trigger);
     let record = Record::of(repo);
-    let runs = jobs::read(context, repo, &record, trigger).await?;
+    let sought = trigger.filter(|_| !has_had_no_job);
+    let runs = jobs::read(context, repo, &record, sought).await?;
 
     let situation = Situation {
         wanted: trigger,
@@ -120,6 +127,8 @@ async fn advance(
     };
     context.settle_slot(&Key::of(repo), demand);
     findings.progress = progress?.0;
+    // A pass that finds a Job always reports, so no report waits twice.
+    findings.may_wait = runs.is_empty() && matches!(demand, Demand::Running);
     refusal
 }
 
@@ -129,20 +138,42 @@ async fn want(
     repo: &mut GitRepo,
     findings: &mut Findings,
 ) -> Result<Option<Wanted>, Error> {
-    let (key, settings) = (Key::of(repo), &context.settings);
     let validated = tracing::info_span!("validate").in_scope(|| {
         let spec = read::admitted(context, repo)?;
         Ok::<_, Error>((validate::interval(&spec)?, spec))
     });
-    let (interval, spec) = validated.inspect_err(|_| context.poller.forget(&key))?;
+    let (interval, spec) = validated.inspect_err(|_| context.poller.forget(&Key::of(repo)))?;
     adopt(context, repo, &spec).await?;
+    let wanted = look_up(context, repo, &spec, interval, findings).await;
+
+    // Before its first answer a new GitRepo has nothing to clean up. Without a write between them,
+    // many new GitRepos join the same lookup.
+    let can_wait = findings.awaits_answer && repo.is_new();
+    if !can_wait
+        && let Some(stored) =
+            finalizers::add(&context.client, &repo.metadata, keys::FINALIZER).await?
+    {
+        *repo = stored;
+    }
+    wanted
+}
+
+/// Reads what the admitted `spec` refers to, and takes the poller's answer for it.
+async fn look_up(
+    context: &Context,
+    repo: &GitRepo,
+    spec: &GitRepoSpec,
+    interval: Duration,
+    findings: &mut Findings,
+) -> Result<Option<Wanted>, Error> {
+    let (key, settings) = (Key::of(repo), &context.settings);
     if spec.repo.is_empty() {
         context.poller.forget(&key);
         return Ok(None);
     }
 
     let referenced = read::referenced(context, repo).await?;
-    let source = validate::source(&spec, &referenced, settings.job.strict_host_keys);
+    let source = validate::source(spec, &referenced, settings.job.strict_host_keys);
     let interval = if spec.disable_polling {
         settings.sync_period
     } else {
@@ -159,7 +190,7 @@ async fn want(
     findings.hint = hint
         .map(|(hint, answer)| hint.judge(answer, settings.webhook_stale_timeout, Timestamp::now()));
 
-    let helm = validate::helm_options(&spec, &referenced)?;
+    let helm = validate::helm_options(spec, &referenced)?;
     Ok(findings.commit().map(|commit| Wanted {
         trigger: Trigger {
             commit: commit.to_owned(),
@@ -172,7 +203,7 @@ async fn want(
     }))
 }
 
-/// Stores the namespace's defaults and the finalizer, and drops a label that names a person.
+/// Stores the namespace's defaults, and drops a label that names a person.
 #[tracing::instrument(skip_all)]
 async fn adopt(context: &Context, repo: &mut GitRepo, admitted: &GitRepoSpec) -> Result<(), Error> {
     if *admitted != repo.spec || repo.labels().contains_key(keys::CREATED_BY_DISPLAY_NAME) {
@@ -189,9 +220,6 @@ async fn adopt(context: &Context, repo: &mut GitRepo, admitted: &GitRepoSpec) ->
             }
         }
         *repo = objects::merge(&context.client, &Key::of(repo), &patch).await?;
-    }
-    if let Some(stored) = finalizers::add(&context.client, &repo.metadata, keys::FINALIZER).await? {
-        *repo = stored;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Black-box tests of `fleet-gitops-operator`, with a real Git server.
 
+mod bursts;
 mod deletion;
 mod fixture;
 mod jobs;

@@ -229,6 +229,13 @@ pub struct GitRepoStatus {
     pub rollout: Rollout,
 }
 
+impl GitRepo {
+    /// Whether no pass has reported on it yet.
+    pub fn is_new(&self) -> bool {
+        (self.status.as_ref()).is_none_or(|status| status.conditions.is_empty())
+    }
+}
+
 impl GitRepoStatus {
     /// The commit that the remote was last seen to have.
     pub fn known_commit(&self) -> &str {

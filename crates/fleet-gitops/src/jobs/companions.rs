@@ -26,10 +26,7 @@ pub async fn apply(context: &Context, repo: &GitRepo, desired: &Desired) -> Resu
     let store = Store {
         context,
         claim: claim(&repo.metadata),
-        is_new: repo
-            .status
-            .as_ref()
-            .is_none_or(|status| status.conditions.is_empty()),
+        is_new: repo.is_new(),
     };
     store
         .ensure(role, |live| {

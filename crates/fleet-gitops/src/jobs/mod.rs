@@ -1,12 +1,12 @@
 //! Builds Bundles by running Fleet's own Job: finds, starts and removes those Jobs.
 
 mod companions;
+mod controller_pod;
 mod outcome;
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Preconditions};
@@ -17,10 +17,10 @@ use operator_core::events::Event;
 use operator_core::{Key, objects};
 use tracing::Instrument;
 
+pub use self::controller_pod::ControllerPod;
 pub use self::outcome::phase;
 use crate::api::{GitRepo, Text, keys};
 use crate::build::{self, Desired, Inputs};
-use crate::config::FLEET_CONTROLLER;
 use crate::context::Context;
 use crate::error::Error;
 use crate::plan::{Phase, Run};
@@ -91,7 +91,7 @@ pub async fn start(
 ) -> Result<(), Error> {
     let _start = context.precedence.start();
     let started = async {
-        let controller_pod = controller_pod(context).await?;
+        let controller_pod = context.controller_pod.read(&context.client).await?;
         let login = validate::clone_login(repo, &wanted.referenced)?;
         let inputs = Inputs {
             settings: &context.settings.job,
@@ -155,16 +155,6 @@ async fn apply(
     let event = Event::normal("Created", "GitJob was created").action("CreateGitJob");
     context.events.publish(&repo.object_ref(&()), event).await;
     Ok(())
-}
-
-/// Outside a whole installation of Fleet, there is no such pod and nothing to inherit.
-#[tracing::instrument(name = "read Deployment", skip_all)]
-async fn controller_pod(context: &Context) -> Result<PodSpec, ApiError> {
-    let key = Key::new(&context.settings.namespace, FLEET_CONTROLLER);
-    let deployment = objects::get::<Deployment>(&context.client, &key).await?;
-    Ok(deployment
-        .and_then(|deployment| deployment.spec?.template.spec)
-        .unwrap_or_default())
 }
 
 /// Removes a Job that has served its purpose or been overtaken.

@@ -26,6 +26,8 @@ pub struct Findings {
     pub awaits_answer: bool,
     pub hint: Option<Verdict>,
     pub progress: Option<Progress>,
+    /// The pass started the GitRepo's only Job, from which a later pass learns the same.
+    pub may_wait: bool,
 }
 
 impl Findings {

@@ -6,18 +6,18 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use e2e::ironic::workloads::job_complete;
 use e2e::kinds::{GIT_REPO, JOB};
-use e2e::{Mark, Object, Port, Replica, progress};
-use serde_json::json;
+use e2e::{Mark, Object, Port, Replica, eventually_within, progress};
+use serde_json::{Value, json};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
 use super::{Site, URLS, WEBHOOK_TOKEN, namespace};
 use crate::bench::Options;
 use crate::bench::bare::Bare;
-use crate::bench::figure::Figure;
+use crate::bench::figure::{Figure, PEER};
 use crate::bench::measure::{Memory, amount, cpu_seconds, p99};
 use crate::bench::peers::Peers;
-use crate::bench::stage::{Contender, LOADERS, LULL};
+use crate::bench::stage::{Contender, DEADLINE, LOADERS, LULL};
 use crate::bench::wire::{self, Connection};
 
 const REST: Duration = Duration::from_mins(2);
@@ -28,6 +28,7 @@ const MOST_DELIVERIES: usize = 300;
 #[derive(Default)]
 struct Samples {
     seconds: Vec<f64>,
+    reported: Vec<f64>,
     cpu: Vec<f64>,
     git_requests: Vec<f64>,
     writes: Vec<f64>,
@@ -60,8 +61,11 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
                 }
             };
             site.populate(count, &[]).await?;
+            let start = Instant::now();
             let (processes, seconds) = site.until_jobs(vec![launch], count).await?;
             samples.seconds.push(seconds);
+            until_reported(&site).await?;
+            samples.reported.push(start.elapsed().as_secs_f64());
             finish_jobs(&site, &processes[0]).await?;
             samples.rest(&site, &processes[0], rest).await?;
             samples
@@ -78,6 +82,12 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
         Figure::new(name("time until each has its Job"), "s", ours.seconds)
             .against_peer(theirs.seconds, 0.5)
             .against_floor(floor.seconds),
+        Figure::new(
+            name("time until each status has its commit"),
+            "s",
+            ours.reported,
+        )
+        .against(PEER, theirs.reported, None),
         Figure::new(at_rest("CPU"), "s", ours.cpu).against_peer(theirs.cpu, 0.1),
         Figure::new(at_rest("Git requests"), "", ours.git_requests)
             .against_peer(theirs.git_requests, 0.1),
@@ -87,6 +97,20 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
             .against_peer(theirs.p99, 0.5)
             .against_floor(floor.p99),
     ])
+}
+
+/// Under a burst, ours writes the statuses after the Jobs. This shows what that costs.
+async fn until_reported(site: &Site) -> Result<()> {
+    eventually_within("a commit in every status", DEADLINE, async || {
+        // A list of them all loads the API server.
+        sleep(Duration::from_secs(2)).await;
+        let repos = site.stage.in_namespace("").list(GIT_REPO).await?;
+        let lacks_commit = |repo: &&Value| repo.text("/status/commit").is_empty();
+        let waiting = repos.iter().filter(lacks_commit).count();
+        ensure!(waiting == 0, "{waiting} have none");
+        Ok(())
+    })
+    .await
 }
 
 /// Lets every Job succeed, and waits until the operator has removed it.
