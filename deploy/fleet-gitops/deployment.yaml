@@ -64,7 +64,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 40Mi
+              memory: 48Mi
             limits:
               memory: 512Mi
           securityContext:

@@ -127,8 +127,9 @@ async fn advance(
     };
     context.settle_slot(&Key::of(repo), demand);
     findings.progress = progress?.0;
-    // A pass that finds a Job always reports, so no report waits twice.
-    findings.may_wait = runs.is_empty() && matches!(demand, Demand::Running);
+    // An older record would mislead later passes. One that finds a Job reports, so none waits twice.
+    let is_first_build = repo.is_new() && record == Record::default() && runs.is_empty();
+    findings.may_wait = is_first_build && matches!(demand, Demand::Running);
     refusal
 }
 
@@ -146,9 +147,11 @@ async fn want(
     adopt(context, repo, &spec).await?;
     let wanted = look_up(context, repo, &spec, interval, findings).await;
 
-    // Before its first answer a new GitRepo has nothing to clean up. Without a write between them,
-    // many new GitRepos join the same lookup.
-    let can_wait = findings.awaits_answer && repo.is_new();
+    // The finalizer waits while there is nothing to clean up: without a write between them, many new
+    // GitRepos join the same lookup.
+    let can_wait = findings.awaits_answer
+        && repo.is_new()
+        && context.watches.share.bundles_of(&Key::of(repo)).is_empty();
     if !can_wait
         && let Some(stored) =
             finalizers::add(&context.client, &repo.metadata, keys::FINALIZER).await?

@@ -1,12 +1,12 @@
 //! What a GitRepo costs on the way to its first Job, and what waits while many Jobs are started.
 
 use anyhow::{Context, Result};
-use e2e::kinds::GIT_REPO;
+use e2e::kinds::{BUNDLE, GIT_REPO};
 use e2e::proxy::{Exchange, Fault, Proxy};
 use e2e::{Mark, Object, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::fixture::Fleet;
+use crate::fixture::{Fleet, bundle};
 
 /// The method and resource of each request for one object in the test's namespace, Events aside.
 fn steps(fleet: &Fleet, exchanges: &[Exchange]) -> Vec<String> {
@@ -72,7 +72,27 @@ async fn a_new_gitrepo_is_not_written_to_before_its_remote_answers() -> Result<(
 }
 
 #[tokio::test]
-async fn a_report_gives_way_to_other_jobs_once_and_loses_nothing() -> Result<()> {
+async fn a_restored_gitrepo_takes_its_bundles_along_even_before_its_remote_answers() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    fleet
+        .git
+        .intercept(async |_, _| std::future::pending().await);
+    fleet
+        .put_config_map("fleet-controller", "config", "gitClientTimeout: 1h")
+        .await?;
+    fleet.create(bundle("app-web", "app")).await?;
+    fleet.add("app", json!({})).await?;
+    fleet.start().await?;
+    let is_held = |repo: &Value| !repo.items("/metadata/finalizers").is_empty();
+    fleet.wait_for(GIT_REPO, "app", is_held).await?;
+
+    fleet.delete(GIT_REPO, "app").await?;
+    fleet.wait_gone(BUNDLE, "app-web").await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn only_a_first_report_gives_way_to_other_jobs_and_nothing_is_lost() -> Result<()> {
     let fleet = Fleet::new().await?;
     let proxy = Proxy::start(fleet.identity()).await?;
     proxy.inject_first(1, Fault::Hang, |exchange| {
@@ -82,24 +102,41 @@ async fn a_report_gives_way_to_other_jobs_once_and_loses_nothing() -> Result<()>
     launch.arg("--api-timeout=1h").start().await?;
     fleet.add("stuck", json!({})).await?;
     proxy.wait_faults(1).await?;
-    let before = proxy.exchanges().len();
 
-    fleet.add("app", json!({})).await?;
-    let repo = fleet.wait_status("app", "commit", &fleet.first).await?;
+    // GitRepos share locks at random, so either may have to wait for the stuck one.
+    fleet.add("app-x", json!({})).await?;
+    fleet.add("app-y", json!({})).await?;
+    let repo = eventually("a report", async || {
+        let mut repos = fleet.list(GIT_REPO).await?.into_iter();
+        let reported = repos.find(|repo| repo["status"]["commit"] == fleet.first);
+        reported.context("none yet")
+    })
+    .await?;
     assert_eq!(repo["status"]["gitJobStatus"], "InProgress");
-    let steps = steps(&fleet, &proxy.exchanges()[before..]);
-    let from_job = steps.iter().skip_while(|step| *step != "POST jobs");
+    let name = repo.name();
+    let after_latest_job = || {
+        let mut exchanges = proxy.exchanges();
+        exchanges.retain(|exchange| {
+            exchange.path.contains(name) || String::from_utf8_lossy(&exchange.body).contains(name)
+        });
+        let steps = steps(&fleet, &exchanges);
+        let after = steps.rsplit(|step| step == "POST jobs").next();
+        after.unwrap_or_default().to_vec()
+    };
     assert_eq!(
-        from_job.take(4).collect::<Vec<_>>(),
-        ["POST jobs", "GET gitrepos", "GET jobs", "PATCH status"]
+        after_latest_job()[..3],
+        ["GET gitrepos", "GET jobs", "PATCH status"]
     );
 
-    fleet.deploy("app", &fleet.first).await?;
-    fleet.wait_event(GIT_REPO, "app", "JobDeleted").await?;
-    let events = fleet.events(GIT_REPO, "app").await?;
+    fleet.deploy(name, &fleet.first).await?;
+    fleet.wait_event(GIT_REPO, name, "JobDeleted").await?;
+    let events = fleet.events(GIT_REPO, name).await?;
     let mut reasons: Vec<_> = events.iter().map(|event| event.text("/reason")).collect();
     reasons.sort_unstable();
     assert_eq!(reasons, ["Created", "GotNewCommit", "JobDeleted"]);
-    fleet.stays_at_jobs(1).await?;
+
+    let pushed = fleet.push().await?;
+    fleet.wait_status(name, "commit", &pushed).await?;
+    assert_eq!(after_latest_job()[0], "PATCH status");
     fleet.finish().await
 }

@@ -123,13 +123,13 @@ impl<'a> Situation<'a> {
         Plan { remove, step }
     }
 
-    /// Sees the recorded Job to its end, and starts nothing.
+    /// Sees the recorded Job, or a first one that is yet to be recorded, to its end. It starts nothing.
     fn observe(&self) -> Plan<'a> {
         let recorded = &self.record.trigger;
         let run = self
             .runs
             .iter()
-            .find(|run| run.trigger.same_revision(recorded));
+            .find(|run| recorded.commit.is_empty() || run.trigger.same_revision(recorded));
         let done = run.filter(|run| self.has_recorded_success(run) && !run.is_being_deleted());
         Plan {
             remove: done.into_iter().collect(),

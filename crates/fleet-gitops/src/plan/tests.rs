@@ -218,3 +218,10 @@ fn nothing_starts_or_stops_while_the_commit_is_unknown() {
     let plan = plan(None, &record, &runs);
     assert_eq!((plan.step, plan.remove), (follow(&runs[1]), vec![]));
 }
+
+#[test]
+fn a_first_job_is_followed_even_if_the_commit_became_unknown_before_its_report() {
+    let (nothing, runs) = (Record::default(), [succeeded("a")]);
+    let plan = plan(None, &nothing, &runs);
+    assert_eq!((plan.step, plan.remove), (follow(&runs[0]), vec![]));
+}

@@ -1,4 +1,4 @@
-//! The end of every pass: the status, the annotations that go with it, Events, and the next pass.
+//! The end of a pass: the status, the annotations that go with it, Events, and the next pass.
 
 mod status;
 
@@ -26,7 +26,7 @@ pub struct Findings {
     pub awaits_answer: bool,
     pub hint: Option<Verdict>,
     pub progress: Option<Progress>,
-    /// The pass started the GitRepo's only Job, from which a later pass learns the same.
+    /// The pass started the GitRepo's first Job, from which a later pass learns the same.
     pub may_wait: bool,
 }
 

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use e2e::ironic::workloads::job_complete;
 use e2e::kinds::{GIT_REPO, JOB};
 use e2e::{Mark, Object, Port, Replica, eventually_within, progress};
@@ -99,15 +99,17 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
     ])
 }
 
-/// Under a burst, ours writes the statuses after the Jobs. This shows what that costs.
+/// In a burst, ours writes the first statuses after the Jobs. This shows what that costs.
 async fn until_reported(site: &Site) -> Result<()> {
     eventually_within("a commit in every status", DEADLINE, async || {
-        // A list of them all loads the API server.
-        sleep(Duration::from_secs(2)).await;
         let repos = site.stage.in_namespace("").list(GIT_REPO).await?;
         let lacks_commit = |repo: &&Value| repo.text("/status/commit").is_empty();
         let waiting = repos.iter().filter(lacks_commit).count();
-        ensure!(waiting == 0, "{waiting} have none");
+        if waiting > 0 {
+            // A list of them all loads the API server.
+            sleep(Duration::from_secs(2)).await;
+            bail!("{waiting} have none");
+        }
         Ok(())
     })
     .await
