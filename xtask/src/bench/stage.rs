@@ -199,8 +199,7 @@ pub fn with_variables<'a>(launch: Launch<'a>, variables: &[(String, String)]) ->
 pub async fn settle(period: Duration, workers: &[&Replica]) -> Result<()> {
     let used = || -> Result<f64> { workers.iter().map(|worker| cpu_seconds(worker.pid())).sum() };
     let start = Instant::now();
-    // 10,000 GitRepos still have their statuses to write.
-    while start.elapsed() < 4 * DEADLINE {
+    while start.elapsed() < DEADLINE {
         let before = used()?;
         sleep(period).await;
         // Polling and Lease renewals go on.

@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use e2e::ironic::workloads::job_complete;
 use e2e::kinds::{GIT_REPO, JOB};
-use e2e::{Mark, Object, Port, Replica, eventually_within, progress};
-use serde_json::{Value, json};
+use e2e::{Mark, Object, Port, Replica, progress};
+use serde_json::json;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
@@ -17,7 +17,7 @@ use crate::bench::bare::Bare;
 use crate::bench::figure::{Figure, PEER};
 use crate::bench::measure::{Memory, amount, cpu_seconds, p99};
 use crate::bench::peers::Peers;
-use crate::bench::stage::{Contender, DEADLINE, LOADERS, LULL};
+use crate::bench::stage::{Contender, LOADERS, LULL};
 use crate::bench::wire::{self, Connection};
 
 const REST: Duration = Duration::from_mins(2);
@@ -64,7 +64,8 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
             let start = Instant::now();
             let (processes, seconds) = site.until_jobs(vec![launch], count).await?;
             samples.seconds.push(seconds);
-            until_reported(&site).await?;
+            // In a burst, ours writes the first statuses after the Jobs. This shows what that costs.
+            site.until_each_has("/status/commit", count).await?;
             samples.reported.push(start.elapsed().as_secs_f64());
             finish_jobs(&site, &processes[0]).await?;
             samples.rest(&site, &processes[0], rest).await?;
@@ -97,22 +98,6 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
             .against_peer(theirs.p99, 0.5)
             .against_floor(floor.p99),
     ])
-}
-
-/// In a burst, ours writes the first statuses after the Jobs. This shows what that costs.
-async fn until_reported(site: &Site) -> Result<()> {
-    eventually_within("a commit in every status", DEADLINE, async || {
-        let repos = site.stage.in_namespace("").list(GIT_REPO).await?;
-        let lacks_commit = |repo: &&Value| repo.text("/status/commit").is_empty();
-        let waiting = repos.iter().filter(lacks_commit).count();
-        if waiting > 0 {
-            // A list of them all loads the API server.
-            sleep(Duration::from_secs(2)).await;
-            bail!("{waiting} have none");
-        }
-        Ok(())
-    })
-    .await
 }
 
 /// Lets every Job succeed, and waits until the operator has removed it.

@@ -6,18 +6,19 @@ pub mod scale;
 pub mod tracing;
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use e2e::git::Repository;
 use e2e::kinds::{DEPLOYMENT, GIT_REPO, JOB};
-use e2e::{GitServer, Launch, Operator, Port, Replica};
+use e2e::{GitServer, Launch, Object, Operator, Port, Replica, eventually_within};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::Options;
 use super::floor::Recording;
 use super::measure::{Memory, cpu_seconds};
-use super::stage::{Created, Stage};
+use super::stage::{Created, DEADLINE, Stage};
 
 /// As in Fleet's chart.
 const WORKERS: usize = 50;
@@ -164,6 +165,27 @@ impl Site {
             );
         }
         Ok((processes, seconds))
+    }
+
+    /// Waits until each of `count` GitRepos has text at `pointer`.
+    async fn until_each_has(&self, pointer: &str, count: usize) -> Result<()> {
+        let is_lacking = |repo: &&Value| repo.text(pointer).is_empty();
+        // The first namespace may be the last to be served.
+        let limit = DEADLINE * u32::try_from(count.div_ceil(GITREPOS_A_NAMESPACE))?;
+        for first in (0..count).step_by(GITREPOS_A_NAMESPACE) {
+            let api = self.stage.in_namespace(&namespace(first));
+            eventually_within(&format!("{pointer} in every GitRepo"), limit, async || {
+                let lacking = api.list(GIT_REPO).await?.iter().filter(is_lacking).count();
+                if lacking > 0 {
+                    // A list of them all loads the API server.
+                    sleep(Duration::from_secs(2)).await;
+                    bail!("{lacking} have none");
+                }
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     /// Creates GitRepos, and returns the seconds that a bare client needs to give each its Job.

@@ -7,9 +7,10 @@ use super::Site;
 use crate::bench::Options;
 use crate::bench::figure::{Figure, Target};
 use crate::bench::measure::Memory;
-use crate::bench::stage::{LULL, settle};
 
 const SHARDS: [&str; 4] = ["north", "east", "south", "west"];
+/// The last thing that a new GitRepo gets.
+const TOTALS: &str = "/status/display/readyBundleDeployments";
 const GROWTH: Target = Target::AtMost(12.0);
 /// A quarter, and the workers and connections that each process has whatever its share.
 const SHARE: Target = Target::AtMost(0.4);
@@ -101,11 +102,11 @@ impl Samples {
         };
         let (processes, seconds) = site.until_jobs(launches, count).await?;
         // Summing up waits for the Jobs, and takes memory too.
-        settle(LULL / 2, &processes.iter().collect::<Vec<_>>()).await?;
+        site.until_each_has(TOTALS, count).await?;
         let peak = |process: &Replica| Ok(Memory::of(process.pid())?.peak);
         let peaks: Vec<_> = processes.iter().map(peak).collect::<Result<_>>()?;
         let asked = site.git.requests().len();
-        eprintln!("    at rest: {peaks:.1?} MiB, after {asked} Git requests");
+        eprintln!("    summed up: {peaks:.1?} MiB, after {asked} Git requests");
         for process in processes {
             process.kill().await?;
         }
