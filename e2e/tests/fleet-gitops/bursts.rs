@@ -99,7 +99,8 @@ async fn only_a_first_report_gives_way_to_other_jobs_and_nothing_is_lost() -> Re
         exchange.method == "POST" && exchange.is_for("jobs")
     });
     let launch = fleet.launch().kubeconfig(proxy.kubeconfig());
-    launch.arg("--api-timeout=1h").start().await?;
+    let launch = launch.args(["--api-timeout=1h", "--workers=4"]);
+    launch.start().await?;
     fleet.add("stuck", json!({})).await?;
     proxy.wait_faults(1).await?;
 
