@@ -70,6 +70,8 @@ pub struct Marketplace {
 
 impl Marketplace {
     pub async fn start(answer: Answer) -> Result<Self> {
+        // Finding a key's primes can take longer than the operator waits for an answer.
+        ensure!(KEY.is_some() && OTHER_KEY.is_some(), "cannot make RSA keys");
         let state = Arc::new(Mutex::new(State {
             answer,
             nonces: Vec::new(),
