@@ -1,5 +1,6 @@
 //! HTTP straight on a socket. xtask is not optimised, so a real client would be what got measured.
 
+use std::fmt;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
@@ -19,6 +20,16 @@ pub fn signature_header(token: &str, body: &str) -> String {
     let key = hmac::Key::new(hmac::HMAC_SHA256, token.as_bytes());
     let signature = hex::encode(hmac::sign(&key, body.as_bytes()));
     format!("x-hub-signature-256: sha256={signature}")
+}
+
+/// The server closed the connection instead of answering.
+#[derive(Debug)]
+pub struct HungUp;
+
+impl fmt::Display for HungUp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the server hung up without an answer")
+    }
 }
 
 /// A kept-alive connection.
@@ -49,7 +60,7 @@ impl<S: Read + Write> Connection<S> {
 
     /// The next response's status code and body.
     pub fn receive(&mut self) -> Result<(u16, String)> {
-        let status = self.line()?.get(9..12).context("no answer")?.parse()?;
+        let status = self.line()?.get(9..12).context(HungUp)?.parse()?;
         let (mut length, mut is_chunked) = (0, false);
         while let Some((name, value)) = self.line()?.split_once(": ") {
             if name.eq_ignore_ascii_case("content-length") {

@@ -18,14 +18,14 @@ use crate::bench::figure::{Figure, PEER};
 use crate::bench::measure::{Memory, amount, cpu_seconds, p99};
 use crate::bench::peers::Peers;
 use crate::bench::stage::{Contender, LOADERS, LULL};
-use crate::bench::wire::{self, Connection};
+use crate::bench::wire::{self, Connection, HungUp};
 
 const REST: Duration = Duration::from_mins(2);
 /// Between one answer and the next delivery.
 const DELIVERY_GAP: Duration = Duration::from_millis(50);
 const MOST_DELIVERIES: usize = 300;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Samples {
     seconds: Vec<f64>,
     reported: Vec<f64>,
@@ -69,9 +69,10 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
             samples.reported.push(start.elapsed().as_secs_f64());
             finish_jobs(&site, &processes[0]).await?;
             samples.rest(&site, &processes[0], rest).await?;
-            samples
-                .p99
-                .push(p99(deliveries(&site, ports[0].address(), count).await?)?);
+            let is_peer = matches!(contender, Contender::Peer(_));
+            let times = deliveries(&site, ports[0].address(), count, is_peer).await?;
+            samples.p99.push(p99(times)?);
+            eprintln!("    so far: {samples:.2?}");
             processes[0].ensure_running()
         };
         progress::step(&format!("{count} GitRepos: {contender}"), Box::pin(turn)).await?;
@@ -151,7 +152,12 @@ impl Samples {
 }
 
 /// Pushes to one GitRepo's branch after another. Returns the milliseconds of each signed delivery.
-async fn deliveries(site: &Site, listener: SocketAddr, count: usize) -> Result<Vec<f64>> {
+async fn deliveries(
+    site: &Site,
+    listener: SocketAddr,
+    count: usize,
+    may_hang_up: bool,
+) -> Result<Vec<f64>> {
     let source = &site.repositories[0];
     let commit = source.commit(&[]).await?;
     for repository in &site.repositories {
@@ -174,7 +180,15 @@ async fn deliveries(site: &Site, listener: SocketAddr, count: usize) -> Result<V
         let pending = repository.bare_dir().join("pending");
         std::fs::write(&pending, format!("{commit}\n"))?;
         std::fs::rename(pending, repository.bare_dir().join(&reference))?;
-        times.push(timed(|| connection.exchange(&request, 200))?);
+        times.push(timed(|| match connection.exchange(&request, 200) {
+            // Upstream drops an answer that took it over 10 seconds. That time counts.
+            Err(error) if may_hang_up && error.is::<HungUp>() => {
+                eprintln!("    delivery {number}: {error}");
+                connection = Connection::open(listener)?;
+                Ok(String::new())
+            }
+            answer => answer,
+        })?);
     }
     // A delivery that matched nothing would get 200 too, and sooner.
     let repos = site.stage.in_namespace("").list(GIT_REPO).await?;
