@@ -162,7 +162,7 @@ impl Bench {
         .await?
         .success()?;
         // Looking sooner would take a processor from what is being timed.
-        settle(PAUSE, &[&self.replica]).await?;
+        settle(PAUSE, &self.replica).await?;
         self.wait_at_rest(project, commit).await?;
         until_stored(&audit, start, project).await
     }
@@ -178,7 +178,7 @@ impl Bench {
         }
         self.ensure_bundles(project, commit, self.stage.namespace())
             .await?;
-        settle(PAUSE, &[&self.replica]).await
+        settle(PAUSE, &self.replica).await
     }
 
     async fn ensure_bundles(&self, project: &Project, commit: &str, namespace: &str) -> Result<()> {

@@ -196,8 +196,8 @@ pub fn with_variables<'a>(launch: Launch<'a>, variables: &[(String, String)]) ->
 }
 
 /// Waits until the processes have been all but idle for a whole `period`.
-pub async fn settle(period: Duration, workers: &[&Replica]) -> Result<()> {
-    let used = || -> Result<f64> { workers.iter().map(|worker| cpu_seconds(worker.pid())).sum() };
+pub async fn settle(period: Duration, worker: &Replica) -> Result<()> {
+    let used = || cpu_seconds(worker.pid());
     let start = Instant::now();
     while start.elapsed() < DEADLINE {
         let before = used()?;

@@ -22,7 +22,7 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
                 (site.launch(), &mut untraced)
             };
             let (processes, _) = site.until_jobs(vec![launch], count).await?;
-            settle(LULL, &[&processes[0]]).await?;
+            settle(LULL, &processes[0]).await?;
             samples.push(cpu_seconds(processes[0].pid())?);
 
             // Spans that were dropped would cost less than those that arrive.
