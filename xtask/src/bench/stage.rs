@@ -195,7 +195,7 @@ pub fn with_variables<'a>(launch: Launch<'a>, variables: &[(String, String)]) ->
     (variables.iter()).fold(launch, |launch, (name, value)| launch.env(name, value))
 }
 
-/// Waits until the processes have been all but idle for a whole `period`.
+/// Waits until the process has been all but idle for a whole `period`.
 pub async fn settle(period: Duration, worker: &Replica) -> Result<()> {
     let used = || cpu_seconds(worker.pid());
     let start = Instant::now();
