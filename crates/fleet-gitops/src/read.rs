@@ -33,7 +33,7 @@ pub enum Found {
     GitRepo(Box<GitRepo>),
 }
 
-/// Reads the GitRepo from the API server, unless `turn` has a copy that has just come from there.
+/// Reads the GitRepo from the API server, unless `turn` or the cache has a copy that is safe to use.
 #[tracing::instrument(name = "read", skip_all)]
 pub async fn gitrepo(context: &Context, key: &Key, turn: &mut Turn<'_>) -> Result<Found, ApiError> {
     let shard = &context.settings.shard;
@@ -41,7 +41,8 @@ pub async fn gitrepo(context: &Context, key: &Key, turn: &mut Turn<'_>) -> Resul
     match context.watches.gitrepos.try_get(key) {
         Err(broken) if is_ours(&broken.metadata) => Ok(Found::Undecodable(broken)),
         Ok(Some(cached)) if shard.is(cached.shard.as_ref()) => {
-            let stored = match turn.inherit(&cached.metadata) {
+            let arrival = || cached.arrival.as_deref().cloned();
+            let stored = match turn.inherit(&cached.metadata).or_else(arrival) {
                 Some(copy) => Some(copy),
                 None => objects::get_lean::<GitRepo>(&context.client, key).await?,
             };

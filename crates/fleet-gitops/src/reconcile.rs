@@ -92,8 +92,7 @@ async fn advance(
     repo: &mut GitRepo,
     findings: &mut Findings,
 ) -> Result<(), Error> {
-    // The finalizer comes before the first Job, so there is none to look for by name.
-    let has_had_no_job = repo.is_new() && !finalizers::has(&repo.metadata, keys::FINALIZER);
+    let has_had_no_job = repo.is_untouched();
     // A GitRepo that cannot go on still has its running Job seen to the end.
     let (wanted, refusal) = match want(context, repo, findings).await {
         Ok(wanted) => (wanted, Ok(())),
@@ -126,6 +125,7 @@ async fn advance(
         _ => Demand::Nothing,
     };
     context.settle_slot(&Key::of(repo), demand);
+    findings.has_job = matches!(demand, Demand::Running) || !runs.is_empty();
     findings.progress = progress?.0;
     // An older record would mislead later passes. One that finds a Job reports, so none waits twice.
     let is_first_build = repo.is_new() && record == Record::default() && runs.is_empty();
@@ -157,6 +157,7 @@ async fn want(
             finalizers::add(&context.client, &repo.metadata, keys::FINALIZER).await?
     {
         *repo = stored;
+        context.watches.gitrepos.remember(&repo.clone().into());
     }
     wanted
 }

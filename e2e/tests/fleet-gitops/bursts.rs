@@ -1,10 +1,13 @@
 //! What a GitRepo costs on the way to its first Job, and what waits while many Jobs are started.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use e2e::kinds::{BUNDLE, GIT_REPO};
 use e2e::proxy::{Exchange, Fault, Proxy};
 use e2e::{Mark, Object, eventually};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use crate::fixture::{Fleet, bundle};
 
@@ -24,8 +27,13 @@ fn steps(fleet: &Fleet, exchanges: &[Exchange]) -> Vec<String> {
     exchanges.iter().filter_map(step).collect()
 }
 
+async fn wait_for_lookup(fleet: &Fleet) -> Result<()> {
+    let asked = async || fleet.git.requests().pop().context("none yet");
+    eventually("the lookup", asked).await.map(drop)
+}
+
 #[tokio::test]
-async fn a_new_gitrepo_gets_its_finalizer_first_and_is_not_searched_for_children() -> Result<()> {
+async fn a_new_gitrepo_gets_its_finalizer_first_and_is_neither_read_nor_searched() -> Result<()> {
     let fleet = Fleet::new().await?;
     let proxy = Proxy::start(fleet.identity()).await?;
     let launch = fleet.launch().kubeconfig(proxy.kubeconfig());
@@ -34,9 +42,10 @@ async fn a_new_gitrepo_gets_its_finalizer_first_and_is_not_searched_for_children
     fleet.wait_status("app", "commit", &fleet.first).await?;
 
     let steps = steps(&fleet, &proxy.exchanges());
-    let from_first_write = steps.iter().skip_while(|step| step.starts_with("GET"));
+    let is_setting = |step: &&String| ["GET configmaps", "GET secrets"].contains(&step.as_str());
+    let after_settings = steps.iter().skip_while(is_setting);
     assert_eq!(
-        from_first_write.take(8).collect::<Vec<_>>(),
+        after_settings.take(8).collect::<Vec<_>>(),
         [
             "PATCH gitrepos",
             "GET deployments",
@@ -60,14 +69,42 @@ async fn a_new_gitrepo_is_not_written_to_before_its_remote_answers() -> Result<(
     fleet.start().await?;
     let mark = Mark::now();
     fleet.add("app", json!({})).await?;
-    eventually("the lookup", async || {
-        fleet.git.requests().pop().context("none yet")
-    })
-    .await?;
+    wait_for_lookup(&fleet).await?;
 
     fleet.delete(GIT_REPO, "app").await?;
     fleet.wait_gone(GIT_REPO, "app").await?;
     assert_eq!(fleet.writes_since(mark)?.len(), 0);
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn an_outdated_copy_of_a_new_gitrepo_starts_no_job() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let gate = Arc::new(Semaphore::new(0));
+    let held = Arc::clone(&gate);
+    fleet.git.intercept(move |request, backend| {
+        let held = Arc::clone(&held);
+        async move {
+            drop(held.acquire().await);
+            backend.answer(request).await
+        }
+    });
+    let proxy = Proxy::start(fleet.identity()).await?;
+    let launch = fleet.launch().kubeconfig(proxy.kubeconfig());
+    launch.start().await?;
+    fleet.add("app", json!({})).await?;
+    wait_for_lookup(&fleet).await?;
+
+    proxy.freeze_watches();
+    fleet.edit("app", json!({"paths": ["other"]})).await?;
+    gate.close();
+    eventually("a refused finalizer", async || {
+        let mut exchanges = proxy.exchanges().into_iter();
+        let refused = exchanges.find(|call| call.is_for("gitrepos") && call.answer == Some(409));
+        refused.context("none yet")
+    })
+    .await?;
+    fleet.stays_at_jobs(0).await?;
     fleet.finish().await
 }
 
@@ -128,6 +165,9 @@ async fn only_a_first_report_gives_way_to_other_jobs_and_nothing_is_lost() -> Re
         after_latest_job()[..3],
         ["GET gitrepos", "GET jobs", "PATCH status"]
     );
+    let mut calls = proxy.exchanges().into_iter();
+    let first_word = calls.find(|call| call.is_for("events") || call.path.contains("/status"));
+    assert!(first_word.is_some_and(|call| !call.is_for("events")));
 
     fleet.deploy(name, &fleet.first).await?;
     fleet.wait_event(GIT_REPO, name, "JobDeleted").await?;

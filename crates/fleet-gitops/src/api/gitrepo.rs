@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::Time};
 use kube::CustomResource;
+use operator_core::finalizers;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Rollout, Text, is_blank, is_default};
+use super::{Condition, Rollout, Text, is_blank, is_default, keys};
 
 /// A Git repository whose contents become Bundles.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -233,6 +234,11 @@ impl GitRepo {
     /// Whether no pass has reported on it yet.
     pub fn is_new(&self) -> bool {
         (self.status.as_ref()).is_none_or(|status| status.conditions.is_empty())
+    }
+
+    /// Whether it lacks even the finalizer, so that nothing can have been made for it.
+    pub(crate) fn is_untouched(&self) -> bool {
+        self.is_new() && !finalizers::has(&self.metadata, keys::FINALIZER)
     }
 }
 

@@ -152,9 +152,16 @@ async fn apply(
         userID = repo.labels().get(keys::CREATED_BY_USER_ID),
         "started a Job"
     );
-    let event = Event::normal("Created", "GitJob was created").action("CreateGitJob");
-    context.events.publish(&repo.object_ref(&()), event).await;
+    // Otherwise it goes with the first report, which gives way to other Jobs.
+    if !repo.is_new() {
+        let regarding = repo.object_ref(&());
+        context.events.publish(&regarding, created()).await;
+    }
     Ok(())
+}
+
+pub fn created() -> Event {
+    Event::normal("Created", "GitJob was created").action("CreateGitJob")
 }
 
 /// Removes a Job that has served its purpose or been overtaken.

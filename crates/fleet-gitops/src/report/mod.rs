@@ -14,6 +14,7 @@ use serde_json::{Map, json};
 use crate::api::{ACCEPTED, Condition, GIT_POLLING, GitRepo, GitRepoStatus, JobState, STALLED};
 use crate::context::Context;
 use crate::error::Error;
+use crate::jobs;
 use crate::poll::{Answer, Verdict};
 use crate::trigger::{SecretHashes, Trigger};
 
@@ -26,6 +27,8 @@ pub struct Findings {
     pub awaits_answer: bool,
     pub hint: Option<Verdict>,
     pub progress: Option<Progress>,
+    /// The pass started a Job, or found one.
+    pub has_job: bool,
     /// The pass started the GitRepo's first Job, from which a later pass learns the same.
     pub may_wait: bool,
 }
@@ -174,6 +177,10 @@ fn events(
     };
 
     let mut events = Vec::new();
+    let is_first_report = old.conditions.is_empty() && !new.conditions.is_empty();
+    if is_first_report && findings.has_job {
+        events.push(jobs::created());
+    }
     if new.known_commit() != old.known_commit() {
         events.push(Event::normal("GotNewCommit", new.known_commit()).action("GetNewCommit"));
     }

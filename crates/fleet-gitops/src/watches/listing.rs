@@ -27,6 +27,9 @@ pub struct Listing {
     pub has_hint: bool,
     /// `None` until a pass has reported on it.
     pub job: Option<JobState>,
+    /// All of it, until it has our finalizer or a report. An old copy starts nothing: both of those
+    /// writes carry its version, and the finalizer comes before any build.
+    pub arrival: Option<Box<GitRepo>>,
     /// Changes with what a user edits, annotations aside.
     pub(super) intent: u64,
     /// Changes with the annotations, and the parts of the status that bear on a build.
@@ -35,9 +38,11 @@ pub struct Listing {
 
 impl From<GitRepo> for Listing {
     fn from(mut repo: GitRepo) -> Self {
+        let is_deleted = repo.metadata.deletion_timestamp.is_some();
+        let arrival = (repo.is_untouched() && !is_deleted).then(|| Box::new(repo.clone()));
         let (status, meta) = (repo.status.take().unwrap_or_default(), &repo.metadata);
-        let is_deleted = meta.deletion_timestamp.is_some();
         Self {
+            arrival,
             intent: fingerprint((
                 (&meta.uid, meta.generation, is_deleted),
                 (&meta.finalizers, &meta.labels),

@@ -155,6 +155,12 @@ impl Router {
 
 fn gitrepos(ours: Shard, queues: Queues, share: Arc<OnceLock<Share>>) -> Watch<Listing> {
     let watch = Watch::<Listing>::all().index(BY_URL, |repo| terms(repo.address.as_ref()));
+    let shard = ours.clone();
+    let watch = watch.trim(move |repo| {
+        if !shard.is(repo.shard.as_ref()) {
+            repo.arrival = None;
+        }
+    });
     let departed = Mutex::new(VecDeque::new());
     watch.on_change(move |change| {
         let is_ours = |repo: &Listing| ours.is(repo.shard.as_ref());
