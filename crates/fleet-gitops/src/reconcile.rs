@@ -101,7 +101,10 @@ async fn advance(
     let trigger = wanted.as_ref().map(|wanted| &wanted.trigger);
     let record = Record::of(repo);
     let sought = trigger.filter(|_| !has_had_no_job);
-    let runs = jobs::read(context, repo, &record, sought).await?;
+    let runs = jobs::read(context, repo, &record, sought).await;
+    let runs = runs.inspect_err(|_| {
+        findings.has_job = !context.watches.share.jobs_of(&Key::of(repo)).is_empty();
+    })?;
 
     let situation = Situation {
         wanted: trigger,

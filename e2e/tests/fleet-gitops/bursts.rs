@@ -77,9 +77,9 @@ async fn a_new_gitrepo_is_not_written_to_before_its_remote_answers() -> Result<(
     fleet.finish().await
 }
 
-#[tokio::test]
-async fn an_outdated_copy_of_a_new_gitrepo_starts_no_job() -> Result<()> {
-    let fleet = Fleet::new().await?;
+/// Leaves the operator with a copy of the new GitRepo "app" that no watch will update. Its lookup
+/// is answered once the gate is closed.
+async fn frozen_before_lookup(fleet: &Fleet) -> Result<(Proxy, Arc<Semaphore>)> {
     let gate = Arc::new(Semaphore::new(0));
     let held = Arc::clone(&gate);
     fleet.git.intercept(move |request, backend| {
@@ -93,18 +93,62 @@ async fn an_outdated_copy_of_a_new_gitrepo_starts_no_job() -> Result<()> {
     let launch = fleet.launch().kubeconfig(proxy.kubeconfig());
     launch.start().await?;
     fleet.add("app", json!({})).await?;
-    wait_for_lookup(&fleet).await?;
-
+    wait_for_lookup(fleet).await?;
     proxy.freeze_watches();
+    Ok((proxy, gate))
+}
+
+/// Waits until a pass has had its finalizer refused with `code`, and another has tried again.
+async fn wait_refused_twice(proxy: &Proxy, code: u16) -> Result<()> {
+    let is_refused = |call: &Exchange| call.path.ends_with("/app") && call.answer == Some(code);
+    eventually("two refused finalizers", async || {
+        let mut refused = proxy.exchanges().into_iter().filter(is_refused);
+        refused.nth(1).map(drop).context("fewer")
+    })
+    .await
+}
+
+#[tokio::test]
+async fn an_outdated_copy_of_a_new_gitrepo_starts_no_job() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let (proxy, gate) = frozen_before_lookup(&fleet).await?;
     fleet.edit("app", json!({"paths": ["other"]})).await?;
     gate.close();
-    eventually("a refused finalizer", async || {
-        let mut exchanges = proxy.exchanges().into_iter();
-        let refused = exchanges.find(|call| call.is_for("gitrepos") && call.answer == Some(409));
-        refused.context("none yet")
-    })
-    .await?;
+    wait_refused_twice(&proxy, 409).await?;
     fleet.stays_at_jobs(0).await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_copy_of_a_deleted_gitrepo_gets_no_job_and_no_event() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let (proxy, gate) = frozen_before_lookup(&fleet).await?;
+    fleet.delete(GIT_REPO, "app").await?;
+    gate.close();
+    wait_refused_twice(&proxy, 404).await?;
+    fleet.stays_at_jobs(0).await?;
+    assert_eq!(fleet.events(GIT_REPO, "app").await?, [] as [Value; 0]);
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_first_report_that_cannot_read_the_job_still_announces_it() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let proxy = Proxy::start(fleet.identity()).await?;
+    let mut is_reported = false;
+    proxy.inject(move |call| {
+        if call.path.ends_with("/app/status") && !std::mem::replace(&mut is_reported, true) {
+            return Some(Fault::Refuse(409));
+        }
+        call.path.contains("/jobs/").then_some(Fault::Refuse(500))
+    });
+    let launch = fleet.launch().kubeconfig(proxy.kubeconfig());
+    launch.start().await?;
+    fleet.add("app", json!({})).await?;
+
+    fleet.wait_event(GIT_REPO, "app", "Created").await?;
+    let repo = fleet.get(GIT_REPO, "app").await?;
+    assert_eq!(repo.condition("Accepted")["status"], "False");
     fleet.finish().await
 }
 

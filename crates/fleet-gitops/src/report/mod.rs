@@ -115,9 +115,9 @@ pub async fn report(
         operator_core::status::write(&context.client, &repo.metadata, &old, &new).await?
     {
         *repo = stored;
-    }
-    for event in events(repo, &old, &new, findings, error) {
-        context.events.publish(&repo.object_ref(&()), event).await;
+        for event in events(repo, &old, &new, findings, error) {
+            context.events.publish(&repo.object_ref(&()), event).await;
+        }
     }
     Ok(())
 }
