@@ -65,7 +65,8 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
             let (processes, seconds) = site.until_jobs(vec![launch], count).await?;
             samples.seconds.push(seconds);
             // In a burst, ours writes the first statuses after the Jobs. This shows what that costs.
-            site.until_each_has("/status/commit", count).await?;
+            site.until_each_has("/status/commit", count, &processes)
+                .await?;
             samples.reported.push(start.elapsed().as_secs_f64());
             finish_jobs(&site, &processes[0]).await?;
             samples.rest(&site, &processes[0], rest).await?;

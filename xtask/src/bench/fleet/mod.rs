@@ -8,10 +8,10 @@ pub mod tracing;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use e2e::git::Repository;
 use e2e::kinds::{DEPLOYMENT, GIT_REPO, JOB};
-use e2e::{GitServer, Launch, Object, Operator, Port, Replica, eventually_within};
+use e2e::{GitServer, Launch, Object, Operator, Port, Replica};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -167,23 +167,19 @@ impl Site {
         Ok((processes, seconds))
     }
 
-    /// Waits until each of `count` GitRepos has text at `pointer`.
-    async fn until_each_has(&self, pointer: &str, count: usize) -> Result<()> {
-        let is_lacking = |repo: &&Value| repo.text(pointer).is_empty();
+    /// Waits until each of `count` GitRepos has text at `pointer`. Fails if one of `workers` ends.
+    async fn until_each_has(&self, pointer: &str, count: usize, workers: &[Replica]) -> Result<()> {
+        let is_lacking = |repo: &Value| repo.text(pointer).is_empty();
         // The first namespace may be the last to be served.
-        let limit = DEADLINE * u32::try_from(count.div_ceil(GITREPOS_A_NAMESPACE))?;
+        let end = Instant::now() + DEADLINE * u32::try_from(count.div_ceil(GITREPOS_A_NAMESPACE))?;
         for first in (0..count).step_by(GITREPOS_A_NAMESPACE) {
             let api = self.stage.in_namespace(&namespace(first));
-            eventually_within(&format!("{pointer} in every GitRepo"), limit, async || {
-                let lacking = api.list(GIT_REPO).await?.iter().filter(is_lacking).count();
-                if lacking > 0 {
-                    // A list of them all loads the API server.
-                    sleep(Duration::from_secs(2)).await;
-                    bail!("{lacking} have none");
-                }
-                Ok(())
-            })
-            .await?;
+            while api.list(GIT_REPO).await?.iter().any(is_lacking) {
+                workers.iter().try_for_each(Replica::ensure_running)?;
+                ensure!(Instant::now() < end, "a GitRepo still lacks {pointer}");
+                // A list of them all loads the API server.
+                sleep(Duration::from_secs(2)).await;
+            }
         }
         Ok(())
     }

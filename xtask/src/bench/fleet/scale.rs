@@ -46,6 +46,7 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
                     largest_shard.push(peaks.into_iter().fold(0.0, f64::max));
                     let empty = site.launch().arg("--shard-id=empty").start().await?;
                     empty_shard.push(Memory::of(empty.pid())?.peak);
+                    eprintln!("    shards with no share so far: {empty_shard:.1?} MiB");
                 }
             }
             anyhow::Ok(())
@@ -102,7 +103,7 @@ impl Samples {
         };
         let (processes, seconds) = site.until_jobs(launches, count).await?;
         // Summing up waits for the Jobs, and takes memory too.
-        site.until_each_has(TOTALS, count).await?;
+        site.until_each_has(TOTALS, count, &processes).await?;
         let peak = |process: &Replica| Ok(Memory::of(process.pid())?.peak);
         let peaks: Vec<_> = processes.iter().map(peak).collect::<Result<_>>()?;
         let asked = site.git.requests().len();
