@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, TryLockError};
 
 #[derive(Default)]
 pub struct Precedence {
@@ -29,6 +29,12 @@ impl Precedence {
             return None;
         }
         Some(self.single_file.lock().await)
+    }
+
+    /// Fails where [`Self::give_way`] would wait, for a caller whose worker could start a Job instead.
+    pub fn try_give_way(&self) -> Result<Option<MutexGuard<'_, ()>>, TryLockError> {
+        let place = self.is_starting_jobs().then(|| self.single_file.try_lock());
+        place.transpose()
     }
 }
 
@@ -57,8 +63,12 @@ mod tests {
         drop(first);
         let second = go();
         assert!(second.is_some() && go().is_none());
+        assert!(precedence.try_give_way().is_err());
+        drop(second);
+        let third = precedence.try_give_way();
+        assert!(third.is_ok() && go().is_none());
 
         drop(start);
-        assert!(go().is_some());
+        assert!(go().is_some() && precedence.try_give_way().is_ok());
     }
 }

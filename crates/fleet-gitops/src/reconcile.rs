@@ -24,6 +24,8 @@ use crate::trigger::{Record, Trigger};
 use crate::watches::AFTER_RELIST;
 use crate::{cleanup, jobs, validate};
 
+const AFTER_OTHER_JOBS: Next = Next::After(Duration::from_secs(1));
+
 /// What should be deployed, with what it takes to build it.
 pub struct Wanted {
     pub trigger: Trigger,
@@ -36,6 +38,10 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
     if !context.watches.share.jobs.is_complete() {
         return Ok(AFTER_RELIST);
     }
+    let place = owes_first_report(&context, &key).then(|| context.precedence.try_give_way());
+    let Ok(_place) = place.transpose() else {
+        return Ok(AFTER_OTHER_JOBS);
+    };
     let mut turn = context.turns.take(&key).await;
     let mut repo = match read::gitrepo(&context, &key, &mut turn).await? {
         Found::GitRepo(repo) => *repo,
@@ -85,6 +91,11 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
         turn.leave(repo);
     }
     Ok(Next::Wait)
+}
+
+fn owes_first_report(context: &Context, key: &Key) -> bool {
+    let listing = context.watches.gitrepos.get(key);
+    listing.is_some_and(|repo| repo.job.is_none()) && !context.watches.share.jobs_of(key).is_empty()
 }
 
 async fn advance(

@@ -21,8 +21,8 @@ use crate::metrics::Metrics;
 
 /// Room for a list page of the largest objects that etcd stores.
 const MAX_RESPONSE_BYTES: usize = 512 * 1024 * 1024;
-/// For all passes together. Each takes a connection with its buffers, and more make nothing faster.
-const PASS_REQUESTS_AT_ONCE: usize = 16;
+/// For all passes together. Each takes a connection with its buffers; with fewer, etcd batches less.
+const PASS_REQUESTS_AT_ONCE: usize = 50;
 
 /// No client could be made.
 #[derive(Debug, thiserror::Error)]
