@@ -28,6 +28,7 @@ const MOST_DELIVERIES: usize = 300;
 #[derive(Debug, Default)]
 struct Samples {
     seconds: Vec<f64>,
+    seconds_as_peer: Vec<f64>,
     reported: Vec<f64>,
     cpu: Vec<f64>,
     git_requests: Vec<f64>,
@@ -77,14 +78,34 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
             processes[0].ensure_running()
         };
         progress::step(&format!("{count} GitRepos: {contender}"), Box::pin(turn)).await?;
+        match contender {
+            Contender::Ours => {
+                let site = with_peers_rights(options).await?;
+                site.populate(count, &[]).await?;
+                let (_, seconds) = site.until_jobs(vec![site.launch()], count).await?;
+                ours.seconds_as_peer.push(seconds);
+            }
+            Contender::Floor => {
+                let site = with_peers_rights(options).await?;
+                floor.seconds_as_peer.push(site.floor(count).await?);
+            }
+            Contender::Peer(_) => {}
+        }
     }
 
     let name = |what: &str| format!("fleet-gitops, {count} GitRepos: {what}");
     let at_rest = |what| name(&format!("{what} in {} s at rest", rest.as_secs()));
     Ok(vec![
         Figure::new(name("time until each has its Job"), "s", ours.seconds)
-            .against_peer(theirs.seconds, 0.5)
+            .against_peer(theirs.seconds.clone(), 0.5)
             .against_floor(floor.seconds),
+        Figure::new(
+            name("that time, with upstream's rights"),
+            "s",
+            ours.seconds_as_peer,
+        )
+        .against_peer(theirs.seconds, 0.5)
+        .against_floor(floor.seconds_as_peer),
         Figure::new(
             name("time until each status has its commit"),
             "s",
@@ -100,6 +121,13 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
             .against_peer(theirs.p99, 0.5)
             .against_floor(floor.p99),
     ])
+}
+
+/// Upstream may `escalate` and `bind`, which spares the API server a check of each Role and binding.
+async fn with_peers_rights(options: &Options) -> Result<Site> {
+    let site = Site::new(options).await?;
+    site.stage.peer_kubeconfig().await?;
+    Ok(site)
 }
 
 /// Lets every Job succeed, and waits until the operator has removed it.
