@@ -64,7 +64,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 48Mi
+              memory: 56Mi
             limits:
               memory: 512Mi
           securityContext:
