@@ -155,9 +155,9 @@ impl Router {
 
 fn gitrepos(ours: Shard, queues: Queues, share: Arc<OnceLock<Share>>) -> Watch<Listing> {
     let watch = Watch::<Listing>::all().index(BY_URL, |repo| terms(repo.address.as_ref()));
-    let shard = ours.clone();
+    let own = ours.clone();
     let watch = watch.trim(move |repo| {
-        if !shard.is(repo.shard.as_ref()) {
+        if !own.is(repo.shard.as_ref()) {
             repo.arrival = None;
         }
     });
