@@ -22,6 +22,7 @@ mod cleanup;
 mod config;
 mod context;
 mod error;
+mod jitter;
 mod jobs;
 mod metrics;
 mod names;

@@ -6,13 +6,13 @@
 #[cfg(test)]
 mod tests;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
 
 use crate::api::JobState;
+use crate::jitter;
 use crate::trigger::{Record, Trigger};
 
 /// The delay between retries stops growing here.
@@ -53,16 +53,14 @@ impl Run {
         }
     }
 
-    /// When to try again after a failure. The jitter comes from the UID, so every pass agrees.
+    /// When to try again after a failure.
     fn retry_at(&self, first_delay: Duration) -> Option<Timestamp> {
         let Phase::Failed { at, .. } = self.phase else {
             return None;
         };
         let doubled = first_delay.saturating_mul(2_u32.saturating_pow(self.retries));
         let delay = doubled.min(MAX_RETRY_DELAY.max(first_delay));
-        let mut hasher = DefaultHasher::new();
-        self.meta.uid.hash(&mut hasher);
-        let jitter = delay / 1000 * u32::from(hasher.finish().to_le_bytes()[0]);
+        let jitter = jitter::within(delay / 4, &self.meta);
         at.checked_add(delay + jitter).ok()
     }
 }

@@ -128,8 +128,7 @@ fn next_pass(context: &Context, repo: &GitRepo, findings: &Findings) -> Duration
         delay = delay.min(left);
     }
     if !repo.spec.disable_polling {
-        // By then, a poll will have been late enough to show.
-        delay = delay.min(status::POLL_TIME_REFRESH + Duration::from_mins(1));
+        delay = delay.min(status::until_refresh(&repo.metadata));
     }
     delay
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use operator_core::text;
 
 use super::{Findings, Progress};
@@ -11,11 +11,12 @@ use crate::api::{
     ACCEPTED, Condition, GIT_POLLING, GitRepoSpec, GitRepoStatus, JobState, READY, RECONCILING,
     STALLED,
 };
+use crate::jitter;
 use crate::poll::{Answer, Verdict};
 use crate::redact::without_password;
 
 /// A poll that changes nothing is written down only this often.
-pub const POLL_TIME_REFRESH: Duration = Duration::from_mins(10);
+const POLL_TIME_REFRESH: Duration = Duration::from_mins(10);
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 
 pub fn next(
@@ -52,6 +53,11 @@ pub fn next(
         }
     }
     status
+}
+
+/// When a poll will have been late enough to show. GitRepos that settled together are spread out.
+pub fn until_refresh(gitrepo: &ObjectMeta) -> Duration {
+    POLL_TIME_REFRESH + Duration::from_mins(1) + jitter::within(POLL_TIME_REFRESH, gitrepo)
 }
 
 struct Draft<'a> {
@@ -170,6 +176,23 @@ mod tests {
         };
         assert_eq!(second(answered(Ok("a"), 600)), 600);
         assert_eq!(second(answered(Ok("b"), 15)), 15);
+    }
+
+    #[test]
+    fn gitrepos_that_settle_together_are_refreshed_over_ten_minutes() {
+        let minute = |number: usize| {
+            let gitrepo = ObjectMeta {
+                uid: Some(number.to_string()),
+                ..ObjectMeta::default()
+            };
+            until_refresh(&gitrepo).as_secs() / 60
+        };
+        let minutes: Vec<_> = (0..1000).map(minute).collect();
+        assert!(minutes.iter().all(|minute| (11..21).contains(minute)));
+        for minute in 11..21 {
+            let due = minutes.iter().filter(|due| **due == minute).count();
+            assert!(due < 150, "{due} are due in minute {minute}");
+        }
     }
 
     #[test]
