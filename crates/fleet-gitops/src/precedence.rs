@@ -8,6 +8,7 @@ use tokio::sync::{Mutex, MutexGuard, TryLockError};
 pub struct Precedence {
     starts: AtomicUsize,
     single_file: Mutex<()>,
+    spare_worker: Mutex<()>,
 }
 
 /// A Job is being started for as long as this lives.
@@ -31,10 +32,13 @@ impl Precedence {
         Some(self.single_file.lock().await)
     }
 
-    /// Fails where [`Self::give_way`] would wait, for a caller whose worker could start a Job instead.
-    pub fn try_give_way(&self) -> Result<Option<MutexGuard<'_, ()>>, TryLockError> {
-        let place = self.is_starting_jobs().then(|| self.single_file.try_lock());
-        place.transpose()
+    /// For callers whose worker could start a Job instead: one joins the line, and the rest fail.
+    pub async fn try_give_way(&self) -> Result<Option<[MutexGuard<'_, ()>; 2]>, TryLockError> {
+        if !self.is_starting_jobs() {
+            return Ok(None);
+        }
+        let worker = self.spare_worker.try_lock()?;
+        Ok(Some([worker, self.single_file.lock().await]))
     }
 }
 
@@ -63,12 +67,27 @@ mod tests {
         drop(first);
         let second = go();
         assert!(second.is_some() && go().is_none());
-        assert!(precedence.try_give_way().is_err());
-        drop(second);
-        let third = precedence.try_give_way();
-        assert!(third.is_ok() && go().is_none());
 
         drop(start);
-        assert!(go().is_some() && precedence.try_give_way().is_ok());
+        assert!(go().is_some());
+    }
+
+    #[test]
+    fn one_worker_keeps_its_place_in_a_busy_line_and_the_rest_are_sent_away() {
+        let precedence = Precedence::default();
+        let try_now = || precedence.try_give_way().now_or_never();
+        let start = precedence.start();
+        let ahead = precedence.give_way().now_or_never();
+        let mut waiting = precedence.try_give_way().boxed();
+        let mut behind = precedence.give_way().boxed();
+        assert!((&mut waiting).now_or_never().is_none() && (&mut behind).now_or_never().is_none());
+        assert!(matches!(try_now(), Some(Err(_))));
+
+        drop(ahead);
+        let served = waiting.now_or_never();
+        assert!(matches!(served, Some(Ok(Some(_)))) && behind.now_or_never().is_none());
+
+        drop(start);
+        assert!(matches!(try_now(), Some(Ok(None))));
     }
 }

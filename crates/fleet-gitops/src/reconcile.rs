@@ -38,8 +38,12 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
     if !context.watches.share.jobs.is_complete() {
         return Ok(AFTER_RELIST);
     }
-    let place = owes_first_report(&context, &key).then(|| context.precedence.try_give_way());
-    let Ok(_place) = place.transpose() else {
+    let place = if owes_first_report(&context, &key) {
+        context.precedence.try_give_way().await
+    } else {
+        Ok(None)
+    };
+    let Ok(_place) = place else {
         return Ok(AFTER_OTHER_JOBS);
     };
     let mut turn = context.turns.take(&key).await;
@@ -114,7 +118,9 @@ async fn advance(
     let sought = trigger.filter(|_| !has_had_no_job);
     let runs = jobs::read(context, repo, &record, sought).await;
     let runs = runs.inspect_err(|_| {
-        findings.has_job = !context.watches.share.jobs_of(&Key::of(repo)).is_empty();
+        // The cache goes by name, so it may hold the Job of an earlier GitRepo.
+        findings.has_job =
+            !has_had_no_job && !context.watches.share.jobs_of(&Key::of(repo)).is_empty();
     })?;
 
     let situation = Situation {

@@ -153,6 +153,39 @@ async fn a_first_report_that_cannot_read_the_job_still_announces_it() -> Result<
 }
 
 #[tokio::test]
+async fn the_unreadable_job_of_an_earlier_gitrepo_is_not_announced() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let owner = json!({
+        "apiVersion": "fleet.cattle.io/v1alpha1", "kind": "GitRepo", "name": "app", "uid": "gone",
+    });
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]});
+    let job = json!({
+        "apiVersion": "batch/v1", "kind": "Job",
+        "metadata": {
+            "name": "old", "ownerReferences": [owner], "finalizers": ["example.com/hold"],
+            "labels": {"fleet.cattle.io/gitrepo-generation": "1"},
+        },
+        "spec": {"template": {"spec": pod}},
+    });
+    fleet.create(job).await?;
+    let proxy = Proxy::start(fleet.identity()).await?;
+    proxy.inject(|call| call.path.contains("/jobs/").then_some(Fault::Refuse(500)));
+    let launch = fleet.launch().kubeconfig(proxy.kubeconfig());
+    launch.start().await?;
+    fleet.add("app", json!({})).await?;
+
+    // A report publishes its failure last.
+    let events = eventually("a warning", async || {
+        let events = fleet.events(GIT_REPO, "app").await?;
+        let has_warning = events.iter().any(|event| event["type"] == "Warning");
+        has_warning.then_some(events).context("none yet")
+    })
+    .await?;
+    assert!(events.iter().all(|event| event["reason"] != "Created"));
+    fleet.finish().await
+}
+
+#[tokio::test]
 async fn a_restored_gitrepo_takes_its_bundles_along_even_before_its_remote_answers() -> Result<()> {
     let fleet = Fleet::new().await?;
     fleet
