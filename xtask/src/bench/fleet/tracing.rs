@@ -22,6 +22,8 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
                 (site.launch(), &mut untraced)
             };
             let (processes, _) = site.until_jobs(vec![launch], count).await?;
+            site.until_each_has("/status/commit", count, &processes)
+                .await?;
             settle(LULL, &processes[0]).await?;
             samples.push(cpu_seconds(processes[0].pid())?);
 
