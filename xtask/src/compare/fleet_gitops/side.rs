@@ -14,6 +14,8 @@ use super::snapshot::{self, Snapshot, of_kind};
 
 /// Longer than upstream's longest pause between two steps, which is 5 s.
 pub const QUIET: Duration = Duration::from_secs(7);
+/// Upstream's first pass can erase what its first poll wrote. The second, up to 16.5 s later, mends that.
+const QUIET_AT_FIRST: Duration = Duration::from_secs(18);
 
 /// The points at which the two sides are compared.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,6 +74,10 @@ pub async fn advance(
             change(&api.in_namespace(namespace), case).await?;
         }
     }
+    let quiet = match stage {
+        Stage::FirstJobRuns => QUIET_AT_FIRST,
+        _ => QUIET,
+    };
     let (mut last, mut since) = (Snapshot::new(), Instant::now());
     eventually_within(&format!("{stage:?}"), 2 * patience(), async || {
         sleep(Duration::from_secs(1)).await;
@@ -95,7 +101,7 @@ pub async fn advance(
             );
         }
         ensure!(
-            since.elapsed() >= QUIET,
+            since.elapsed() >= quiet,
             "cases are still changing: {moving:?}"
         );
         Ok(())

@@ -126,11 +126,11 @@ required-account:
   objects: [{kind: Policy, metadata: {name: rules}, requireServiceAccount: true}]
   job: none
 
-# How a Job ends
+# How a Job ends. Upstream finds pods by the Job's name in all namespaces, so each failure has its own.
 still-running: {job: runs}
 failed: {job: {fails: '{"level":"fatal","fleetErrorMessage":"no resource found"}'}}
-failed-with-a-brace: {job: {fails: '{"level":"fatal","fleetErrorMessage":"unexpected } in fleet.yaml"}'}}
-failed-in-plain-text: {job: {fails: "exec format error"}}
+failed-with-a-brace: {name: brace, job: {fails: '{"level":"fatal","fleetErrorMessage":"unexpected } in fleet.yaml"}'}}
+failed-in-plain-text: {name: text, job: {fails: "exec format error"}}
 
 # What starts a second Job
 new-commit: {spec: {branch: moving, pollingInterval: 2s}, then: push}
