@@ -1,6 +1,7 @@
 //! Starting Jobs goes before reporting and summing up, since all draw on the same API server.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use tokio::sync::{Mutex, MutexGuard, TryLockError};
 
@@ -42,6 +43,12 @@ impl Precedence {
     }
 }
 
+/// For one who was sent away. Each try is a pass with a trace, so a burst gets 200 a second at most.
+pub fn until_next_try(jobs: usize) -> Duration {
+    let jobs = u32::try_from(jobs).unwrap_or(u32::MAX);
+    (Duration::from_millis(5) * jobs).max(Duration::from_secs(1))
+}
+
 impl Drop for Start<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::Relaxed);
@@ -70,6 +77,12 @@ mod tests {
 
         drop(start);
         assert!(go().is_some());
+    }
+
+    #[test]
+    fn a_larger_burst_brings_no_more_tries_a_second() {
+        let seconds = [0, 200, 1000, 10_000].map(|jobs| until_next_try(jobs).as_secs());
+        assert_eq!(seconds, [1, 1, 5, 50]);
     }
 
     #[test]

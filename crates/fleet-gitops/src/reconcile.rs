@@ -9,7 +9,7 @@ use operator_core::controller::Next;
 use operator_core::events::Event;
 use operator_core::{Key, finalizers, objects};
 use serde_json::json;
-use tracing::Span;
+use tracing::{Instrument, Span};
 
 use crate::api::{GitRepo, GitRepoSpec, JobState, Text, keys};
 use crate::build::HelmOptions;
@@ -22,9 +22,7 @@ use crate::report::{self, Findings, Progress};
 use crate::slots::Demand;
 use crate::trigger::{Record, Trigger};
 use crate::watches::AFTER_RELIST;
-use crate::{cleanup, jobs, validate};
-
-const AFTER_OTHER_JOBS: Next = Next::After(Duration::from_secs(1));
+use crate::{cleanup, jobs, precedence, validate};
 
 /// What should be deployed, with what it takes to build it.
 pub struct Wanted {
@@ -44,7 +42,8 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
         Ok(None)
     };
     let Ok(_place) = place else {
-        return Ok(AFTER_OTHER_JOBS);
+        let jobs = context.watches.share.jobs.count();
+        return Ok(Next::After(precedence::until_next_try(jobs)));
     };
     let mut turn = context.turns.take(&key).await;
     let mut repo = match read::gitrepo(&context, &key, &mut turn).await? {
@@ -228,7 +227,6 @@ async fn look_up(
 }
 
 /// Stores the namespace's defaults, and drops a label that names a person.
-#[tracing::instrument(skip_all)]
 async fn adopt(context: &Context, repo: &mut GitRepo, admitted: &GitRepoSpec) -> Result<(), Error> {
     if *admitted != repo.spec || repo.labels().contains_key(keys::CREATED_BY_DISPLAY_NAME) {
         let mut patch = json!({"metadata": {
@@ -243,7 +241,9 @@ async fn adopt(context: &Context, repo: &mut GitRepo, admitted: &GitRepoSpec) ->
                 patch["spec"][field] = value.into();
             }
         }
-        *repo = objects::merge(&context.client, &Key::of(repo), &patch).await?;
+        *repo = objects::merge(&context.client, &Key::of(repo), &patch)
+            .instrument(tracing::info_span!("adopt"))
+            .await?;
     }
     Ok(())
 }

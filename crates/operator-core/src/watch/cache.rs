@@ -86,6 +86,11 @@ impl<K: Kind> Cache<K> {
             .collect()
     }
 
+    /// How many objects there are, undecodable ones included.
+    pub fn count(&self) -> usize {
+        self.0.store.read().entries.len()
+    }
+
     /// The objects of one namespace, undecodable ones included, by name.
     pub fn in_namespace(&self, namespace: &str) -> Vec<Result<Arc<K>, Arc<Undecodable>>> {
         let store = self.0.store.read();

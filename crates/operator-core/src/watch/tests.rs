@@ -115,7 +115,7 @@ fn an_undecodable_object_fails_alone_and_can_be_repaired() {
     );
     assert_eq!(changes(), ["bad: - > -", "good: - > red"]);
     assert_eq!(Key::from(&cache.try_get(&bad).unwrap_err().metadata), bad);
-    assert_eq!(cache.list().len(), 1);
+    assert_eq!((cache.list().len(), cache.count()), (1, 2));
 
     feed(&cache, [Apply(coloured("bad", 3, "blue"))]);
     assert_eq!(colour(&cache.get(&bad).unwrap()), "blue");
