@@ -143,6 +143,7 @@ async fn create(context: &Context, ironic: &Ironic) -> Result<Secret, Error> {
     context.checker.remember(&key, &secret);
 
     let stored = secrets::ensure(&context.client, &secret).await?;
+    context.secrets.remember(&stored);
     if !Claim::OwnedBy(&ironic.uid().unwrap_or_default()).covers(&stored.metadata) {
         return Err(ApplyError::NotOwned(format!("Secret {}", Key::of(&stored))).into());
     }

@@ -11,6 +11,7 @@ use operator_core::Key;
 use operator_core::apply::Claim;
 
 use crate::api::{Ironic, SourceKind};
+use crate::build::secrets::credentials_name;
 use crate::context::Context;
 use crate::error::Error;
 use crate::linked::{self, Content, Contents, Link, Role};
@@ -40,7 +41,11 @@ pub async fn read(context: &Context, ironic: &Ironic) -> Result<Inputs, Error> {
         let links = links.iter().filter(move |link| link.kind == kind);
         links.map(|link| key.sibling(&link.name))
     };
-    context.secrets.track(&key, of_kind(SourceKind::Secret));
+    // Tracked before it is generated, so that it need not be read back.
+    let generated = (ironic.spec.api_credentials_name.is_empty())
+        .then(|| key.sibling(credentials_name(ironic)));
+    let secrets = of_kind(SourceKind::Secret).chain(generated);
+    context.secrets.track(&key, secrets);
     context
         .config_maps
         .track(&key, of_kind(SourceKind::ConfigMap));

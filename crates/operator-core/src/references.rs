@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 
 use crate::error::ApiError;
 use crate::objects::{self, Kind};
-use crate::watch::{Sink, Stored};
+use crate::watch::{Sink, Stored, version_of};
 use crate::{Key, managed_fields};
 
 /// Many passes want the same object at the same moment, and those that wait get the first one's answer.
@@ -73,6 +73,13 @@ impl<K: Kind> References<K> {
         Ok(object)
     }
 
+    /// Holds the answer to our own write, which spares a read. It must have been tracked before that write.
+    pub fn remember(&self, object: &K) {
+        let mut object = object.clone();
+        managed_fields::pack(object.meta_mut());
+        self.table.lock().remember(object);
+    }
+
     /// Drops the held copy after our own write, so that the next pass cannot read the old content.
     pub fn invalidate(&self, key: &Key) {
         self.table.lock().invalidate(key);
@@ -82,9 +89,11 @@ impl<K: Kind> References<K> {
 impl<K: Kind> Sink for References<K> {
     fn receive(&self, event: Event<Stored>) {
         let referrers = match event {
-            Event::Apply(object) | Event::Delete(object) => {
-                self.table.lock().invalidate(&object.key())
+            Event::Apply(object) => {
+                let version = version_of(object.identity());
+                self.table.lock().notice(&object.key(), version)
             }
+            Event::Delete(object) => self.table.lock().invalidate(&object.key()),
             // Anything may have happened while the watch was down.
             Event::InitDone => self.table.lock().invalidate_all(),
             Event::Init | Event::InitApply(_) => return,
@@ -103,6 +112,8 @@ struct Table<K> {
 struct Target<K> {
     referrers: BTreeSet<Arc<Key>>,
     state: State<K>,
+    /// The answer to a write is outdated if its version is lower.
+    newest: u64,
 }
 
 enum State<K> {
@@ -143,6 +154,7 @@ impl<K> Table<K> {
             let target = entry.or_insert(Target {
                 referrers: BTreeSet::new(),
                 state,
+                newest: 0,
             });
             target.referrers.insert(Arc::clone(&referrer));
         }
@@ -175,6 +187,7 @@ impl<K> Table<K> {
             return Vec::new();
         };
         target.state = state;
+        target.newest = u64::MAX;
         target.referrers.iter().map(|key| Key::clone(key)).collect()
     }
 
@@ -184,6 +197,7 @@ impl<K> Table<K> {
             target.state = State::Unknown {
                 ticket: self.last_ticket,
             };
+            target.newest = u64::MAX;
         }
         self.referrers.keys().map(|key| Key::clone(key)).collect()
     }
@@ -196,8 +210,33 @@ impl<K> Table<K> {
     }
 }
 
+impl<K: Kind> Table<K> {
+    fn remember(&mut self, object: K) {
+        if let Some(target) = self.targets.get_mut(&Key::of(&object))
+            && version_of(object.meta()) >= target.newest.max(1)
+        {
+            target.state = State::Present(Arc::new(object));
+        }
+    }
+
+    /// As [`Self::invalidate`], but a held copy of this very version stays.
+    fn notice(&mut self, key: &Key, version: u64) -> Vec<Key> {
+        let held = self.look_up(key).ok().flatten();
+        let referrers = self.invalidate(key);
+        if let Some(target) = self.targets.get_mut(key).filter(|_| version > 0) {
+            target.newest = version;
+            if let Some(held) = held.filter(|held| version_of(held.meta()) == version) {
+                target.state = State::Present(held);
+            }
+        }
+        referrers
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::core::v1::Secret;
+
     use super::*;
 
     fn key(name: &str) -> Key {
@@ -225,6 +264,36 @@ mod tests {
             [&key("shared").into()]
         );
         assert_eq!(table.invalidate_all(), [key("b")]);
+    }
+
+    #[test]
+    fn our_own_write_is_held_whenever_its_echo_comes_but_never_over_a_later_change() {
+        type Step = fn(&mut Table<Secret>);
+        let write: Step = |table| {
+            let mut secret = Secret::default();
+            secret.metadata.namespace = Some("team".into());
+            secret.metadata.name = Some("token".into());
+            secret.metadata.resource_version = Some("5".into());
+            table.remember(secret);
+        };
+        let echo: Step = |table| assert_eq!(table.notice(&key("token"), 5), [key("a")]);
+        let edit: Step = |table| drop(table.notice(&key("token"), 6));
+        let delete: Step = |table| drop(table.invalidate(&key("token")));
+        let relist: Step = |table| drop(table.invalidate_all());
+        let is_held_after = |steps: &[Step]| {
+            let mut table = Table::default();
+            table.track(&key("a"), [key("token")].into());
+            for step in steps {
+                step(&mut table);
+            }
+            table.look_up(&key("token")).is_ok()
+        };
+
+        assert!(is_held_after(&[write, echo]) && is_held_after(&[echo, write]));
+        for change in [edit, delete, relist] {
+            assert!(!is_held_after(&[write, echo, change]));
+            assert!(!is_held_after(&[echo, change, write]));
+        }
     }
 
     #[test]

@@ -24,6 +24,17 @@ async fn generated(site: &Site) -> Result<Vec<String>> {
 }
 
 #[tokio::test]
+async fn generated_credentials_are_not_read_back() -> Result<()> {
+    let (site, _) = Site::installed(&json!({})).await?;
+    let name = site.credentials_name().await?;
+    let mut requests = site.0.requests_since(Mark::START)?;
+    requests.retain(|request| request.name == name);
+    let verbs: Vec<_> = requests.iter().map(|request| &request.verb).collect();
+    assert_eq!(verbs, ["create"]);
+    site.finish().await
+}
+
+#[tokio::test]
 async fn generated_credentials_are_named_in_the_spec_and_survive_its_reset() -> Result<()> {
     let (site, _) = Site::installed(&json!({})).await?;
     let name = site.credentials_name().await?;

@@ -16,17 +16,13 @@ pub const SWITCH_CONFIG_KEY: &str = "switch-configs.conf";
 
 /// The API credentials, without their password.
 ///
-/// The name follows from the Ironic's UID, so a repeated attempt cannot leave a spare Secret.
 /// `generateName` is what marks a generated Secret, upstream's or ours, apart from a user's.
 pub fn credentials(ironic: &Ironic) -> Secret {
     let name = ironic.name_any();
-    let prefix = Names(&name).credentials_prefix();
-    let mut suffix = digest([ironic.uid().unwrap_or_default().as_bytes()]);
-    suffix.truncate(5);
     Secret {
         metadata: ObjectMeta {
-            name: Some(format!("{prefix}{suffix}")),
-            generate_name: Some(prefix),
+            name: Some(credentials_name(ironic)),
+            generate_name: Some(Names(&name).credentials_prefix()),
             namespace: ironic.namespace(),
             labels: Some(labels([(CONSENT_LABEL, "true")])),
             owner_references: ironic.owner_ref(&()).map(|owner| vec![owner]),
@@ -36,6 +32,13 @@ pub fn credentials(ironic: &Ironic) -> Secret {
         data: Some([("username".to_owned(), ByteString(name.into_bytes()))].into()),
         ..Default::default()
     }
+}
+
+/// It follows from the Ironic's UID, so a repeated attempt cannot leave a spare Secret.
+pub fn credentials_name(ironic: &Ironic) -> String {
+    let mut suffix = digest([ironic.uid().unwrap_or_default().as_bytes()]);
+    suffix.truncate(5);
+    Names(&ironic.name_any()).credentials_prefix() + &suffix
 }
 
 /// An empty switch Secret, which Bare Metal Operator fills.

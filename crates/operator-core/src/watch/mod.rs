@@ -12,6 +12,7 @@ mod tests;
 use kube::api::ObjectMeta;
 
 pub use self::cache::Cache;
+pub(crate) use self::cache::version_of;
 pub(crate) use self::follow::{Sink, Source, follow};
 pub(crate) use self::stored::{Stored, without_managed_fields};
 use crate::Key;

@@ -62,7 +62,7 @@ impl Stored {
         Key::from(&self.identity)
     }
 
-    pub(super) fn identity(&self) -> &ObjectMeta {
+    pub(crate) fn identity(&self) -> &ObjectMeta {
         &self.identity
     }
 
