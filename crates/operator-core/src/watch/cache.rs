@@ -298,7 +298,6 @@ impl<K: Kind> Sink for Cache<K> {
 }
 
 /// Versions of one kind are ordered integers. 0 stands for any other text, which is never compared.
-/// 0 if it has none that can be compared.
 pub(crate) fn version_of(meta: &ObjectMeta) -> u64 {
     meta.resource_version
         .as_deref()
