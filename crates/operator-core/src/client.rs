@@ -13,8 +13,8 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::sync::Semaphore;
 use tower::BoxError;
+use tracing::Span;
 use tracing::field::Empty;
-use tracing::{Instrument, Span};
 
 use crate::leader::Fence;
 use crate::metrics::Metrics;
@@ -138,10 +138,8 @@ impl Connection {
                     Some(fence) if request.method() != Method::GET => Some(fence.admit().await?),
                     _ => None,
                 };
-                connection
-                    .send(request, &span)
-                    .instrument(span.clone())
-                    .await
+                // The span has no children, so entering it at every poll would only cost time.
+                connection.send(request, &span).await
             }
         });
         Client::new(service, self.transport.default_namespace())

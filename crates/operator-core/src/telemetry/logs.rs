@@ -8,6 +8,7 @@ use opentelemetry::trace::TraceContextExt;
 use serde_json::{Map, Value};
 use tracing::dispatcher::WeakDispatch;
 use tracing::{Event, Subscriber};
+use tracing_subscriber::field::RecordFields;
 use tracing_subscriber::fmt::format::{JsonFields, Writer};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
 use tracing_subscriber::registry::{LookupSpan, Scope};
@@ -15,6 +16,16 @@ use tracing_subscriber::registry::{LookupSpan, Scope};
 use super::MAX_FIELD_BYTES;
 use crate::flags::LogFormat;
 use crate::text;
+
+/// Fields as a run of JSON objects, of which later ones win. `JsonFields` would parse and rewrite
+/// all of a span's fields to add one, though few spans are ever logged.
+pub(super) struct Fields;
+
+impl<'writer> FormatFields<'writer> for Fields {
+    fn format_fields<R: RecordFields>(&self, out: Writer<'writer>, fields: R) -> fmt::Result {
+        JsonFields::new().format_fields(out, fields)
+    }
+}
 
 #[derive(Clone)]
 pub(super) struct Lines {
@@ -43,10 +54,10 @@ impl Lines {
     }
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for Lines {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, Fields> for Lines {
     fn format_event(
         &self,
-        context: &FmtContext<'_, S, JsonFields>,
+        context: &FmtContext<'_, S, Fields>,
         mut out: Writer<'_>,
         event: &Event<'_>,
     ) -> fmt::Result {
@@ -81,17 +92,19 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for Line
 }
 
 fn fields_of<S>(
-    context: &FmtContext<'_, S, JsonFields>,
+    context: &FmtContext<'_, S, Fields>,
     event: &Event<'_>,
 ) -> Result<Map<String, Value>, fmt::Error>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let mut fields = Map::new();
-    let mut add =
-        |json: &str| fields.extend(serde_json::from_str::<Map<_, _>>(json).unwrap_or_default());
+    let mut add = |json: &str| {
+        let objects = serde_json::Deserializer::from_str(json).into_iter::<Map<_, _>>();
+        fields.extend(objects.map_while(Result::ok).flatten());
+    };
     for span in context.event_scope().into_iter().flat_map(Scope::from_root) {
-        if let Some(span_fields) = span.extensions().get::<FormattedFields<JsonFields>>() {
+        if let Some(span_fields) = span.extensions().get::<FormattedFields<Fields>>() {
             add(span_fields);
         }
     }
@@ -145,7 +158,7 @@ mod tests {
         let format = Lines::new(format);
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(move || writer.clone())
-            .fmt_fields(JsonFields::new())
+            .fmt_fields(Fields)
             .event_format(format.clone());
         let traces = tracing_opentelemetry::layer()
             .with_tracer(SdkTracerProvider::builder().build().tracer("test"))
@@ -156,7 +169,8 @@ mod tests {
             .into();
         format.join(&subscriber);
         let trace_id = tracing::dispatcher::with_default(&subscriber, || {
-            let pass = tracing::info_span!("pass", otel.name = "hidden", name = "web").entered();
+            let pass = tracing::info_span!("pass", otel.name = "hidden", name = "old").entered();
+            pass.record("name", "web");
             tracing::info_span!("read")
                 .in_scope(|| tracing::warn!(cause = "two words", "first\nsecond"));
             pass.context().span().span_context().trace_id()

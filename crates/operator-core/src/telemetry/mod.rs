@@ -12,7 +12,6 @@ use tracing::level_filters::LevelFilter;
 use tracing::{Level, Metadata};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::{Targets, filter_fn};
-use tracing_subscriber::fmt::format::JsonFields;
 use tracing_subscriber::layer::SubscriberExt;
 
 use crate::flags::LogFormat;
@@ -69,7 +68,7 @@ impl Telemetry {
         let lines = logs::Lines::new(format);
         let logs = tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)
-            .fmt_fields(JsonFields::new())
+            .fmt_fields(logs::Fields)
             .event_format(lines.clone())
             .with_filter(filter_fn(move |site| {
                 // Spans pass at any log level: they tell a warning which object it is about.
