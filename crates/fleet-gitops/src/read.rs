@@ -87,7 +87,6 @@ pub struct Referenced {
 }
 
 /// Also arranges for a pass when any of them appears, changes or goes.
-#[tracing::instrument(name = "read Secrets", skip_all)]
 pub async fn referenced(context: &Context, repo: &GitRepo) -> Result<Referenced, Error> {
     let (key, spec) = (Key::of(repo), &repo.spec);
     let named_client = spec.client_secret_name.non_empty();

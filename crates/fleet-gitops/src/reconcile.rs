@@ -98,7 +98,8 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
 
 fn owes_first_report(context: &Context, key: &Key) -> bool {
     let listing = context.watches.gitrepos.get(key);
-    listing.is_some_and(|repo| repo.job.is_none()) && !context.watches.share.jobs_of(key).is_empty()
+    let share = &context.watches.share;
+    listing.is_some_and(|repo| repo.job.is_none() && !share.jobs_of(&repo.metadata).is_empty())
 }
 
 async fn advance(
@@ -117,9 +118,7 @@ async fn advance(
     let sought = trigger.filter(|_| !has_had_no_job);
     let runs = jobs::read(context, repo, &record, sought).await;
     let runs = runs.inspect_err(|_| {
-        // The cache goes by name, so it may hold the Job of an earlier GitRepo.
-        findings.has_job =
-            !has_had_no_job && !context.watches.share.jobs_of(&Key::of(repo)).is_empty();
+        findings.has_job = !context.watches.share.jobs_of(&repo.metadata).is_empty();
     })?;
 
     let situation = Situation {

@@ -172,7 +172,10 @@ async fn the_unreadable_job_of_an_earlier_gitrepo_is_not_announced() -> Result<(
     proxy.inject(|call| call.path.contains("/jobs/").then_some(Fault::Refuse(500)));
     let launch = fleet.launch().kubeconfig(proxy.kubeconfig());
     launch.start().await?;
-    fleet.add("app", json!({})).await?;
+    // As restored from a backup: with the finalizer, it might have a Job.
+    let mut repo = fleet.gitrepo("app", &json!({}));
+    repo["metadata"]["finalizers"] = json!(["fleet.cattle.io/gitrepo-finalizer"]);
+    fleet.create(repo).await?;
 
     // A report publishes its failure last.
     let events = eventually("a warning", async || {

@@ -30,7 +30,6 @@ use crate::trigger::{Record, Trigger};
 use crate::{names, read, validate};
 
 /// The GitRepo's Jobs, as the API server has them now.
-#[tracing::instrument(name = "read Jobs", skip_all)]
 pub async fn read(
     context: &Context,
     repo: &GitRepo,
@@ -60,14 +59,8 @@ pub async fn owned(
     mut names: BTreeSet<String>,
 ) -> Result<Vec<Job>, Error> {
     let key = Key::from(gitrepo);
-    names.extend(
-        context
-            .watches
-            .share
-            .jobs_of(&key)
-            .iter()
-            .map(|job| job.name_any()),
-    );
+    let cached = context.watches.share.jobs_of(gitrepo);
+    names.extend(cached.iter().map(|job| job.name_any()));
     let mut jobs = Vec::new();
     for name in names {
         let job = objects::get::<Job>(&context.client, &key.sibling(name))

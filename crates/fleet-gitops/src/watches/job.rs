@@ -3,7 +3,7 @@
 use k8s_openapi::api::batch::v1::{Job, JobStatus};
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use operator_core::Key;
+use operator_core::{Key, fingerprint};
 use serde::Deserialize;
 
 use super::identity;
@@ -17,6 +17,8 @@ use crate::plan::Phase;
 pub struct JobSighting {
     pub metadata: ObjectMeta,
     pub(super) gitrepo: Option<Key>,
+    /// As a fingerprint, which is smaller.
+    pub(super) gitrepo_uid: u64,
     /// The shard that started it.
     pub(super) shard: Option<String>,
     pub(super) phase: Phase,
@@ -44,6 +46,7 @@ impl From<Job> for JobSighting {
         let owner = owners.find(|owner| owner.kind == "GitRepo");
         Self {
             gitrepo: owner.map(|owner| Key::of(&job).sibling(&owner.name)),
+            gitrepo_uid: fingerprint(owner.map(|owner| &owner.uid)),
             shard: job.labels().get(keys::SHARD).cloned(),
             phase: jobs::phase(&job),
             metadata: identity(job.metadata),

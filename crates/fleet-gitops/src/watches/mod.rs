@@ -11,12 +11,12 @@ use git_webhook::RepoUrl;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use operator_core::Key;
 use operator_core::controller::{Next, Queue};
 use operator_core::objects::Kind;
 use operator_core::process::Process;
 use operator_core::references::References;
 use operator_core::watch::{Cache, Change, Watch};
+use operator_core::{Key, fingerprint};
 use parking_lot::Mutex;
 
 pub use self::job::JobSighting;
@@ -103,8 +103,11 @@ impl Share {
         self.bundles.is_complete() && self.deployments.is_complete()
     }
 
-    pub fn jobs_of(&self, gitrepo: &Key) -> Vec<Arc<JobSighting>> {
-        self.jobs.find(BY_GITREPO, &gitrepo.to_string())
+    /// Without those of an earlier GitRepo of the same name.
+    pub fn jobs_of(&self, gitrepo: &ObjectMeta) -> Vec<Arc<JobSighting>> {
+        let mut jobs = self.jobs.find(BY_GITREPO, &Key::from(gitrepo).to_string());
+        jobs.retain(|job| job.gitrepo_uid == fingerprint(gitrepo.uid.as_ref()));
+        jobs
     }
 
     pub fn bundles_of(&self, gitrepo: &Key) -> Vec<Arc<Bundle>> {
@@ -183,6 +186,10 @@ fn gitrepos(ours: Shard, queues: Queues, share: Arc<OnceLock<Share>>) -> Watch<L
         let is_edited = change.touches(|repo| &repo.intent);
         if is_edited || change.touches(|repo| &repo.progress) {
             queues.lifecycle.add(change.key.clone());
+        }
+        // There is nothing to sum up before the first report.
+        if change.new.is_none_or(|repo| repo.job.is_none()) {
+            return;
         }
         if is_edited {
             queues.rollout.add(change.key.clone());
