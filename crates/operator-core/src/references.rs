@@ -56,6 +56,11 @@ impl<K: Kind> References<K> {
         if let Ok(known) = self.table.lock().look_up(key) {
             return Ok(known);
         }
+        self.read(key).await
+    }
+
+    #[tracing::instrument(name = "read reference", skip_all)]
+    async fn read(&self, key: &Key) -> Result<Option<Arc<K>>, ApiError> {
         let _read = self.reads.acquire().await;
         let ticket = match self.table.lock().look_up(key) {
             Ok(known) => return Ok(known),
