@@ -1,8 +1,10 @@
 //! Starting Jobs goes before reporting and summing up, since all draw on the same API server.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use operator_core::Key;
 use tokio::sync::{Mutex, MutexGuard, TryLockError};
 
 #[derive(Default)]
@@ -10,6 +12,7 @@ pub struct Precedence {
     starts: AtomicUsize,
     single_file: Mutex<()>,
     spare_worker: Mutex<()>,
+    sent_away: parking_lot::Mutex<BTreeSet<Key>>,
 }
 
 /// A Job is being started for as long as this lives.
@@ -34,16 +37,31 @@ impl Precedence {
     }
 
     /// For callers whose worker could start a Job instead: one joins the line, and the rest fail.
-    pub async fn try_give_way(&self) -> Result<Option<[MutexGuard<'_, ()>; 2]>, TryLockError> {
+    pub async fn try_give_way(
+        &self,
+        key: &Key,
+    ) -> Result<Option<[MutexGuard<'_, ()>; 2]>, TryLockError> {
+        self.sent_away.lock().remove(key);
         if !self.is_starting_jobs() {
             return Ok(None);
         }
-        let worker = self.spare_worker.try_lock()?;
+        let worker = self.spare_worker.try_lock().inspect_err(|_| {
+            self.sent_away.lock().insert(key.clone());
+        })?;
         Ok(Some([worker, self.single_file.lock().await]))
+    }
+
+    /// Those to call back after a pass. With two, all soon return, yet a lull within a burst wakes few.
+    pub fn recall(&self) -> Vec<Key> {
+        if self.is_starting_jobs() {
+            return Vec::new();
+        }
+        let mut sent_away = self.sent_away.lock();
+        (0..2).map_while(|_| sent_away.pop_first()).collect()
     }
 }
 
-/// For one who was sent away. Each try is a pass with a trace, so a burst gets 200 a second at most.
+/// For one who was sent away, in case the burst goes on. Each try is a pass, so all get 200 a second.
 pub fn until_next_try(jobs: usize) -> Duration {
     let jobs = u32::try_from(jobs).unwrap_or(u32::MAX);
     (Duration::from_millis(5) * jobs).max(Duration::from_secs(1))
@@ -88,10 +106,11 @@ mod tests {
     #[test]
     fn one_worker_keeps_its_place_in_a_busy_line_and_the_rest_are_sent_away() {
         let precedence = Precedence::default();
-        let try_now = || precedence.try_give_way().now_or_never();
+        let key = Key::new("team", "app");
+        let try_now = || precedence.try_give_way(&key).now_or_never();
         let start = precedence.start();
         let ahead = precedence.give_way().now_or_never();
-        let mut waiting = precedence.try_give_way().boxed();
+        let mut waiting = precedence.try_give_way(&key).boxed();
         let mut behind = precedence.give_way().boxed();
         assert!((&mut waiting).now_or_never().is_none() && (&mut behind).now_or_never().is_none());
         assert!(matches!(try_now(), Some(Err(_))));
@@ -102,5 +121,23 @@ mod tests {
 
         drop(start);
         assert!(matches!(try_now(), Some(Ok(None))));
+    }
+
+    #[test]
+    fn those_sent_away_are_recalled_after_the_last_start_unless_they_came_back() {
+        let precedence = Precedence::default();
+        let [served, a, b, c, d] =
+            ["served", "a", "b", "c", "d"].map(|name| Key::new("team", name));
+        let try_now = |key| precedence.try_give_way(key).now_or_never().unwrap();
+        let start = precedence.start();
+        let place = try_now(&served).unwrap();
+        assert!([&a, &b, &c, &d].iter().all(|key| try_now(key).is_err()));
+        assert_eq!(precedence.recall(), []);
+
+        drop((start, place));
+        assert!(try_now(&b).is_ok());
+        assert_eq!(precedence.recall(), [a.clone(), c.clone()]);
+        assert_eq!(precedence.recall(), std::slice::from_ref(&d));
+        assert_eq!(precedence.recall(), []);
     }
 }

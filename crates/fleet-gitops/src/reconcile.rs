@@ -32,12 +32,20 @@ pub struct Wanted {
 }
 
 pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
+    let next = pass(&context, &key).await;
+    for waiting in context.precedence.recall() {
+        context.queues.lifecycle.add(waiting);
+    }
+    next
+}
+
+async fn pass(context: &Context, key: &Key) -> Result<Next, Error> {
     // A GitRepo that has just come from another shard may have a Job that is not cached yet.
     if !context.watches.share.jobs.is_complete() {
         return Ok(AFTER_RELIST);
     }
-    let place = if owes_first_report(&context, &key) {
-        context.precedence.try_give_way().await
+    let place = if owes_first_report(context, key) {
+        context.precedence.try_give_way(key).await
     } else {
         Ok(None)
     };
@@ -45,18 +53,18 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
         let jobs = context.watches.share.jobs.count();
         return Ok(Next::After(precedence::until_next_try(jobs)));
     };
-    let mut turn = context.turns.take(&key).await;
-    let mut repo = match read::gitrepo(&context, &key, &mut turn).await? {
+    let mut turn = context.turns.take(key).await;
+    let mut repo = match read::gitrepo(context, key, &mut turn).await? {
         Found::GitRepo(repo) => *repo,
         Found::Nothing => {
-            context.forget(&key);
+            context.forget(key);
             return Ok(Next::Wait);
         }
         Found::Undecodable(broken) if broken.metadata.deletion_timestamp.is_some() => {
-            return cleanup::run(&context, &broken.metadata, None).await;
+            return cleanup::run(context, &broken.metadata, None).await;
         }
         Found::Undecodable(broken) => {
-            context.forget(&key);
+            context.forget(key);
             let regarding = GitRepo {
                 metadata: broken.metadata.clone(),
                 ..GitRepo::new("", GitRepoSpec::default())
@@ -72,13 +80,13 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
     let mut findings = Findings::default();
     let result = if repo.metadata.deletion_timestamp.is_some() {
         // A refused GitRepo can be deleted, but must not take a namespace with it.
-        let admitted = read::admitted(&context, &repo).ok();
-        match cleanup::run(&context, &repo.metadata, admitted.as_ref()).await {
+        let admitted = read::admitted(context, &repo).ok();
+        match cleanup::run(context, &repo.metadata, admitted.as_ref()).await {
             Ok(next) => return Ok(next),
             Err(error) => Err(error),
         }
     } else {
-        advance(&context, &mut repo, &mut findings).await
+        advance(context, &mut repo, &mut findings).await
     };
 
     if let Some(commit) = findings.commit() {
@@ -88,7 +96,7 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
         // The next pass finds the Job and reports it, after the GitRepos that are in line now.
         return result.map(|()| Next::After(Duration::ZERO));
     }
-    let reported = report::report(&context, &mut repo, &findings, result.as_ref().err()).await;
+    let reported = report::report(context, &mut repo, &findings, result.as_ref().err()).await;
     result.and(reported)?;
     if findings.is_in_mid_course(context.native.is_some()) {
         turn.leave(repo);
@@ -98,8 +106,11 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
 
 fn owes_first_report(context: &Context, key: &Key) -> bool {
     let listing = context.watches.gitrepos.get(key);
-    let share = &context.watches.share;
-    listing.is_some_and(|repo| repo.job.is_none() && !share.jobs_of(&repo.metadata).is_empty())
+    listing.is_some_and(|repo| {
+        repo.job.is_none()
+            && repo.metadata.deletion_timestamp.is_none()
+            && !context.watches.share.jobs_of(&repo.metadata).is_empty()
+    })
 }
 
 async fn advance(
