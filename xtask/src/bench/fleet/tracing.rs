@@ -1,50 +1,62 @@
 //! The CPU that it costs to send every span to Jaeger, while 1,000 GitRepos get their Jobs.
 
 use anyhow::{Result, ensure};
-use e2e::{Jaeger, Launch, Operator, Protocol, progress};
+use e2e::{Jaeger, Operator, Protocol, progress};
 use tokio::try_join;
 
 use super::Site;
 use crate::bench::Options;
-use crate::bench::figure::{Figure, Target};
+use crate::bench::figure::Figure;
 use crate::bench::measure::cpu_seconds;
 use crate::bench::stage::{LULL, settle};
 
 pub async fn run(options: &Options) -> Result<Vec<Figure>> {
-    let (mut traced, mut untraced) = (Vec::new(), Vec::new());
-    for _ in 0..options.runs {
-        let (on, off) = progress::step("Tracing on and off", Box::pin(pair(options))).await?;
+    let (mut traced, mut untraced, mut percentages) = (Vec::new(), Vec::new(), Vec::new());
+    for round in 0..options.runs {
+        let pair = Box::pin(pair(options, round % 2 == 0));
+        let (on, off) = progress::step("Tracing on and off", pair).await?;
         eprintln!("    {on:.2} s of CPU with tracing, and {off:.2} s without");
         traced.push(on);
         untraced.push(off);
+        percentages.push(100.0 * on / off);
     }
     let name = format!(
         "fleet-gitops, {} GitRepos: CPU with tracing on",
         options.size
     );
-    let figure = Figure::new(name, "s", traced);
-    Ok(vec![figure.against("off", untraced, Target::AtMost(1.1))])
+    Ok(vec![
+        Figure::new(name, "s", traced).against("off", untraced, None),
+        Figure::new("On as a share of off, pair by pair", "%", percentages).within(110.0),
+    ])
 }
 
 /// Both run at once: from one turn to the next, a machine's speed drifts by more than tracing costs.
-async fn pair(options: &Options) -> Result<(f64, f64)> {
+async fn pair(options: &Options, traced_goes_first: bool) -> Result<(f64, f64)> {
     let count = usize::from(options.size);
-    let (on, off) = (Site::new(options).await?, Site::new(options).await?);
+    let (first, second) = (Site::new(options).await?, Site::new(options).await?);
     let jaeger = Jaeger::start().await?;
-    try_join!(on.populate(count, &[]), off.populate(count, &[]))?;
-    let seconds = try_join!(
-        cpu_until_rest(&on, on.launch().traced(&jaeger, Protocol::Http), count),
-        cpu_until_rest(&off, off.launch(), count),
+    try_join!(first.populate(count, &[]), second.populate(count, &[]))?;
+    let (one, other) = try_join!(
+        cpu_until_rest(&first, traced_goes_first.then_some(&jaeger), count),
+        cpu_until_rest(&second, (!traced_goes_first).then_some(&jaeger), count),
     )?;
 
     let service = Operator::FleetGitops.binary_name();
     let last = format!("app-{}", count - 1);
     let found = jaeger.traces_tagged(&service, &[("name", &last)]).await?;
     ensure!(!found.is_empty(), "Jaeger has no trace of {last}");
-    Ok(seconds)
+    Ok(if traced_goes_first {
+        (one, other)
+    } else {
+        (other, one)
+    })
 }
 
-async fn cpu_until_rest(site: &Site, launch: Launch<'_>, count: usize) -> Result<f64> {
+async fn cpu_until_rest(site: &Site, jaeger: Option<&Jaeger>, count: usize) -> Result<f64> {
+    let launch = match jaeger {
+        Some(jaeger) => site.launch().traced(jaeger, Protocol::Http),
+        None => site.launch(),
+    };
     let (processes, _) = site.until_jobs(vec![launch], count).await?;
     site.until_each_has("/status/commit", count, &processes)
         .await?;
@@ -52,8 +64,8 @@ async fn cpu_until_rest(site: &Site, launch: Launch<'_>, count: usize) -> Result
     settle(LULL, process).await?;
     // Spans that were dropped would cost less than those that arrive.
     ensure!(
-        !process.logs().contains("opentelemetry"),
-        "the exporter complained"
+        !process.logs().contains("BatchSpanProcessor"),
+        "the exporter dropped spans"
     );
     cpu_seconds(process.pid())
 }
