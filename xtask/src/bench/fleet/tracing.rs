@@ -1,6 +1,6 @@
 //! The CPU that it costs to send every span to Jaeger, while 1,000 GitRepos get their Jobs.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use e2e::{Jaeger, Operator, Protocol, progress};
 use tokio::try_join;
 
@@ -9,6 +9,9 @@ use crate::bench::Options;
 use crate::bench::figure::Figure;
 use crate::bench::measure::cpu_seconds;
 use crate::bench::stage::{LULL, settle};
+
+/// Two control planes can keep Jaeger waiting for longer than the usual 2,048 spans last.
+const QUEUED_SPANS: &str = "16384";
 
 pub async fn run(options: &Options) -> Result<Vec<Figure>> {
     let (mut traced, mut untraced, mut percentages) = (Vec::new(), Vec::new(), Vec::new());
@@ -54,7 +57,8 @@ async fn pair(options: &Options, traced_goes_first: bool) -> Result<(f64, f64)> 
 
 async fn cpu_until_rest(site: &Site, jaeger: Option<&Jaeger>, count: usize) -> Result<f64> {
     let launch = match jaeger {
-        Some(jaeger) => site.launch().traced(jaeger, Protocol::Http),
+        Some(jaeger) => (site.launch().traced(jaeger, Protocol::Http))
+            .env("OTEL_BSP_MAX_QUEUE_SIZE", QUEUED_SPANS),
         None => site.launch(),
     };
     let (processes, _) = site.until_jobs(vec![launch], count).await?;
@@ -63,9 +67,12 @@ async fn cpu_until_rest(site: &Site, jaeger: Option<&Jaeger>, count: usize) -> R
     let process = &processes[0];
     settle(LULL, process).await?;
     // Spans that were dropped would cost less than those that arrive.
-    ensure!(
-        !process.logs().contains("BatchSpanProcessor"),
-        "the exporter dropped spans"
-    );
+    let logs = process.logs();
+    let mut complaints = logs
+        .lines()
+        .filter(|line| line.contains("BatchSpanProcessor"));
+    if let Some(complaint) = complaints.next() {
+        bail!("the exporter lost spans: {complaint}");
+    }
     cpu_seconds(process.pid())
 }
