@@ -39,8 +39,9 @@ spec:
             - name: GITREPO_RECONCILER_WORKERS
               value: "16"
             # glibc would give each thread that builds a heap of its own, and each heap keeps its peak.
+            # With fewer than four, the trace exporter shares a heap with a worker, and slows it.
             - name: MALLOC_ARENA_MAX
-              value: "2"
+              value: "4"
           ports:
             - name: webhook
               containerPort: 8080
