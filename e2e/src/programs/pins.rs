@@ -38,19 +38,20 @@ pub const KUBECTL: Program = Program {
     ..KUBE_APISERVER
 };
 
-/// The API server's storage.
+/// The API server's storage, of the series that Kubernetes 1.34 comes with. conda-forge stops at 3.4.16.
 pub const ETCD: Program = Program {
     name: "etcd",
     version_args: &["--version"],
     accepted_version: "etcd Version: 3.",
-    conda: Some(Conda {
-        package: "etcd",
-        version: "3.4.16",
+    conda: None,
+    go: Some(GoBuild {
+        package: "go.etcd.io/etcd/server/v3",
+        version: "v3.6.4",
+        replace: &[],
     }),
-    go: None,
     release: Some(Release {
-        url: "https://github.com/etcd-io/etcd/releases/download/v3.5.16/etcd-v3.5.16-{os}-{arch}.tar.gz",
-        checksums: "https://github.com/etcd-io/etcd/releases/download/v3.5.16/SHA256SUMS",
+        url: "https://github.com/etcd-io/etcd/releases/download/v3.6.4/etcd-v3.6.4-{os}-{arch}.tar.gz",
+        checksums: "https://github.com/etcd-io/etcd/releases/download/v3.6.4/SHA256SUMS",
     }),
 };
 
