@@ -183,6 +183,11 @@ impl Proxy {
         self.shared.upsets.send_replace(Upset::Cut);
     }
 
+    /// How many watches are open now, frozen ones included.
+    pub fn open_watches(&self) -> usize {
+        self.shared.upsets.receiver_count()
+    }
+
     /// Empties the client's connection pool. A connection with a request on it stays until that ends.
     pub fn close_idle_connections(&self) {
         self.shared.close_idle.send_replace(());

@@ -1,18 +1,22 @@
 //! What a process holds when it has nothing to do.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use e2e::eventually_within;
+use e2e::proxy::Proxy;
 use tokio::time::sleep;
 
 use super::subject::Subject;
 use crate::bench::figure::{Figure, Target};
 use crate::bench::measure::{Memory, amount};
 
-/// Longer than an idle thread lingers, and than a watch ever waits after a failure.
-const COOLING: Duration = Duration::from_secs(35);
-/// A watch that is being reopened, or a Lease being renewed, disturbs only some samples.
+/// Longer than an idle thread lingers, than a watch waits after a failure, and than the 90 s after
+/// which the task that tidies the pool of Git connections finds it empty and ends.
+const COOLING: Duration = Duration::from_secs(95);
+/// A Lease that is being renewed disturbs only some samples.
 const SAMPLES: usize = 9;
 const SAMPLE_PAUSE: Duration = Duration::from_millis(300);
 /// Their labels come from a short, fixed list, which fills up as rare faults happen.
@@ -38,10 +42,10 @@ impl Holdings {
         sleep(COOLING).await;
         let mut samples = Vec::new();
         for _ in 0..SAMPLES {
-            // A pool is as large as the busiest moment was, which is chance and no leak.
-            subject.proxy.close_idle_connections();
-            sleep(SAMPLE_PAUSE).await;
-            samples.push(sample(subject).await?);
+            let what = format!("{} to have all its watches open", subject.name);
+            samples.push(
+                eventually_within(&what, COOLING, async || calm_sample(subject).await).await?,
+            );
         }
         Ok(Self(std::array::from_fn(|quantity| {
             samples.sort_by(|one, other| one[quantity].total_cmp(&other[quantity]));
@@ -59,6 +63,33 @@ impl Holdings {
         };
         QUANTITIES.into_iter().enumerate().map(figure).collect()
     }
+}
+
+/// Closing connections can fail a watch that is just reopening. Until it is back, tasks are missing.
+async fn calm_sample(subject: &Subject) -> Result<[f64; QUANTITIES.len()]> {
+    ensure_watching(&subject.proxy)?;
+    // A pool is as large as the busiest moment was, which is chance and no leak.
+    subject.proxy.close_idle_connections();
+    sleep(SAMPLE_PAUSE).await;
+    let sample = sample(subject).await?;
+    ensure_watching(&subject.proxy)?;
+    Ok(sample)
+}
+
+fn ensure_watching(proxy: &Proxy) -> Result<()> {
+    let exchanges = proxy.exchanges();
+    let watches = exchanges.iter().filter(|exchange| exchange.is_watch());
+    let distinct = watches.map(|watch| {
+        let pairs = watch.query.split('&');
+        let selectors = pairs.filter(|pair| pair.contains("Selector="));
+        (&watch.path, selectors.collect::<Vec<_>>())
+    });
+    let (open, all) = (
+        proxy.open_watches(),
+        distinct.collect::<BTreeSet<_>>().len(),
+    );
+    ensure!(open >= all, "{open} of {all} are open");
+    Ok(())
 }
 
 async fn sample(subject: &Subject) -> Result<[f64; QUANTITIES.len()]> {
