@@ -1,5 +1,7 @@
 //! The CPU that it costs to send every span to Jaeger, while 1,000 GitRepos get their Jobs.
 
+use std::fs;
+
 use anyhow::{Result, bail, ensure};
 use e2e::{Jaeger, Operator, Protocol, progress};
 use tokio::try_join;
@@ -68,11 +70,23 @@ async fn cpu_until_rest(site: &Site, jaeger: Option<&Jaeger>, count: usize) -> R
     settle(LULL, process).await?;
     // Spans that were dropped would cost less than those that arrive.
     let logs = process.logs();
-    let mut complaints = logs
+    if let Some(complaint) = logs
         .lines()
-        .filter(|line| line.contains("BatchSpanProcessor"));
-    if let Some(complaint) = complaints.next() {
+        .find(|line| line.contains("BatchSpanProcessor"))
+    {
         bail!("the exporter lost spans: {complaint}");
     }
+    ensure!(
+        has_exporter(process.pid())? == jaeger.is_some(),
+        "only the traced process may have an exporter, and it must; does --env name a collector?"
+    );
     cpu_seconds(process.pid())
+}
+
+fn has_exporter(pid: u32) -> Result<bool> {
+    let mut threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten();
+    Ok(threads.any(|thread| {
+        fs::read_to_string(thread.path().join("comm"))
+            .is_ok_and(|name| name.starts_with("OpenTelemetry"))
+    }))
 }
