@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use e2e::kinds::{BUNDLE, GIT_REPO};
+use e2e::kinds::{BUNDLE, GIT_REPO, JOB};
 use e2e::proxy::{Exchange, Fault, Proxy};
 use e2e::{Mark, Object, eventually};
 use serde_json::{Value, json};
@@ -259,5 +259,43 @@ async fn only_a_first_report_gives_way_to_other_jobs_and_nothing_is_lost() -> Re
     let pushed = fleet.push().await?;
     fleet.wait_status(name, "commit", &pushed).await?;
     assert_eq!(after_latest_job()[0], "PATCH status");
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_deletion_does_not_wait_in_line_with_first_reports() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let proxy = Proxy::start(fleet.identity()).await?;
+    let mut has_started = false;
+    // One Job never finishes starting, and the report at the head of the line never ends.
+    proxy.inject(move |call| {
+        let is_start = call.method == "POST" && call.is_for("jobs");
+        let is_stuck = is_start && !std::mem::replace(&mut has_started, true);
+        (is_stuck || call.is_for("status")).then_some(Fault::Hang)
+    });
+    let launch = fleet.launch().kubeconfig(proxy.kubeconfig());
+    let launch = launch.args(["--api-timeout=1h", "--workers=8"]);
+    launch.start().await?;
+    fleet.add("stuck", json!({})).await?;
+    proxy.wait_faults(1).await?;
+
+    // GitRepos share locks at random, so one is a spare.
+    let names = ["app-x", "app-y", "app-z"];
+    for name in names {
+        fleet.add(name, json!({})).await?;
+    }
+    proxy.wait_faults(2).await?;
+    let second_job = async || fleet.list(JOB).await?.into_iter().nth(1).context("fewer");
+    eventually("a second Job", second_job).await?;
+
+    for name in names {
+        fleet.delete(GIT_REPO, name).await?;
+    }
+    eventually("the deletion of a Job", async || {
+        let mut calls = proxy.exchanges().into_iter();
+        let deletion = calls.find(|call| call.method == "DELETE" && call.is_for("jobs"));
+        deletion.context("none yet")
+    })
+    .await?;
     fleet.finish().await
 }
