@@ -64,7 +64,6 @@ pub async fn owned(
     let mut jobs = Vec::new();
     for name in names {
         let job = objects::get::<Job>(&context.client, &key.sibling(name))
-            .instrument(tracing::info_span!("read Job"))
             .await
             .map_err(Error::ReadJob)?;
         jobs.extend(job.filter(|job| claim(gitrepo).covers(&job.metadata)));
