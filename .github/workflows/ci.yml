@@ -20,7 +20,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      # Jaeger is built with Go, once for each pin.
+      # etcd and Jaeger are built with Go, once for each pin.
       - uses: actions/setup-go@v5
         with:
           go-version: stable

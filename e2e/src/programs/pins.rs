@@ -42,7 +42,7 @@ pub const KUBECTL: Program = Program {
 pub const ETCD: Program = Program {
     name: "etcd",
     version_args: &["--version"],
-    accepted_version: "etcd Version: 3.",
+    accepted_version: "etcd Version: 3.6.",
     conda: None,
     go: Some(GoBuild {
         package: "go.etcd.io/etcd/server/v3",
