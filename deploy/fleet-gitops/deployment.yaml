@@ -42,6 +42,9 @@ spec:
             # With fewer than four, the trace exporter shares a heap with a worker, and slows it.
             - name: MALLOC_ARENA_MAX
               value: "4"
+            # glibc's initial value. Unless it is set, each large buffer raises how much a heap may keep.
+            - name: MALLOC_TRIM_THRESHOLD_
+              value: "131072"
           ports:
             - name: webhook
               containerPort: 8080
