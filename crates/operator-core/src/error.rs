@@ -8,6 +8,8 @@ use kube::core::Status;
 /// What the controller does after a failed pass. A watched change always starts a pass at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
+    /// A write lost a race. That is routine: retry at once, and report nothing.
+    Conflict,
     /// The fault may pass by itself: retry with capped, jittered, per-object backoff.
     Backoff,
     /// Something that the message names is missing: look again after this long.
@@ -81,6 +83,9 @@ impl Failure for ApiError {
     }
 
     fn retry(&self) -> Retry {
+        if self.is_conflict() {
+            return Retry::Conflict;
+        }
         let details = self.status().and_then(|status| status.details.as_ref());
         match details.map(|details| details.retry_after_seconds) {
             Some(seconds @ 1..) => Retry::Wait(Duration::from_secs(seconds.min(300).into())),

@@ -44,6 +44,7 @@ pub mod managed_fields;
 pub mod metrics;
 pub mod objects;
 pub mod process;
+pub mod reconcile;
 pub mod references;
 pub mod secrets;
 pub mod status;

@@ -27,7 +27,7 @@ pub(crate) use self::metrics::PassMetrics;
 pub use self::queue::Queue;
 use crate::Key;
 use crate::backoff::Backoff;
-use crate::error::{ApiError, Failure, Retry, describe};
+use crate::error::{Failure, Retry, describe};
 
 /// When a successful pass wants the next one. A watched change always brings it forward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,12 +146,16 @@ impl Controller {
                 ..
             } => delay,
             Outcome::Failed {
-                retry: Retry::Backoff,
+                retry: retry @ (Retry::Backoff | Retry::Conflict),
                 ..
             } => {
                 let count = previous_failures.saturating_add(1);
                 failures.insert(key.clone(), count);
-                self.backoff.delay(count)
+                match (retry, previous_failures) {
+                    (Retry::Conflict, 0) => Duration::ZERO,
+                    // A second conflict in a row means a lagging cache, which haste does not help.
+                    _ => self.backoff.delay(count),
+                }
             }
         };
         self.queue.add_after(key, delay);
@@ -209,7 +213,7 @@ async fn observe<E: Failure>(
         }
         Err(failure) => {
             let (reason, retry) = (failure.reason(), failure.retry());
-            if reason == ApiError::CONFLICT {
+            if retry == Retry::Conflict {
                 tracing::debug!(reason, "{}", describe(&failure));
             } else {
                 tracing::warn!(reason, ?retry, "{}", describe(&failure));

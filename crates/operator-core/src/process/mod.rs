@@ -5,6 +5,7 @@ mod readiness;
 mod supervisor;
 mod tasks;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
@@ -24,6 +25,7 @@ use crate::flags::ProcessArgs;
 use crate::leader::{self, Election, Timing};
 use crate::metrics::Metrics;
 use crate::objects::Kind;
+use crate::reconcile::{self, Reconciler};
 use crate::references::References;
 use crate::telemetry::{self, Telemetry};
 use crate::watch::{self, Cache, Sink, Source, Watch};
@@ -285,6 +287,14 @@ impl Process {
         let name = format!("{} controller", controller.name());
         let task = controller.run(self.pass_metrics.clone(), self.shutdown(), pass);
         self.spawn_on_leader(name, task);
+    }
+
+    /// Adds a controller, which runs once the caches are synced and this replica leads.
+    pub fn reconcile(&mut self, controller: Controller, reconciler: impl Reconciler) {
+        let reconciler = Arc::new(reconciler);
+        self.controller(controller, move |key| {
+            reconcile::run(Arc::clone(&reconciler), key)
+        });
     }
 
     /// Adds a task for every replica. It must run until [`shutdown`](Self::shutdown), and then has

@@ -1,0 +1,254 @@
+//! The skeleton for an operator whose keys name custom resources with a status.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::api::ObjectMeta;
+use kube::core::object::HasStatus;
+use kube::core::{PartialObjectMeta, PartialObjectMetaExt};
+use kube::{Client, Resource};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Reconciler;
+use crate::controller::Next;
+use crate::error::{ApiError, Failure, Retry};
+use crate::events::{Event, Events};
+use crate::objects::{Kind, Target};
+use crate::watch::Undecodable;
+use crate::{Key, finalizers, status};
+
+/// The action of Events about what the status cannot show.
+const REPORTING: &str = "Reporting";
+
+/// An object, no object, or one that does not fit its type, as from
+/// [`Cache::try_get`](crate::watch::Cache::try_get).
+pub type Lookup<K> = Result<Option<Arc<K>>, Arc<Undecodable>>;
+
+/// An operator's own steps for one kind. Wrap it in [`ForResource`] to run it.
+pub trait ResourceReconciler: Send + Sync + 'static {
+    /// The kind that keys name.
+    type Object: Kind + HasStatus<Status = Self::Status>;
+    /// That kind's status.
+    type Status: Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + Sync;
+    /// What the steps found and did. It reaches the report even if a later step failed.
+    type Findings: Default + Send + Sync;
+    /// Why a step failed, and when to try again.
+    type Error: Failure + Sync + From<ApiError> + From<Arc<Undecodable>>;
+
+    /// The finalizer that [`finalize`](Self::finalize) serves. The operator adds it before it makes
+    /// anything that needs cleaning up, and the skeleton removes it.
+    const FINALIZER: Option<&'static str> = None;
+
+    /// Finds the object, usually in a cache.
+    fn get(
+        &self,
+        key: &Key,
+    ) -> impl Future<Output = Result<Lookup<Self::Object>, Self::Error>> + Send;
+
+    /// Compares what should be with what is, and closes the gap. A step that writes to the object
+    /// leaves the answer in `object`, so that the status write does not conflict with it.
+    fn converge(
+        &self,
+        object: &mut Arc<Self::Object>,
+        findings: &mut Self::Findings,
+    ) -> impl Future<Output = Result<Next, Self::Error>> + Send;
+
+    /// Cleans up after an object that is being deleted. `object` is `None` if it is undecodable,
+    /// which must not keep it from going. [`Next::Wait`] means done, and frees the object.
+    fn finalize(
+        &self,
+        _meta: &ObjectMeta,
+        _object: Option<&Self::Object>,
+    ) -> impl Future<Output = Result<Next, Self::Error>> + Send {
+        async { Ok(Next::Wait) }
+    }
+
+    /// Edits `status` to show the outcome, and returns the Events that are due if that changes it.
+    /// `object` is `None` if it is undecodable.
+    fn report(
+        &self,
+        meta: &ObjectMeta,
+        object: Option<&Self::Object>,
+        findings: &Self::Findings,
+        failure: Option<&Self::Error>,
+        status: &mut Self::Status,
+    ) -> Vec<Event>;
+
+    /// Gets the object as it is after the report, to [remember](crate::watch::Cache::remember) it
+    /// and to set its metrics.
+    fn reported(&self, _object: &Self::Object, _findings: &Self::Findings) {}
+
+    /// Drops what is held for an object that is gone, undecodable or being deleted.
+    fn forget(&self, _key: &Key) {}
+}
+
+/// Runs a [`ResourceReconciler`]. RBAC: `get` and `patch` on the kind, and `patch` on its status.
+pub struct ForResource<R> {
+    steps: Arc<R>,
+    client: Client,
+    events: Events,
+}
+
+/// The steps' findings, with the object that they are about.
+pub struct Subject<R: ResourceReconciler> {
+    object: Lookup<R::Object>,
+    findings: R::Findings,
+}
+
+impl<R: ResourceReconciler> Default for Subject<R> {
+    fn default() -> Self {
+        Self {
+            object: Ok(None),
+            findings: R::Findings::default(),
+        }
+    }
+}
+
+/// An object whose spec need not be readable.
+#[derive(Deserialize)]
+struct StatusOnly<S> {
+    metadata: ObjectMeta,
+    status: Option<S>,
+}
+
+impl<R: ResourceReconciler> ForResource<R> {
+    /// Statuses are written with `client`, and Events published with `events`.
+    pub fn new(steps: Arc<R>, client: Client, events: Events) -> Self {
+        Self {
+            steps,
+            client,
+            events,
+        }
+    }
+
+    async fn finalize(
+        &self,
+        meta: &ObjectMeta,
+        object: Option<&R::Object>,
+    ) -> Result<Next, R::Error> {
+        self.steps.forget(&meta.into());
+        let Some(finalizer) = R::FINALIZER.filter(|name| finalizers::has(meta, name)) else {
+            return Ok(Next::Wait);
+        };
+        let next = self.steps.finalize(meta, object).await?;
+        if next == Next::Wait {
+            finalizers::remove::<R::Object>(&self.client, meta, finalizer).await?;
+        }
+        Ok(next)
+    }
+
+    async fn report_on_object(
+        &self,
+        object: &R::Object,
+        findings: &R::Findings,
+        failure: Option<&R::Error>,
+    ) -> Result<(), ApiError> {
+        let (meta, old) = (object.meta(), object.status().cloned().unwrap_or_default());
+        let mut new = old.clone();
+        let events = self
+            .steps
+            .report(meta, Some(object), findings, failure, &mut new);
+        let stored = status::write::<R::Object>(&self.client, meta, &old, &new).await?;
+        self.steps
+            .reported(stored.as_ref().unwrap_or(object), findings);
+        if stored.is_some() {
+            self.publish(meta, events).await;
+        }
+        Ok(())
+    }
+
+    async fn report_on_undecodable(
+        &self,
+        cached: &ObjectMeta,
+        findings: &R::Findings,
+        failure: Option<&R::Error>,
+    ) -> Result<(), ApiError> {
+        let key = Key::from(cached);
+        let live = Target::of::<R::Object>(&self.client, &key)
+            .get::<StatusOnly<R::Status>>()
+            .await?;
+        let Some(live) = live.filter(|live| live.metadata.uid == cached.uid) else {
+            return Ok(());
+        };
+        let old = live.status.unwrap_or_default();
+        let mut new = old.clone();
+        let events = self.steps.report(cached, None, findings, failure, &mut new);
+        let written =
+            status::write::<PartialObjectMeta<R::Object>>(&self.client, &live.metadata, &old, &new);
+        if written.await?.is_some() {
+            self.publish(cached, events).await;
+        }
+        Ok(())
+    }
+
+    /// Events follow the write, so that a restart repeats none, and nor does the loser of a race.
+    async fn publish(&self, meta: &ObjectMeta, events: Vec<Event>) {
+        for event in events {
+            self.events.publish(&Self::reference(meta), event).await;
+        }
+    }
+
+    fn reference(meta: &ObjectMeta) -> ObjectReference {
+        let object: PartialObjectMeta<R::Object> = meta.clone().into_request_partial();
+        object.object_ref(&())
+    }
+}
+
+impl<R: ResourceReconciler> Reconciler for ForResource<R> {
+    type Findings = Subject<R>;
+    type Error = R::Error;
+
+    async fn converge(&self, key: &Key, subject: &mut Subject<R>) -> Result<Next, R::Error> {
+        subject.object = self.steps.get(key).await?;
+        match &mut subject.object {
+            Ok(Some(object)) if object.meta().deletion_timestamp.is_some() => {
+                self.finalize(object.meta(), Some(object)).await
+            }
+            Ok(Some(object)) => self.steps.converge(object, &mut subject.findings).await,
+            Ok(None) => {
+                self.steps.forget(key);
+                Ok(Next::Wait)
+            }
+            Err(broken) if broken.metadata.deletion_timestamp.is_some() => {
+                self.finalize(&broken.metadata, None).await
+            }
+            Err(broken) => {
+                self.steps.forget(key);
+                Err(Arc::clone(broken).into())
+            }
+        }
+    }
+
+    async fn report(
+        &self,
+        subject: Subject<R>,
+        failure: Option<&R::Error>,
+    ) -> Result<(), R::Error> {
+        let Subject { object, findings } = subject;
+        let meta = match &object {
+            Ok(Some(object)) => object.meta(),
+            Err(broken) => &broken.metadata,
+            Ok(None) => return Ok(()),
+        };
+        if meta.deletion_timestamp.is_some() && failure.is_none() {
+            return Ok(());
+        }
+        let written = match &object {
+            Ok(Some(object)) => self.report_on_object(object, &findings, failure).await,
+            _ => self.report_on_undecodable(meta, &findings, failure).await,
+        };
+        let regarding = Self::reference(meta);
+        match &written {
+            Ok(()) => self.events.reset(&regarding, REPORTING),
+            Err(refusal) if refusal.retry() == Retry::Conflict => {}
+            // With no status to show it, an Event is all that a user can see.
+            Err(refusal) => {
+                let event = failure.map_or_else(|| Event::failure(refusal), Event::failure);
+                let event = event.action(REPORTING);
+                self.events.publish_once(&regarding, event).await;
+            }
+        }
+        Ok(written?)
+    }
+}
