@@ -12,9 +12,8 @@ use operator_core::managed_fields;
 use serde_json::{Map, Value};
 
 use crate::api::Ironic;
-use crate::build::TRUSTED_CA_VARIABLE;
 use crate::linked::UPSTREAM_ROLES;
-use crate::names::VERSION_LABEL;
+use crate::names::{TRUSTED_CA_VARIABLE, VERSION_LABEL};
 use crate::{NAME, pods};
 
 /// Remembers a change of the spec until an apply removes it, along with upstream's claim to fields.

@@ -1,4 +1,4 @@
-//! What every pass shares: the settings, the clients and the watches.
+//! What every reconcile shares: the settings, the clients and the watches.
 
 use std::sync::Arc;
 
@@ -17,13 +17,12 @@ use operator_core::process::Process;
 use operator_core::references::References;
 use operator_core::watch::{Cache, Watch};
 
-use crate::NAME;
 use crate::api::{Ironic, ServiceMonitor};
 use crate::args::Args;
-use crate::credentials::Checker;
 use crate::names::{CONSENT_LABEL, INSTANCE_LABEL, IRONIC_LABEL};
-use crate::packed::ChildCache;
+use crate::passwords::Checker;
 use crate::settings::Settings;
+use crate::{NAME, metrics};
 
 const BY_OWNER: &str = "owner";
 
@@ -41,15 +40,15 @@ pub struct Context {
     /// Shows which Secrets an Ironic owns, including those that its spec no longer names.
     pub labelled_secrets: Cache<PartialObjectMeta<Secret>>,
 
-    pub deployments: ChildCache<Deployment>,
-    pub daemon_sets: ChildCache<DaemonSet>,
-    pub services: ChildCache<Service>,
-    pub ingresses: ChildCache<Ingress>,
+    pub deployments: Cache<Deployment>,
+    pub daemon_sets: Cache<DaemonSet>,
+    pub services: Cache<Service>,
+    pub ingresses: Cache<Ingress>,
     pub jobs: Cache<Job>,
-    pub service_monitors: ChildCache<ServiceMonitor>,
+    pub service_monitors: Cache<ServiceMonitor>,
     // Upstream labels these two differently, and a selector cannot say "or".
-    pub networking_deployments: ChildCache<Deployment>,
-    pub networking_services: ChildCache<Service>,
+    pub networking_deployments: Cache<Deployment>,
+    pub networking_services: Cache<Service>,
 }
 
 impl Context {
@@ -71,25 +70,19 @@ impl Context {
             client: process.client(),
             applier: Applier::new(process.client(), NAME),
             events: Events::new(process.client(), "ironic-controller"),
-            checker: Checker::new(process.metrics()),
+            checker: Checker::new(metrics::password_checks(process.metrics())),
             ironics,
             secrets: process.references(namespace, wake()),
             config_maps: process.references(namespace, wake()),
             labelled_secrets: process.watch(owned(namespace, &consenting, queue)),
-            deployments: ChildCache::watch(process, children(namespace, IRONIC_LABEL, queue)),
-            daemon_sets: ChildCache::watch(process, children(namespace, IRONIC_LABEL, queue)),
-            services: ChildCache::watch(process, children(namespace, IRONIC_LABEL, queue)),
-            ingresses: ChildCache::watch(process, children(namespace, IRONIC_LABEL, queue)),
+            deployments: process.watch(children(namespace, IRONIC_LABEL, queue)),
+            daemon_sets: process.watch(children(namespace, IRONIC_LABEL, queue)),
+            services: process.watch(children(namespace, IRONIC_LABEL, queue)),
+            ingresses: process.watch(children(namespace, IRONIC_LABEL, queue)),
             jobs: process.watch(owned(namespace, IRONIC_LABEL, queue)),
-            service_monitors: ChildCache::watch(process, service_monitors),
-            networking_deployments: ChildCache::watch(
-                process,
-                children(namespace, INSTANCE_LABEL, queue),
-            ),
-            networking_services: ChildCache::watch(
-                process,
-                children(namespace, INSTANCE_LABEL, queue),
-            ),
+            service_monitors: process.watch(service_monitors),
+            networking_deployments: process.watch(children(namespace, INSTANCE_LABEL, queue)),
+            networking_services: process.watch(children(namespace, INSTANCE_LABEL, queue)),
         }
     }
 
@@ -100,23 +93,21 @@ impl Context {
     pub fn jobs_owned_by(&self, uid: &str) -> Vec<Arc<Job>> {
         self.jobs.find(BY_OWNER, uid)
     }
-
-    /// Drops what is held for an Ironic that has gone.
-    pub fn forget(&self, key: &Key) {
-        self.secrets.forget(key);
-        self.config_maps.forget(key);
-        self.checker.forget(key);
-    }
 }
 
 fn owned<K: Kind>(namespace: Option<&str>, selector: &str, queue: &Queue) -> Watch<K> {
-    children(namespace, selector, queue).index(BY_OWNER, |object: &K| {
+    labelled(namespace, selector, queue).index(BY_OWNER, |object: &K| {
         let owners = object.meta().owner_references.iter().flatten();
         owners.map(|owner| owner.uid.clone()).collect()
     })
 }
 
+/// Children are applied, which needs their managed fields.
 fn children<K: Kind>(namespace: Option<&str>, selector: &str, queue: &Queue) -> Watch<K> {
+    labelled(namespace, selector, queue).keep_managed_fields()
+}
+
+fn labelled<K: Kind>(namespace: Option<&str>, selector: &str, queue: &Queue) -> Watch<K> {
     Watch::within(namespace)
         .labels(selector)
         .enqueue_owners::<Ironic>(queue)

@@ -1,43 +1,25 @@
-//! What can go wrong at start-up, and in a pass.
+//! What can go wrong in a reconcile.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use operator_core::apply::ApplyError;
 use operator_core::error::{ApiError, Failure, Retry};
-use operator_core::process;
 use operator_core::secrets::NoRandomness;
 use operator_core::watch::Undecodable;
 
 use crate::htpasswd::Unusable;
 use crate::names::CONSENT_LABEL;
-use crate::render::RenderError;
-use crate::settings::BadSettings;
-use crate::validate::Violations;
 use crate::version::Version;
+use crate::violations::Violations;
 
 const UPSTREAM_WEBHOOK: &str = "failed calling webhook \"validate-ironic.ironic.metal3.io\"";
 
-/// Why the operator could not start, or had to stop.
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct Fatal(#[from] StartError);
-
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error(transparent)]
-    Settings(#[from] BadSettings),
-    #[error(transparent)]
-    Render(#[from] RenderError),
-    #[error(transparent)]
-    Process(#[from] process::Error),
-}
-
-/// Why a pass failed, and what a person can do about it.
+/// Why a reconcile failed, and what a person can do about it.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Undecodable(Arc<Undecodable>),
+    Undecodable(#[from] Arc<Undecodable>),
     #[error("{0}")]
     Invalid(Violations),
     #[error(
@@ -95,17 +77,6 @@ impl From<ApplyError> for Error {
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
         ApplyError::Api(error).into()
-    }
-}
-
-impl Error {
-    /// A lost race or an absent API server says nothing about Ironic, and is left out of its status.
-    pub fn is_transient(&self) -> bool {
-        let Self::Apply(ApplyError::Api(error)) = self else {
-            return false;
-        };
-        let code = error.status().map(|status| status.code);
-        matches!(code, None | Some(409 | 429 | 502..=504))
     }
 }
 

@@ -6,11 +6,11 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::{Value, json};
 
 use crate::api::{Ironic, SourceKind};
-use crate::build::{Children, build, secrets};
 use crate::linked::{self, Content, Contents, Role};
 use crate::names::Names;
+use crate::reconcile::build::{Children, build, secrets};
+use crate::reconcile::validate::validate;
 use crate::settings::Settings;
-use crate::validate::validate;
 
 pub fn ironic(spec: &Value) -> Ironic {
     let metadata = json!({"name": "ironic", "namespace": "metal3", "uid": "1234"});

@@ -1,16 +1,12 @@
 //! Installs and upgrades Ironic, in place of Metal3's ironic-standalone-operator.
 //!
-//! `reconcile` is one pass: `read`, `validate`, `build`, `apply`, `report`. The decisions that it
-//! takes on the way are pure: `upgrade` for database migrations, `rollout` for readiness, and
-//! `adoption` for the pods that upstream started. `render` runs the pure phases on a file.
+//! The steps of a reconcile are in `reconcile`: `read`, `validate`, `build`, `apply`, `report`.
+//! `render` runs `validate` and `build` on a file.
 
 mod adoption;
 mod api;
-mod apply;
 mod args;
-mod build;
 mod context;
-mod credentials;
 mod error;
 #[cfg(test)]
 mod fixtures;
@@ -18,38 +14,50 @@ mod fixtures;
 pub mod fuzz;
 mod htpasswd;
 mod linked;
+mod metrics;
 mod names;
-mod ownership;
-mod packed;
+mod overlay;
+mod passwords;
 mod pods;
-mod read;
 mod reconcile;
 mod render;
-mod report;
-mod rollout;
 mod settings;
 mod template;
-mod upgrade;
-mod validate;
 mod version;
+mod violations;
 
 use std::sync::Arc;
 
 use operator_core::controller::{Controller, Queue};
 use operator_core::process::{self, Identity, Process};
+use operator_core::reconcile::ForResource;
 
 pub use crate::api::crds;
 pub use crate::args::Args;
 use crate::args::Command;
 use crate::context::Context;
-pub use crate::error::Fatal;
-use crate::error::StartError;
-use crate::reconcile::reconcile;
+use crate::render::RenderError;
+use crate::settings::BadSettings;
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 
 /// Upstream's, so that the two operators never work at once.
 const LEASE: &str = "ironic.metal3.io";
+
+/// Why the operator could not start, or had to stop.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Fatal(#[from] StartError);
+
+#[derive(Debug, thiserror::Error)]
+enum StartError {
+    #[error(transparent)]
+    Settings(#[from] BadSettings),
+    #[error(transparent)]
+    Render(#[from] RenderError),
+    #[error(transparent)]
+    Process(#[from] process::Error),
+}
 
 /// Runs the operator until it is told to stop, or renders a file.
 pub async fn run(args: Args) -> Result<(), Fatal> {
@@ -77,6 +85,8 @@ async fn operate(args: &Args) -> Result<(), process::Error> {
     if args.controller_concurrency > 0 {
         controller = controller.concurrency(args.controller_concurrency);
     }
-    process.controller(controller, move |key| reconcile(Arc::clone(&context), key));
+    let events = context.events.clone();
+    let reconciler = ForResource::new(context, process.client(), events);
+    process.reconcile(controller, reconciler);
     process.run().await
 }

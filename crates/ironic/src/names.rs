@@ -37,6 +37,12 @@ pub const CONTAINERS: [&str; 8] = [
     Phase::Post.container(),
 ];
 
+pub const CREDENTIALS_VOLUME: &str = "ironic-auth";
+pub const DATABASE_VOLUME: &str = "auth-mariadb";
+pub const DATABASE_TLS_VOLUME: &str = "cert-mariadb";
+
+pub const TRUSTED_CA_VARIABLE: &str = "WEBSERVER_CACERT_FILE";
+
 pub const API_PORT: &str = "ironic-api";
 pub const IMAGE_PORT: &str = "image-svc";
 pub const IMAGE_TLS_PORT: &str = "image-svc-tls";

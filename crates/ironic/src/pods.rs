@@ -51,3 +51,8 @@ pub fn annotation<'a>(template: &'a PodTemplateSpec, key: &str) -> Option<&'a st
     let annotations = template.metadata.as_ref()?.annotations.as_ref()?;
     annotations.get(key).map(String::as_str)
 }
+
+/// The API server stores an empty collection as an absent one.
+pub fn non_empty<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
+}

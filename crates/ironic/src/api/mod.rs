@@ -22,6 +22,8 @@ pub use overrides::{AgentImage, OverrideMode, Overrides};
 pub use schema::crds;
 pub use service_monitor::{Endpoint, ServiceMonitor, ServiceMonitorSpec};
 
+use crate::names::{API_PORT, IMAGE_PORT, IMAGE_TLS_PORT};
+
 /// How Ironic is installed.
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[kube(
@@ -116,6 +118,23 @@ impl IronicSpec {
     pub fn wants_service_monitor(&self) -> bool {
         self.exporter()
             .is_some_and(|exporter| !exporter.disable_service_monitor)
+    }
+
+    /// Each replica serves only its own images, so a shared address cannot stand for them.
+    pub fn image_port(&self) -> Option<(&'static str, i32)> {
+        if self.high_availability {
+            None
+        } else if self.tls.covers_virtual_media() {
+            Some((IMAGE_TLS_PORT, 8443))
+        } else {
+            Some((IMAGE_PORT, 8080))
+        }
+    }
+
+    /// The names and numbers of the Service's ports, but for the exporter's.
+    pub fn fixed_service_ports(&self) -> impl Iterator<Item = (&'static str, i32)> {
+        let api = (API_PORT, if self.tls.enabled() { 443 } else { 80 });
+        [api].into_iter().chain(self.image_port())
     }
 }
 

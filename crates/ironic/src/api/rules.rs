@@ -1,6 +1,6 @@
 //! The CRD's CEL rules, which let `kubectl apply` refuse a bad spec at once.
 //!
-//! `crate::validate` checks all of them again, since upstream's CRD has none. The API server skips a
+//! `reconcile::validate` checks all of them again, since upstream's CRD has none. The API server skips a
 //! rule whose value an update leaves alone, so a stored object that breaks one can still be deleted.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::ValidationRule;

@@ -12,12 +12,12 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use crate::api::Ironic;
-use crate::build::{build, secrets};
 use crate::linked::{self, Content, Contents, Role};
 use crate::names::Names;
+use crate::reconcile::build::{build, secrets};
+use crate::reconcile::validate::validate;
 use crate::render::{RenderError, render};
 use crate::settings::Settings;
-use crate::validate::validate;
 
 static KNOWN_SPECS: LazyLock<Vec<Value>> = LazyLock::new(|| {
     let specs: BTreeMap<String, Value> =

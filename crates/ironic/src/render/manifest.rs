@@ -15,7 +15,7 @@ use super::{RenderError, decode};
 use crate::api::{Ironic, SourceKind};
 use crate::linked::{self, Content, Contents};
 use crate::names::Names;
-use crate::validate::MAX_PROBLEM_BYTES;
+use crate::violations::MAX_PROBLEM_BYTES;
 
 pub const MAX_BYTES: usize = 8 << 20;
 

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 
 use self::manifest::Manifest;
 use crate::api::{Ironic, SourceKind};
-use crate::build::{self, Children, secrets};
 use crate::linked::{self, Content, Contents, Role};
 use crate::names::Names;
+use crate::reconcile::build::{self, Children, secrets};
+use crate::reconcile::validate::validate;
 use crate::settings::Settings;
-use crate::validate::validate;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RenderError {
@@ -115,7 +115,7 @@ impl Rendering {
         }
     }
 
-    /// In the order in which a pass writes them.
+    /// In the order in which a reconcile writes them.
     fn add(&mut self, children: &Children) {
         let jobs = children.jobs.as_ref();
         let objects = [

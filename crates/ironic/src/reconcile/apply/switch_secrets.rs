@@ -1,0 +1,40 @@
+//! The Secrets that the operator creates for the networking service and Bare Metal Operator fills.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use operator_core::apply::Claim;
+use operator_core::{Key, objects, secrets};
+
+use super::Writer;
+use crate::api::Ironic;
+use crate::error::Error;
+use crate::linked::{self, Link};
+use crate::names::MANAGED_LABEL;
+use crate::reconcile::build;
+
+impl Writer<'_> {
+    pub async fn create_switch_secret(
+        &self,
+        ironic: &Ironic,
+        link: &Link,
+    ) -> Result<Secret, Error> {
+        let initial = build::secrets::switch_secret(ironic, link);
+        let stored = secrets::ensure(&self.context.client, &initial).await?;
+        self.context.secrets.invalidate(&Key::of(&stored));
+        Ok(stored)
+    }
+
+    /// Deletes those that `user`'s spec does not use; with no user, both.
+    pub(super) async fn remove_switch_secrets(&self, user: Option<&Ironic>) -> Result<(), Error> {
+        let links = user.map_or_else(Vec::new, |ironic| linked::links(self.names(), &ironic.spec));
+        for secret in self.context.secrets_owned_by(self.uid) {
+            let unused = links.iter().all(|link| link.name != secret.name_any());
+            let generated = self.claim().covers(&secret.metadata)
+                && Claim::Labelled(MANAGED_LABEL, "true").covers(&secret.metadata);
+            if unused && generated && secret.metadata.deletion_timestamp.is_none() {
+                objects::delete::<Secret>(&self.context.client, &secret.metadata).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,171 @@
+//! The steps of one reconcile of one Ironic.
+
+mod apply;
+pub mod build;
+mod read;
+mod report;
+mod upgrade;
+pub mod validate;
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use operator_core::controller::Next;
+use operator_core::events::Event;
+use operator_core::reconcile::{Lookup, ResourceReconciler};
+use operator_core::{Key, finalizers};
+
+use self::apply::{Writer, credentials, ownership};
+use self::build::build;
+use self::read::{Inputs, read};
+use self::report::Findings;
+use self::validate::validate;
+use crate::adoption;
+use crate::api::{Ironic, IronicStatus};
+use crate::context::Context;
+use crate::error::Error;
+use crate::linked::{self, Content, Role};
+use crate::names::{FINALIZER, Names};
+
+impl ResourceReconciler for Context {
+    type Object = Ironic;
+    type Status = IronicStatus;
+    type Findings = Findings;
+    type Error = Error;
+
+    const FINALIZER: Option<&'static str> = Some(FINALIZER);
+
+    async fn get(&self, key: &Key) -> Result<Lookup<Ironic>, Error> {
+        Ok(self.ironics.try_get(key))
+    }
+
+    async fn converge(
+        &self,
+        ironic: &mut Arc<Ironic>,
+        findings: &mut Findings,
+    ) -> Result<Next, Error> {
+        Box::pin(converge(self, ironic, findings)).await?;
+        Ok(Next::Wait)
+    }
+
+    /// Works from the metadata alone, so that no spec can keep an Ironic from being deleted.
+    #[tracing::instrument(skip_all)]
+    async fn finalize(&self, ironic: &ObjectMeta, _: Option<&Ironic>) -> Result<Next, Error> {
+        if !self.adopt_secrets {
+            ownership::release(self, ironic, &[]).await?;
+        }
+        Writer::new(self, ironic)
+            .remove_networking_service()
+            .await?;
+        Ok(Next::Wait)
+    }
+
+    fn report(
+        &self,
+        ironic: &ObjectMeta,
+        _: Option<&Ironic>,
+        findings: &Findings,
+        failure: Option<&Error>,
+        status: &mut IronicStatus,
+    ) -> Vec<Event> {
+        report::report(ironic.generation, findings, failure, status)
+    }
+
+    fn reported(&self, ironic: &Ironic, _: &Findings) {
+        self.ironics.remember(ironic);
+    }
+
+    fn forget(&self, key: &Key) {
+        self.secrets.forget(key);
+        self.config_maps.forget(key);
+        self.checker.forget(key);
+    }
+}
+
+async fn converge(
+    context: &Context,
+    ironic: &mut Arc<Ironic>,
+    findings: &mut Findings,
+) -> Result<(), Error> {
+    if adoption::spec_changed(ironic) {
+        findings.spec_change_unrecorded = true;
+        Writer::new(context, &ironic.metadata)
+            .release_workloads()
+            .await?;
+        findings.spec_change_unrecorded = false;
+    }
+    claim(context, ironic).await?;
+    let (given, settings) = (Arc::clone(ironic), &context.settings);
+    findings.notices = report::notices(&given.spec, settings);
+
+    let mut inputs = read(context, &given).await?;
+    if let Ok(to) = settings.version(&given.spec) {
+        if let Some(from) = inputs.history(&given).downgrade_from(to) {
+            return Err(Error::Downgrade { from, to });
+        }
+        findings.requested = Some(to);
+    }
+    let running = inputs.workload();
+    let valid = validate(&given, &inputs.contents, running, settings).map_err(Error::Invalid)?;
+    inputs.require_links()?;
+
+    provide_secrets(context, ironic, &mut inputs).await?;
+    let children = build(&valid, &inputs.contents, settings);
+    findings.progress = Writer::new(context, &given.metadata)
+        .apply(&children, inputs.history(&given), valid.version())
+        .await?;
+    Ok(())
+}
+
+/// Settles what happens at deletion. It comes first, since an invalid Ironic can be deleted too.
+#[tracing::instrument(skip_all)]
+async fn claim(context: &Context, ironic: &mut Arc<Ironic>) -> Result<(), Error> {
+    let links = linked::links(Names(&ironic.name_any()), &ironic.spec);
+    let adopted = links.iter().filter(|_| context.adopt_secrets);
+    let adopted: Vec<_> = adopted.map(|link| link.name.as_str()).collect();
+    ownership::release(context, &ironic.metadata, &adopted).await?;
+    // Nothing is made before the credentials, and the write that names those adds the finalizer too.
+    if ironic.spec.api_credentials_name.is_empty() {
+        return Ok(());
+    }
+    if let Some(stored) = finalizers::add(&context.client, &ironic.metadata, FINALIZER).await? {
+        context.ironics.remember(&stored);
+        *ironic = Arc::new(stored);
+    }
+    Ok(())
+}
+
+/// The pods carry digests of these Secrets, so they are settled before anything is built.
+#[tracing::instrument(name = "secrets", skip_all)]
+async fn provide_secrets(
+    context: &Context,
+    ironic: &mut Arc<Ironic>,
+    inputs: &mut Inputs,
+) -> Result<(), Error> {
+    let secret = match inputs.credentials.take() {
+        Some(secret) => secret,
+        None => credentials::generate(context, ironic, inputs.running.as_ref()).await?,
+    };
+    let secret = credentials::hashed(context, &Key::of(&**ironic), secret).await?;
+    inputs
+        .contents
+        .insert(Role::Api, Content::of_secret(&secret));
+
+    let writer = Writer::new(context, &ironic.metadata);
+    for (link, object) in &inputs.links {
+        match object {
+            None => {
+                let created = writer.create_switch_secret(ironic, link).await?;
+                inputs
+                    .contents
+                    .insert(link.role, Content::of_secret(&created));
+            }
+            Some(object) if context.adopt_secrets => {
+                ownership::adopt(context, ironic, link, object).await?;
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(())
+}
