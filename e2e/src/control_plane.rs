@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::pki::Authority;
 use crate::{
-    Api, Crds, Kubeconfig, Port, Process, Scratch, Signal, eventually, kinds, process, programs,
-    random_hex, web,
+    Api, Crds, Kubeconfig, Port, Process, Scratch, Signal, eventually, kinds, programs, random_hex,
+    web,
 };
 
 /// Names the folder of the control plane that `cargo xtask test` shares between test binaries.
@@ -275,9 +275,6 @@ async fn start_api_server(
             "--audit-log-maxsize=100000",
             "--profiling=false",
         ]);
-    if etcd_lacks_watch_progress().await? {
-        command.arg("--feature-gates=WatchList=false");
-    }
     Process::spawn(command.args(extra), dir.join("kube-apiserver.log"))
 }
 
@@ -288,19 +285,6 @@ async fn wait_ready(api_server: &Process, api: &Api) -> Result<()> {
             .success()
     };
     api_server.wait_until("to be ready", ready).await.map(drop)
-}
-
-/// With such an etcd and `WatchList` on, every watch without a resource version fails.
-async fn etcd_lacks_watch_progress() -> Result<bool> {
-    let mut command = programs::ETCD.command().await?;
-    command.arg("--version");
-    let printed = process::run(command).await?;
-    let version = printed.split_whitespace().nth(2).unwrap_or_default();
-    let numbers: Vec<u32> = version
-        .split('.')
-        .map_while(|part| part.parse().ok())
-        .collect();
-    Ok(matches!(numbers[..], [3, 4, ..31] | [3, 5, ..13]))
 }
 
 async fn start_controller_manager(dir: &Path, extra: &[&str]) -> Result<Process> {

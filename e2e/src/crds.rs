@@ -27,15 +27,12 @@ impl Crds {
         Self::default()
     }
 
-    /// What these operators need on plain Kubernetes: their own CRDs but OpenShift's, and for
-    /// gitreceiver also Fleet's, whose objects it wakes.
+    /// What these operators need on plain Kubernetes: their own CRDs but OpenShift's, and those of
+    /// the operators whose objects they change.
     pub fn plain(operators: &[Operator]) -> Result<Self> {
         let mut crds = Self::none();
-        for &operator in operators {
+        for operator in Operator::with_acted_on(operators) {
             crds = crds.with_shipped(operator)?;
-        }
-        if operators.contains(&Operator::GitReceiver) {
-            crds = crds.with_shipped(Operator::FleetGitops)?;
         }
         crds.by_name
             .retain(|_, crd| crd["spec"]["group"] != OPENSHIFT_GROUP);

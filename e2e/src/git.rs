@@ -123,7 +123,7 @@ impl GitServer {
         self.server.requests()
     }
 
-    /// How many conversations clients have opened. Each is a greeting, a command, or both.
+    /// How many conversations clients have opened. Each is a request for capabilities, a command, or both.
     pub fn lookups(&self) -> usize {
         let mut greeted = HashSet::new();
         let opens = |request: &&Request<Bytes>| {

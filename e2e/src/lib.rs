@@ -19,7 +19,7 @@
 //!     let commit = repository.commit(&[("app.yaml", "kind: ConfigMap")]).await?;
 //!
 //!     let scenario = Scenario::new(Operator::FleetGitops).await?;
-//!     let operator = scenario.launch().arg("--log-format=json").start().await?;
+//!     let operator = scenario.launch().arg("--bundle-builder=job").start().await?;
 //!     scenario
 //!         .apply(json!({
 //!             "apiVersion": "fleet.cattle.io/v1alpha1",
@@ -61,7 +61,9 @@
 
 mod api;
 mod audit;
+pub mod cargo;
 pub mod charts;
+pub mod command;
 pub mod control_plane;
 pub mod crds;
 mod forward_proxy;
@@ -96,7 +98,7 @@ pub use jaeger::{Jaeger, Protocol};
 pub use kinds::Kind;
 pub use manifests::Object;
 pub use metrics::Metrics;
-pub use operator::{Operator, workspace_root};
+pub use operator::{Descriptor, Listener, Objects, Operator, Work, build_dir, workspace_root};
 pub use overlay::Overlay;
 pub use port::Port;
 pub use process::{Process, Scratch, Signal};

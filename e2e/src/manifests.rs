@@ -29,7 +29,7 @@ pub fn read_dir(dir: &Path) -> Result<Vec<Value>> {
 }
 
 /// The objects of the kustomization in a folder.
-pub(crate) async fn kustomize(dir: &Path) -> Result<Vec<Value>> {
+pub async fn kustomize(dir: &Path) -> Result<Vec<Value>> {
     let mut kubectl = programs::KUBECTL.command().await?;
     kubectl.arg("kustomize").arg(dir);
     let yaml = process::run(kubectl).await;

@@ -38,7 +38,7 @@ impl Guard {
             .context("cannot start /bin/sh")
     }
 
-    /// Puts `command`, and whatever it starts in turn, into a group that dies with the guard.
+    /// Puts `command`, and whatever it starts, into a group that dies with the guard.
     fn adopt(command: &mut Command) -> Result<Self> {
         let guard = Self::start("kill -s KILL 0", Path::new("quintet-guard"))?;
         command.process_group(guard.0.id().try_into()?);

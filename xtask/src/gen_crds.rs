@@ -7,9 +7,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use e2e::{Object, manifests, process};
+use e2e::{Object, cargo, manifests, process};
 
-use crate::{Selection, cargo};
+use crate::Selection;
 
 const HEADER: &str = "# Generated from the Rust types by `cargo xtask gen-crds`. Do not edit.\n";
 
@@ -32,7 +32,7 @@ impl Options {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    cargo::build_operators(&options.selection).await?;
+    cargo::build_operators(options.selection.operators()).await?;
     let mut drifted = Vec::new();
     for operator in options.selection.operators() {
         let mut command = Command::new(operator.binary()?);

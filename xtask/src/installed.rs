@@ -7,11 +7,9 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use clap::Args;
 use e2e::process::run_visibly;
-use e2e::{Operator, Scratch, workspace_root};
+use e2e::{Operator, Scratch, cargo, workspace_root};
 use flate2::read::GzDecoder;
 use serde_json::json;
-
-use crate::cargo;
 
 #[derive(Args)]
 pub struct Options {

@@ -4,9 +4,9 @@ use std::process::Command;
 
 use anyhow::Result;
 use e2e::process::run_visibly;
-use e2e::{programs, workspace_root};
+use e2e::{cargo, programs, workspace_root};
 
-use crate::{cargo, gen_crds};
+use crate::gen_crds;
 
 pub async fn run() -> Result<()> {
     eprintln!("==> rustfmt");
@@ -26,6 +26,8 @@ pub async fn run() -> Result<()> {
     doc.args([
         "--lib",
         "--bin=xtask",
+        "--bin=e2e-bench",
+        "--bin=e2e-compare",
         "--examples",
         "--document-private-items",
     ])

@@ -1,22 +1,22 @@
 //! Development commands: `cargo xtask --help`.
 
-mod bench;
-mod cargo;
-mod compare;
 mod dev;
 mod gen_crds;
 mod image;
 mod installed;
 mod lint;
 mod node;
+mod peers;
 mod test;
 
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use clap::{Args, Parser};
-use e2e::Operator;
-use tokio::signal::unix::{SignalKind, signal};
+use e2e::command::{exit_code, interruptible};
+use e2e::{Operator, cargo};
 
 /// Quintet's development commands. They fetch the programs that they need.
 #[derive(Parser)]
@@ -27,17 +27,36 @@ enum Task {
     /// Run the unit tests, then the tests on a real control plane
     Test(test::Options),
     /// Measure optimised operators against baselines, on a real control plane
-    Bench(bench::Options),
+    #[command(disable_help_flag = true)]
+    Bench(Forwarded),
     /// Write each operator's OCI image archive, without Docker
     Image(image::Options),
     /// Install the operators from Git and from packaged crates, and try them: two full builds
     CheckInstall(installed::Options),
     /// Give the same input to an operator and to the program that it replaces
-    Compare(compare::Options),
+    #[command(disable_help_flag = true)]
+    Compare(Forwarded),
     /// Write the CRDs under deploy/ from the Rust types
     GenCrds(gen_crds::Options),
     /// Check formatting, Clippy, documentation, dependencies and the generated CRDs
     Lint,
+}
+
+/// The arguments of a command that is a package of its own, so that only its users compile it.
+#[derive(Args)]
+struct Forwarded {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+impl Forwarded {
+    /// Replaces this process, so that signals and the exit status are the command's own.
+    fn run(self, package: &str) -> Result<()> {
+        let mut cargo = cargo::command(&["run", "--package", package, "--"]);
+        // Relative paths among the arguments start from where the user is.
+        cargo.current_dir(".").args(self.arguments);
+        Err(cargo.exec()).context("cannot start Cargo")
+    }
 }
 
 /// The `--only` option.
@@ -64,45 +83,18 @@ impl Selection {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match run(Task::parse()).await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    exit_code(run(Task::parse()).await)
 }
 
 async fn run(task: Task) -> Result<()> {
     match task {
         Task::Dev(options) => dev::run(options).await,
         Task::Test(options) => interruptible(test::run(options)).await,
-        Task::Bench(options) => interruptible(bench::run(options)).await,
+        Task::Bench(arguments) => arguments.run("e2e-bench"),
         Task::Image(options) => interruptible(image::run(options)).await,
         Task::CheckInstall(options) => interruptible(installed::run(options)).await,
-        Task::Compare(options) => interruptible(compare::run(options)).await,
+        Task::Compare(arguments) => arguments.run("e2e-compare"),
         Task::GenCrds(options) => interruptible(gen_crds::run(options)).await,
         Task::Lint => interruptible(lint::run()).await,
-    }
-}
-
-/// Runs `task`, but drops it on Ctrl-C, which ends its processes before this one exits.
-async fn interruptible(task: impl Future<Output = Result<()>>) -> Result<()> {
-    tokio::select! {
-        outcome = Box::pin(task) => outcome,
-        outcome = interrupted() => {
-            outcome?;
-            bail!("interrupted")
-        }
-    }
-}
-
-/// Waits for Ctrl-C or SIGTERM.
-async fn interrupted() -> Result<()> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    tokio::select! {
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
     }
 }

@@ -9,10 +9,12 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use e2e::process::{self, run_visibly};
-use e2e::{ControlPlane, Crds, Object, Operator, Scratch, control_plane, crds, ledger, progress};
+use e2e::{
+    ControlPlane, Crds, Object, Operator, Scratch, cargo, control_plane, crds, ledger, progress,
+};
 use serde_json::Value;
 
-use crate::{Selection, cargo, node};
+use crate::{Selection, node, peers};
 
 /// Cluster tests mostly wait, so more of them than cores can run at once.
 const LEAST_TEST_THREADS: usize = 6;
@@ -35,6 +37,9 @@ pub struct Options {
     /// Use the CRDs in this folder wherever they have the name of one of ours
     #[arg(long, value_name = "DIR")]
     crds: Option<PathBuf>,
+    /// Run the peers tier instead, with Fleet's fleetcontroller, fleetagent, fleet and CRDs in this folder
+    #[arg(long, value_name = "DIR", value_parser = peers::folder, conflicts_with_all = ["only", "tier", "targets", "node-tier"])]
+    peers: Option<PathBuf>,
     #[command(flatten)]
     node: node::Options,
     /// Crash each operator at every write of its main scenarios, not at a sample of them
@@ -60,6 +65,10 @@ pub async fn run(mut options: Options) -> Result<()> {
         })
         .await;
     }
+    if options.peers.is_some() {
+        options.selection.only = vec![Operator::FleetGitops];
+        options.targets = vec![peers::TARGET.to_owned()];
+    }
     if let Some(dir) = &mut options.crds {
         *dir = dir
             .canonicalize()
@@ -82,7 +91,7 @@ async fn unit_tier(options: &Options) -> Result<()> {
     }
     for &operator in &options.selection.only {
         cargo.args(["--package", &operator.binary_name()]);
-        for library in libraries(operator) {
+        for library in operator.descriptor().libraries {
             cargo.args(["--package", library]);
         }
     }
@@ -90,25 +99,21 @@ async fn unit_tier(options: &Options) -> Result<()> {
     run_visibly(cargo).await.context("the unit tests failed")
 }
 
-/// The libraries, other than `operator-core`, that are tested with an operator.
-fn libraries(operator: Operator) -> &'static [&'static str] {
-    match operator {
-        Operator::GitReceiver => &["git-webhook"],
-        Operator::FleetGitops => &["fleet-bundle", "git-remote", "git-webhook"],
-        _ => &[],
-    }
-}
-
 async fn control_plane_tier(options: &Options) -> Result<()> {
-    cargo::build_operators(&options.selection).await?;
+    cargo::build_operators(options.selection.operators()).await?;
     let executables = build_control_plane_tests(options).await?;
+    if executables.contains_key("example") {
+        build_example(&options.selection).await?;
+    }
     if options.selection.is_everything() && options.filter.is_none() {
         // Built in the middle of the run, it would starve the tests beside it.
         e2e::programs::JAEGER.path().await?;
     }
 
     let mut crds = Crds::plain(options.selection.operators())?;
-    if let Some(dir) = &options.crds {
+    if let Some(dir) = &options.peers {
+        crds = peers::crds(options.crds.as_ref().unwrap_or(dir))?;
+    } else if let Some(dir) = &options.crds {
         crds = crds.replaced_from(dir);
     }
     let plane = progress::step("Starting the control plane", ControlPlane::start(&crds)).await?;
@@ -131,6 +136,7 @@ async fn control_plane_tier(options: &Options) -> Result<()> {
                     .iter()
                     .map(|dir| (crds::REPLACEMENTS_VARIABLE, dir)),
             )
+            .envs(options.peers.iter().map(|dir| (peers::VARIABLE, dir)))
             .envs(options.exhaustive.then_some(("QUINTET_EXHAUSTIVE", "1")));
         if env::var_os("RUST_TEST_THREADS").is_none() {
             test.env("RUST_TEST_THREADS", threads.to_string());
@@ -149,6 +155,16 @@ async fn control_plane_tier(options: &Options) -> Result<()> {
     ledger::ensure_all_finished(unfinished.path())
 }
 
+/// Builds the example operator of `operator-core`, which the target `example` runs.
+async fn build_example(selection: &Selection) -> Result<()> {
+    let packages = if selection.is_everything() {
+        "--workspace"
+    } else {
+        "--package=operator-core"
+    };
+    run_visibly(cargo::command(&["build", "--examples", packages])).await
+}
+
 /// Returns each chosen target's executable, by name.
 async fn build_control_plane_tests(options: &Options) -> Result<BTreeMap<String, String>> {
     let targets = control_plane_targets(options).await?;
@@ -162,6 +178,9 @@ async fn build_control_plane_tests(options: &Options) -> Result<BTreeMap<String,
     cargo.args(targets.iter().map(|target| format!("--test={target}")));
     if targets.iter().any(|target| target == "git-remote") {
         cargo.arg("--features=e2e/git-remote");
+    }
+    if options.peers.is_some() {
+        cargo.arg(format!("--features=e2e/{}", peers::TARGET));
     }
     let scratch = Scratch::new()?;
     let messages = scratch.path().join("messages");
@@ -206,9 +225,8 @@ async fn control_plane_targets(options: &Options) -> Result<Vec<String>> {
         .map(|target| target.text("/name").to_owned())
         .filter(|name| {
             let is_about = |&operator: &Operator| {
-                name == operator.name()
-                    || libraries(operator).contains(&name.as_str())
-                    || (name == "charts" && operator == Operator::FleetGitops)
+                let others = operator.descriptor().other_targets;
+                name == operator.name() || others.contains(&name.as_str())
             };
             selection.is_everything() || selection.only.iter().any(is_about)
         })

@@ -115,6 +115,16 @@ impl Api {
         self.call("POST", &path, JSON, &object).await
     }
 
+    /// Creates a namespace unless it exists, and returns a client in it.
+    pub async fn ensure_namespace(&self, name: &str) -> Result<Self> {
+        if self.find(kinds::NAMESPACE, name).await?.is_none() {
+            let metadata = json!({"name": name});
+            self.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
+                .await?;
+        }
+        Ok(self.in_namespace(name))
+    }
+
     /// Replaces a whole object.
     pub async fn replace(&self, object: Value) -> Result<Value> {
         let (collection, name) = (self.collection_of(&object).await?, object.name());

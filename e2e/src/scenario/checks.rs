@@ -119,7 +119,7 @@ impl Scenario {
         for namespace in namespaces {
             let listed = self.in_namespace(namespace).list(kind).await?;
             objects.extend(listed.into_iter().filter(|object| {
-                // A successor under the same name may not have had its first pass.
+                // A successor under the same name may not have had its first reconcile.
                 object.get("status").is_some()
                     && writes
                         .iter()

@@ -8,13 +8,13 @@ use anyhow::{Result, bail};
 
 use super::replica::{Listeners, Recipe};
 use super::{Replica, Scenario, deployment};
-use crate::{Jaeger, Kubeconfig, Object, Operator, Port, Protocol};
+use crate::{Jaeger, Kubeconfig, Object, Port, Protocol};
 
 /// A process about to start. A flag or variable given here replaces the harness's own.
 ///
 /// By default an operator gets its ServiceAccount's `KUBECONFIG`, loopback ports for all its
-/// listeners, and whatever confines it to the scenario: `RUNTIME_NAMESPACE` or `--namespace`, and for
-/// fleet-gitops also `--shard-id`, all set to the namespace. It inherits only `RUST_LOG`.
+/// listeners, and whatever confines it to the scenario: its descriptor's
+/// [`confined_by`](crate::Descriptor::confined_by), set to the namespace. It inherits only `RUST_LOG`.
 #[must_use]
 pub struct Launch<'a> {
     scenario: &'a Scenario,
@@ -22,6 +22,7 @@ pub struct Launch<'a> {
     is_peer: bool,
     confined: bool,
     webhook: bool,
+    for_work: bool,
     kubeconfig: Kubeconfig,
     args: Vec<String>,
     omitted: Vec<String>,
@@ -35,8 +36,8 @@ impl<'a> Launch<'a> {
             program: None,
             is_peer: false,
             confined: !scenario.in_place,
-            // fleet-gitops listens even unasked, and then on every interface.
-            webhook: scenario.in_place || scenario.operator == Operator::FleetGitops,
+            webhook: scenario.in_place,
+            for_work: false,
             kubeconfig: scenario.identity.clone(),
             args: Vec::new(),
             omitted: Vec::new(),
@@ -90,10 +91,16 @@ impl<'a> Launch<'a> {
         self
     }
 
-    /// Turns on gitreceiver's listener, at [`Replica::webhook_url`]. fleet-gitops's is always on.
+    /// Starts a listener that is off by default, at [`Replica::webhook_url`].
     pub fn with_webhook(mut self) -> Self {
         self.webhook = true;
         self
+    }
+
+    /// Adds what the operator needs for its [`Work`](crate::Work): its flags, and its listener.
+    pub fn for_work(mut self) -> Self {
+        self.for_work = true;
+        self.with_webhook()
     }
 
     /// Runs another build of the operator, such as an optimised one.
@@ -167,23 +174,27 @@ impl<'a> Launch<'a> {
         let namespace = self.scenario.namespace();
         if in_place {
             settings.take_shipped(self.scenario)?;
+        } else {
+            for (flag, value) in operator.descriptor().test_flags {
+                settings.set(flag, value);
+            }
         }
         settings.set("--metrics-bind-address", &listeners.metrics);
         settings.set("--health-probe-bind-address", &listeners.probes);
-        match operator {
-            Operator::GitReceiver if self.webhook => {
-                settings.set("--receiver-bind-address", &listeners.webhook);
+        let descriptor = operator.descriptor();
+        if let Some(listener) = &descriptor.listener
+            && (self.webhook || listener.is_on_by_default)
+        {
+            settings.set(listener.flag, &listeners.webhook);
+        }
+        if self.for_work {
+            for (flag, value) in descriptor.work_flags {
+                settings.set(flag, value);
             }
-            Operator::FleetGitops => settings.set("--listen", &listeners.webhook),
-            _ => {}
         }
         if self.confined {
-            match operator {
-                Operator::Entitlement => settings.set("RUNTIME_NAMESPACE", namespace),
-                _ => settings.set("--namespace", namespace),
-            }
-            if operator == Operator::FleetGitops {
-                settings.set("--shard-id", namespace);
+            for setting in descriptor.confined_by {
+                settings.set(setting, namespace);
             }
         }
         Ok(())

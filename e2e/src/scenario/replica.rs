@@ -97,18 +97,18 @@ impl Replica {
         Metrics::parse(&Client::new()?.send(request).await?.success()?.text())
     }
 
-    /// How many passes it has finished since it started.
-    pub async fn passes(&self) -> Result<f64> {
+    /// How many reconciles it has finished since it started.
+    pub async fn reconciles(&self) -> Result<f64> {
         let metrics = self.metrics().await?;
         let total = metrics.value("controller_runtime_reconcile_total", &[]);
         total.context("no controller has declared its series")
     }
 
-    /// Waits until [`Self::passes`] is at least `count`.
-    pub async fn wait_passes(&self, count: f64) -> Result<()> {
-        eventually(&format!("{count} passes"), async || {
-            let passes = self.passes().await?;
-            ensure!(passes >= count, "{passes}");
+    /// Waits until [`Self::reconciles`] is at least `count`.
+    pub async fn wait_reconciles(&self, count: f64) -> Result<()> {
+        eventually(&format!("{count} reconciles"), async || {
+            let reconciles = self.reconciles().await?;
+            ensure!(reconciles >= count, "{reconciles}");
             Ok(())
         })
         .await

@@ -118,10 +118,10 @@ async fn passes_and_a_restart_write_nothing_even_over_another_controllers_failur
 
     let mark = Mark::now();
     for round in 0..10 {
-        let before = replica.passes().await?;
+        let before = replica.reconciles().await?;
         let touched = json!({"metadata": {"annotations": {"round": round.to_string()}}});
         cluster.patch(SECRET, OUTPUT, touched).await?;
-        replica.wait_passes(before + 1.0).await?;
+        replica.wait_reconciles(before + 1.0).await?;
     }
     replica.restart().await?;
     wait_synced(&replica, true).await?;

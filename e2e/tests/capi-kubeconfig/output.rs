@@ -139,7 +139,7 @@ async fn a_secret_that_cannot_become_ours_is_explained_once_and_left_alone() -> 
         wait_synced(&operator, false).await?;
 
         assert_no_writes(&scenario, Mark::now()).await?;
-        assert!(operator.passes().await? < 2.0, "it retries");
+        assert!(operator.reconciles().await? < 2.0, "it retries");
         assert_eq!(scenario.writes_since(Mark::START)?.len(), 1, "the Event");
         assert_eq!(scenario.get(SECRET, OUTPUT).await?, theirs);
 

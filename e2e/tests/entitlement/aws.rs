@@ -34,7 +34,7 @@ async fn registers_once_and_stores_the_token_unchanged() -> Result<()> {
     operator.restart().await?;
     wait_valid(&operator, true).await?;
     annotate_namespace(&scenario).await?;
-    operator.wait_passes(2.0).await?;
+    operator.wait_reconciles(2.0).await?;
     assert_no_writes(&scenario, mark).await?;
     assert_eq!(aws.calls()?, [namespace_uid(&scenario).await?]);
     scenario.finish().await

@@ -122,7 +122,7 @@ async fn transient_errors_are_retried_with_backoff() -> Result<()> {
         let launch = aws.launch(&scenario)?.arg("--min-retry-delay=20ms");
         let operator = launch.start().await?;
         wait_warning(&scenario, "VendorUnavailable", text).await?;
-        operator.wait_passes(3.0).await?;
+        operator.wait_reconciles(3.0).await?;
         assert!(aws.calls()?.len() >= 3);
         assert_eq!(scenario.events(SECRET, NAME).await?.len(), 1);
 

@@ -53,7 +53,7 @@ async fn adopts_a_valid_secret_and_rechecks_it_without_a_write() -> Result<()> {
 
     let launch = scenario.launch().arg("--recheck-interval=200ms");
     let operator = launch.start().await?;
-    operator.wait_passes(6.0).await?;
+    operator.wait_reconciles(6.0).await?;
     wait_valid(&operator, true).await?;
     assert_no_writes(&scenario, Mark::START).await?;
     scenario.finish().await
@@ -118,19 +118,19 @@ async fn rechecks_when_the_namespace_is_annotated_but_not_when_it_is_labelled() 
     let data = [("token", token.as_str()), ("vendor", OFFLINE)];
     scenario.put_secret(NAME, &data).await?;
     let operator = scenario.start().await?;
-    operator.wait_passes(1.0).await?;
+    operator.wait_reconciles(1.0).await?;
 
     let label = json!({"metadata": {"labels": {"team": "a"}}});
     let labelled = scenario.patch(NAMESPACE, scenario.namespace(), label);
     labelled.await?;
     consistently("one pass", Duration::from_secs(1), async || {
-        ensure!(operator.passes().await? < 2.0);
+        ensure!(operator.reconciles().await? < 2.0);
         Ok(())
     })
     .await?;
 
     annotate_namespace(&scenario).await?;
-    operator.wait_passes(2.0).await?;
+    operator.wait_reconciles(2.0).await?;
     scenario.finish().await
 }
 

@@ -50,10 +50,10 @@ pub async fn wait_valid(operator: &Replica, valid: bool) -> Result<()> {
 
 /// Causes a pass without touching what the Secret holds.
 pub async fn touch_secret(scenario: &Scenario, operator: &Replica) -> Result<()> {
-    let before = operator.passes().await?;
+    let before = operator.reconciles().await?;
     let touched = json!({"metadata": {"annotations": {"touched": random_hex(8)?}}});
     scenario.patch(SECRET, NAME, touched).await?;
-    operator.wait_passes(before + 1.0).await
+    operator.wait_reconciles(before + 1.0).await
 }
 
 pub async fn annotate_namespace(scenario: &Scenario) -> Result<()> {

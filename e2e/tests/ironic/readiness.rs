@@ -68,10 +68,10 @@ async fn it_is_not_ready_while_only_the_old_pod_runs() -> Result<()> {
 
     let mut status = workloads::rolled_out(&site.get(DEPLOYMENT, WORKLOAD).await?);
     status["conditions"][1]["reason"] = json!("ReplicaSetUpdated");
-    let before = operator.passes().await?;
+    let before = operator.reconciles().await?;
     site.patch_status(DEPLOYMENT, WORKLOAD, status.clone())
         .await?;
-    operator.wait_passes(before + 1.0).await?;
+    operator.wait_reconciles(before + 1.0).await?;
     let ironic = site.wait_pending("to roll out").await?;
     assert_eq!(ironic["status"]["installedVersion"], "37.0");
     assert_eq!(ironic["status"]["requestedVersion"], "38.0");
@@ -179,17 +179,17 @@ async fn a_settled_ironic_costs_no_write_and_no_bcrypt() -> Result<()> {
         ))
     };
 
-    let (mark, checked, passed) = (Mark::now(), checks().await?, operator.passes().await?);
+    let (mark, checked, passed) = (Mark::now(), checks().await?, operator.reconciles().await?);
     for name in names {
         let touch = json!({"metadata": {"annotations": {"example.com/touched": "yes"}}});
         site.patch(SERVICE, name, touch).await?;
     }
-    operator.wait_passes(passed + 5.0).await?;
+    operator.wait_reconciles(passed + 5.0).await?;
     site.stays_quiet(mark).await?;
     assert_eq!(checks().await?, checked);
 
     operator.restart().await?;
-    operator.wait_passes(5.0).await?;
+    operator.wait_reconciles(5.0).await?;
     site.stays_quiet(mark).await?;
     assert_eq!(checks().await?, 5.0);
     site.finish().await

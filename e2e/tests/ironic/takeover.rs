@@ -70,7 +70,7 @@ impl Site {
         let templates = ironic::pod_templates(self).await?;
         let credentials = self.secret_data(CREDENTIALS).await?;
         operator.restart().await?;
-        operator.wait_passes(1.0).await?;
+        operator.wait_reconciles(1.0).await?;
         workloads::settle(self).await?;
         assert_eq!(ironic::pod_templates(self).await?, templates);
         assert_eq!(self.credentials_name().await?, CREDENTIALS);
@@ -246,7 +246,7 @@ async fn a_leftover_webhook_is_recognised_and_does_not_block_a_takeover() -> Res
     let advice = "kubectl delete validatingwebhookconfiguration";
     let says_how = |ironic: &Value| ironic.condition("Ready").text("/message").contains(advice);
     site.wait_for(IRONIC, "new", says_how).await?;
-    operator.wait_passes(2.0).await?;
+    operator.wait_reconciles(2.0).await?;
     assert!(ironic::is_ready(&site.ironic().await?));
     assert_eq!(ironic::pod_templates(&site).await?, templates);
 

@@ -27,12 +27,21 @@ pub async fn done(cluster: &Cluster, operator: Operator) -> Result<()> {
         match operator {
             Operator::Entitlement => entitlement_is_restored(&own).await,
             Operator::CapiKubeconfig => kubeconfig_is_restored(&own).await,
-            Operator::GitReceiver => Hook::create(cluster, "github").await.map(drop),
             Operator::Ironic => ironic_becomes_ready(cluster).await,
             Operator::FleetGitops => commit_becomes_bundle(cluster).await,
+            _ => described_work_is_done(cluster, &own, operator).await,
         }
     };
     Box::pin(duty).await.context(operator)
+}
+
+/// The work of its descriptor, for an operator that needs neither Git nor a pod of its own.
+async fn described_work_is_done(cluster: &Cluster, own: &Api, operator: Operator) -> Result<()> {
+    let work = operator.work();
+    let api: &Api = work.objects().map_or(own, |_| cluster);
+    let name = format!("work-{}", serial());
+    let name = work.give(api, &name, json!({}), "").await?;
+    work.wait_done(api, &name, "").await.map(drop)
 }
 
 pub async fn entitlement_is_restored(api: &Api) -> Result<()> {

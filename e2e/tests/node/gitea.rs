@@ -86,18 +86,18 @@ pub fn git_repo(repository: &Repository<'_>) -> Value {
     })
 }
 
-/// Commits and pushes a manifest that holds `greeting`, and returns the commit.
-pub async fn push(repository: &Repository<'_>, greeting: &str) -> Result<String> {
+/// Commits and pushes a manifest that holds `message`, and returns the commit.
+pub async fn push(repository: &Repository<'_>, message: &str) -> Result<String> {
     let manifest = json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": {"name": "app"},
-        "data": {"greeting": greeting},
+        "data": {"message": message},
     });
     let work_tree = repository.git(&["rev-parse", "--show-toplevel"]).await?;
     fs::write(format!("{work_tree}/app.yaml"), manifest.to_string())?;
     repository.git(&["add", "app.yaml"]).await?;
-    repository.git(&["commit", "--message", greeting]).await?;
+    repository.git(&["commit", "--message", message]).await?;
     repository.git(&["push", "origin", "main"]).await?;
     repository.git(&["rev-parse", "HEAD"]).await
 }

@@ -55,6 +55,7 @@ pub async fn removes_only(
     .await
 }
 
+e2e::test_each_operator!(works_alone);
 async fn works_alone(operator: Operator) -> Result<()> {
     cluster::run(async |cluster| {
         cluster.install(operator.deploy_dir()).await?;
@@ -65,32 +66,7 @@ async fn works_alone(operator: Operator) -> Result<()> {
 }
 
 #[tokio::test]
-async fn entitlement_works_alone() -> Result<()> {
-    works_alone(Operator::Entitlement).await
-}
-
-#[tokio::test]
-async fn capi_kubeconfig_works_alone() -> Result<()> {
-    works_alone(Operator::CapiKubeconfig).await
-}
-
-#[tokio::test]
-async fn gitreceiver_works_alone() -> Result<()> {
-    works_alone(Operator::GitReceiver).await
-}
-
-#[tokio::test]
-async fn ironic_works_alone() -> Result<()> {
-    works_alone(Operator::Ironic).await
-}
-
-#[tokio::test]
-async fn fleet_gitops_works_alone() -> Result<()> {
-    works_alone(Operator::FleetGitops).await
-}
-
-#[tokio::test]
-async fn all_five_work_together_and_four_go_on_without_the_fifth() -> Result<()> {
+async fn all_work_together_and_the_others_go_on_when_one_is_removed() -> Result<()> {
     cluster::run(async |cluster| {
         cluster.install("deploy/all").await?;
         duties::all_done(cluster, Operator::ALL).await?;

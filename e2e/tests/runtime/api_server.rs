@@ -149,7 +149,7 @@ async fn a_child_deleted_while_no_watch_works_returns() -> Result<()> {
     let subject = Subject::new(Operator::Ironic).await?;
     subject.launch().start().await?;
     let work = subject.see_work_done().await?;
-    // A pass that is still due would restore the child by itself.
+    // A reconcile that is still due would restore the child by itself.
     wait_for_rest(&subject).await?;
     subject
         .proxy

@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use e2e::kinds::{DEPLOYMENT, GIT_REPO, IRONIC, SECRET, SERVICE};
 use e2e::proxy::{Exchange, Fault};
-use e2e::{ControlPlane, Crds, Object, Operator, Replica, Scenario, eventually, manifests};
+use e2e::{ControlPlane, Crds, Kind, Object, Operator, Replica, Scenario, eventually, manifests};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::quiet::wait_for_rest;
-use crate::subject::Subject;
+use crate::subject::{JOB_BUILDER, Subject};
 use crate::{for_each_operator, gitrepos};
 
 for_each_operator!(unrelated_secrets_and_config_maps_are_never_downloaded);
@@ -126,10 +126,7 @@ async fn a_lagging_cache_repeats_no_side_effect(subject: &Subject) -> Result<()>
         None
     };
     if let (Some(work), Some(kind)) = (&work, subject.operator().own_kind()) {
-        // Each of these reaches the operator late, after the writes of its earlier passes.
-        for round in 0..3 {
-            subject.patch(kind, &work.0, json!({"metadata": {"finalizers": null, "annotations": {"round": round.to_string()}}})).await?;
-        }
+        touch_repeatedly(subject, kind, &work.0).await?;
         subject.wait_done(work).await?;
     }
     eventually("a write", async || {
@@ -143,21 +140,43 @@ async fn a_lagging_cache_repeats_no_side_effect(subject: &Subject) -> Result<()>
     .await?;
     wait_for_rest(subject).await?;
 
-    // Jobs, generated passwords and tokens are what must not be made twice.
-    let created = |resource: &str| {
-        let requests = subject.proxy.exchanges().into_iter();
-        requests
-            .filter(|request| request.is_for(resource) && request.answer == Some(201))
-            .count()
-    };
-    let expected = match subject.operator() {
-        Operator::Entitlement | Operator::Ironic => [1, 0, 0],
-        Operator::CapiKubeconfig => [1, 0, 1],
-        Operator::GitReceiver => [0, 0, 0],
-        Operator::FleetGitops => [0, 1, 0],
-    };
-    let made = ["secrets", "jobs", "token"].map(created);
-    ensure!(made == expected, "Secrets, Jobs and tokens made: {made:?}");
+    // Bundles, generated passwords and tokens are what must not be made twice.
+    let expected = subject.operator().descriptor().creates;
+    for resource in ["secrets", "jobs", "token"].iter().chain(expected) {
+        let made = created(subject, resource);
+        let wanted = usize::from(expected.contains(resource));
+        ensure!(made == wanted, "{made} of {resource} made, not {wanted}");
+    }
+    Ok(())
+}
+
+fn created(subject: &Subject, resource: &str) -> usize {
+    let requests = subject.proxy.exchanges().into_iter();
+    requests
+        .filter(|request| request.is_for(resource) && request.answer == Some(201))
+        .count()
+}
+
+#[tokio::test]
+async fn a_lagging_cache_repeats_no_job() -> Result<()> {
+    let subject = Subject::new(Operator::FleetGitops).await?;
+    delay_watch_events(&subject);
+    subject.launch().arg(JOB_BUILDER).start().await?;
+    let work = subject.give_work().await?;
+    touch_repeatedly(&subject, GIT_REPO, &work.0).await?;
+    gitrepos::wait_job(&subject, &work.0).await?;
+    wait_for_rest(&subject).await?;
+    assert_eq!(created(&subject, "jobs"), 1);
+    subject.finish().await
+}
+
+/// Each of these changes reaches the operator late, after the writes of its earlier reconciles.
+async fn touch_repeatedly(subject: &Subject, kind: Kind, name: &str) -> Result<()> {
+    for round in 0..3 {
+        let metadata = json!({"finalizers": null, "annotations": {"round": round.to_string()}});
+        let patch = json!({"metadata": metadata});
+        subject.patch(kind, name, patch).await?;
+    }
     Ok(())
 }
 
@@ -230,11 +249,8 @@ fn loose_crds(operators: &[Operator]) -> Result<Crds> {
 
 #[tokio::test]
 async fn an_undecodable_object_fails_alone_under_a_loosened_own_schema() -> Result<()> {
-    let operators = [
-        Operator::GitReceiver,
-        Operator::Ironic,
-        Operator::FleetGitops,
-    ];
+    let mut operators = Operator::ALL.to_vec();
+    operators.retain(|operator| operator.own_kind().is_some());
     let plane = ControlPlane::start(&loose_crds(&operators)?).await?;
     for operator in operators {
         let subject =

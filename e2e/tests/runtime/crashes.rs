@@ -1,4 +1,4 @@
-//! A crash at every write: each story is played once to count its writes, and then again for each of
+//! A crash at every write: each workflow is run once to count its writes, and then again for each of
 //! them, with the operator killed after that write, and with that write's reply lost. The end is
 //! always the same.
 //!
@@ -19,26 +19,26 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::quiet::wait_for_rest;
-use crate::stories::Story;
 use crate::subject::Subject;
+use crate::workflows::Workflow;
 
 const SAMPLE: usize = 3;
 const RUNS_AT_ONCE: usize = 3;
 
-/// What befalls the write with this number, counted from 0.
-type Mishap = (usize, Fault);
+/// The number of a write, counted from 0, and the fault that it gets.
+type Injection = (usize, Fault);
 type EndState = BTreeMap<String, Value>;
 
-macro_rules! stories {
-    ($($test:ident $story:ident,)+) => {$(
+macro_rules! workflows {
+    ($($test:ident $workflow:ident,)+) => {$(
         #[tokio::test]
         async fn $test() -> Result<()> {
-            ends_the_same_after_any_crash(Story::$story).await
+            ends_the_same_after_any_crash(Workflow::$workflow).await
         }
     )+};
 }
 
-stories! {
+workflows! {
     registration Registration,
     token_renewal TokenRenewal,
     receiver_rotation ReceiverRotation,
@@ -50,62 +50,65 @@ stories! {
     gitrepo_deletion_during_its_job GitRepoDeletionDuringItsJob,
 }
 
-async fn ends_the_same_after_any_crash(story: Story) -> Result<()> {
-    let (writes, expected) = run(story, None, None).await.context("undisturbed")?;
-    let mut mishaps: Vec<Mishap> = (0..writes)
+async fn ends_the_same_after_any_crash(workflow: Workflow) -> Result<()> {
+    let (writes, expected) = run(workflow, None, None).await.context("undisturbed")?;
+    let mut injections: Vec<Injection> = (0..writes)
         .flat_map(|n| [(n, Fault::WithholdReply), (n, Fault::LoseReply)])
         .collect();
     if env::var_os("QUINTET_EXHAUSTIVE").is_none() {
         let seed = env::var("QUINTET_SEED")
             .map_or(Ok(1), |seed| seed.parse())
             .context("QUINTET_SEED")?;
-        fastrand::Rng::with_seed(seed).shuffle(&mut mishaps);
-        mishaps.truncate(SAMPLE);
+        fastrand::Rng::with_seed(seed).shuffle(&mut injections);
+        injections.truncate(SAMPLE);
     }
 
-    let runs = stream::iter(mishaps).map(async |mishap| {
-        let (writes, _) = run(story, Some(mishap), Some(&expected))
+    let runs = stream::iter(injections).map(async |injection| {
+        let (writes, _) = run(workflow, Some(injection), Some(&expected))
             .await
-            .with_context(|| format!("{mishap:?}"))?;
+            .with_context(|| format!("{injection:?}"))?;
         // A write that lost a race in the undisturbed run may have no counterpart in this one.
-        anyhow::Ok(writes > mishap.0)
+        anyhow::Ok(writes > injection.0)
     });
     let struck: Vec<bool> = runs.buffer_unordered(RUNS_AT_ONCE).try_collect().await?;
     let count = struck.iter().filter(|struck| **struck).count();
     println!(
-        "{story:?}: {writes} writes; the mishap struck in {count} of {} runs",
+        "{workflow:?}: {writes} writes; the fault was injected in {count} of {} runs",
         struck.len()
     );
-    ensure!(2 * count > struck.len(), "most mishaps missed their write");
+    ensure!(2 * count > struck.len(), "most faults missed their write");
     Ok(())
 }
 
-/// Returns the number of the story's writes, and how it ended.
+/// Returns the number of the workflow's writes, and how it ended.
 async fn run(
-    story: Story,
-    mishap: Option<Mishap>,
+    workflow: Workflow,
+    injection: Option<Injection>,
     expected: Option<&EndState>,
 ) -> Result<(usize, EndState)> {
-    let subject = Subject::new(story.operator()).await?;
-    let replica = story.launch(&subject).start().await?;
-    story.prepare(&subject).await?;
+    let subject = Subject::new(workflow.operator()).await?;
+    let replica = workflow.launch(&subject).start().await?;
+    workflow.prepare(&subject).await?;
     wait_for_rest(&subject).await?;
 
     let start = Instant::now();
-    if let Some((victim, fault)) = mishap {
+    if let Some((victim, fault)) = injection {
         let mut numbers = 0..;
         subject.proxy.inject(move |request| {
             (request.is_work() && numbers.next() == Some(victim)).then_some(fault)
         });
     }
     let over = Cell::new(false);
-    let play = async {
-        story.play(&subject).await?;
+    let steps = async {
+        workflow.run(&subject).await?;
         wait_for_rest(&subject).await?;
         over.set(true);
         Ok(())
     };
-    tokio::try_join!(play, kill_when_reply_is_withheld(&subject, &replica, &over))?;
+    tokio::try_join!(
+        steps,
+        kill_when_reply_is_withheld(&subject, &replica, &over)
+    )?;
     wait_for_rest(&subject).await?;
 
     let mut writes = subject.proxy.exchanges();

@@ -32,6 +32,14 @@ pub fn refusal(words: &str) -> Response<Bytes> {
     response
 }
 
+/// Waits until a GitRepo has a Job, and its status has the subject's commit.
+pub async fn wait_job(subject: &Subject, name: &str) -> Result<()> {
+    let has_commit = |repo: &Value| repo.text("/status/commit") == subject.commit;
+    subject.wait_for(GIT_REPO, name, has_commit).await?;
+    let find = async || subject.jobs_of(name).await?.pop().context("none");
+    eventually("a Job", find).await.map(drop)
+}
+
 /// Fails a GitRepo's Job with this output, and returns the Job.
 pub async fn fail_job(subject: &Subject, name: &str, output: &str) -> Result<Value> {
     let (job, pod) = eventually("a Job's pod", async || {

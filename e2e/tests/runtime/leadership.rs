@@ -151,7 +151,7 @@ async fn a_leader_cut_off_from_its_lease_stops_before_its_successor_starts() -> 
         .start()
         .await?;
 
-    // Its passes still get through, slowly, and there is always another to run.
+    // Its reconciles still get through, slowly, and there is always another to run.
     subject.proxy.inject(|request| {
         Some(if request.is_for("leases") {
             Fault::Hang
@@ -181,7 +181,7 @@ async fn a_leader_that_wakes_from_a_long_pause_writes_nothing() -> Result<()> {
         .start()
         .await?;
 
-    // It is paused mid-pass: on waking it finds its read answered, and a write to make.
+    // It is paused in mid-reconcile: on waking it finds its read answered, and a write to make.
     subject
         .proxy
         .inject_first(1, Fault::Delay(Duration::from_secs(2)), |request| {

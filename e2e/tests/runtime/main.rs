@@ -1,5 +1,5 @@
 //! The ways in which operators fail in production, tried on the real binaries through a proxy that
-//! injects faults. What `operator-core` alone decides is tried on one operator, the rest on all five.
+//! injects faults. What `operator-core` alone decides is tried on one operator, the rest on all.
 
 mod api_server;
 mod caches;
@@ -12,20 +12,18 @@ mod limits;
 mod marks;
 mod outside_text;
 mod quiet;
+mod recorder;
 mod secrecy;
 mod shutdown;
-mod stories;
 mod subject;
-mod witness;
+mod workflows;
 
 /// Turns `async fn name(Subject) -> Result<()>` into one test for each operator.
 macro_rules! for_each_operator {
     ($name:ident) => {
-        crate::for_each_operator!($name:
-            entitlement Entitlement, capi_kubeconfig CapiKubeconfig, gitreceiver GitReceiver,
-            ironic Ironic, fleet_gitops FleetGitops);
+        e2e::with_operators!(crate::for_each_operator! { $name: });
     };
-    ($name:ident: $($test:ident $operator:ident),+) => {
+    ($name:ident: $($test:ident $operator:ident),+ $(,)?) => {
         mod $name {$(
             #[tokio::test]
             async fn $test() -> anyhow::Result<()> {

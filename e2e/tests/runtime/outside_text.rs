@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use crate::gitrepos::{add, fail_job, refusal, wait_message};
 use crate::hooks::{deliver, open_receiver};
-use crate::witness::{Shown, Witness};
+use crate::recorder::{Recorder, Recording};
+use crate::subject::JOB_BUILDER;
 
 /// Line breaks, terminal commands in both encodings, and a change of writing direction.
 const ODD: &str = "odd\nforged\r\x1b[2J\u{9b}2J\x7f\u{85}\u{2028}\u{202e}\"end";
@@ -39,7 +40,7 @@ fn strings(value: &Value) -> Vec<&str> {
     }
 }
 
-fn ensure_all_plain(shown: &Shown) -> Result<()> {
+fn ensure_all_plain(shown: &Recording) -> Result<()> {
     ensure!(
         shown.logs.contains("forged"),
         "the text never reached the log"
@@ -78,7 +79,7 @@ fn ensure_all_plain(shown: &Shown) -> Result<()> {
 
 #[tokio::test]
 async fn from_a_remote_a_repository_and_a_spec() -> Result<()> {
-    let witness = Witness::new(Operator::FleetGitops).await?;
+    let recorder = Recorder::new(Operator::FleetGitops).await?;
     let remote = Server::start(|_| ready(refusal(&long(60_000)))).await?;
     let odd_file = format!("name/{ODD}/fleet.yaml");
     let missing = r#"helm: {chart: ., valuesFiles: ["odd\nforged\r\e[2J\x9b"]}"#;
@@ -87,9 +88,9 @@ async fn from_a_remote_a_repository_and_a_spec() -> Result<()> {
         ("content/fleet.yaml", missing),
         ("content/Chart.yaml", "name: content\nversion: 1.0.0\n"),
     ];
-    witness.repository.commit(&files).await?;
-    let replica = witness
-        .start(witness.launch().arg("--bundle-builder=native"))
+    recorder.repository.commit(&files).await?;
+    let replica = recorder
+        .start(recorder.launch().arg("--bundle-builder=native"))
         .await?;
 
     let cases = [
@@ -103,10 +104,10 @@ async fn from_a_remote_a_repository_and_a_spec() -> Result<()> {
         ("spec", json!({"paths": [long(4 * LONGEST)]}), "forged"),
     ];
     for (name, spec, _) in &cases {
-        add(&witness, name, spec.clone()).await?;
+        add(&recorder, name, spec.clone()).await?;
     }
     for (name, _, text) in cases {
-        wait_message(&witness, name, text).await?;
+        wait_message(&recorder, name, text).await?;
     }
     eventually("the labels that repeat a spec", async || {
         let metrics = replica.metrics().await?;
@@ -115,20 +116,20 @@ async fn from_a_remote_a_repository_and_a_spec() -> Result<()> {
             .context("no series")
     })
     .await?;
-    ensure_all_plain(&witness.finish().await?)
+    ensure_all_plain(&recorder.finish().await?)
 }
 
 #[tokio::test]
 async fn from_a_delivery() -> Result<()> {
-    let witness = Witness::new(Operator::GitReceiver).await?;
-    let token = witness.marks.token("token")?;
-    let replica = witness
-        .start(witness.launch().arg("--log-format=json"))
+    let recorder = Recorder::new(Operator::GitReceiver).await?;
+    let token = recorder.marks.token("token")?;
+    let replica = recorder
+        .start(recorder.launch().arg("--log-format=json"))
         .await?;
-    let url = open_receiver(&witness, &replica, "gitlab", &token).await?;
+    let url = open_receiver(&recorder, &replica, "gitlab", &token).await?;
     let push = json!({"ref": format!("refs/heads/{ODD}"), "after": ODD, "project": {"git_http_url": long(1000)}});
     deliver(&url, &token, &push.to_string(), 202).await?;
-    ensure_all_plain(&witness.finish().await?)
+    ensure_all_plain(&recorder.finish().await?)
 }
 
 /// What a kubelet makes of an argument or a variable's value if every name is defined.
@@ -141,12 +142,17 @@ fn expanded(text: &str) -> String {
 
 #[tokio::test]
 async fn into_a_jobs_arguments_and_out_of_its_pod() -> Result<()> {
-    let witness = Witness::new(Operator::FleetGitops).await?;
+    let recorder = Recorder::new(Operator::FleetGitops).await?;
     let known_hosts = "# $(HOME)";
     let data = json!({"known_hosts": known_hosts});
-    witness.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "known-hosts"}, "data": data})).await?;
-    witness
-        .start(witness.launch().arg("--job-retry-delay=1h"))
+    recorder.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "known-hosts"}, "data": data})).await?;
+    recorder
+        .start(
+            recorder
+                .launch()
+                .arg(JOB_BUILDER)
+                .arg("--job-retry-delay=1h"),
+        )
         .await?;
 
     // A pinned commit needs no lookup, so nothing else has judged the address.
@@ -155,12 +161,12 @@ async fn into_a_jobs_arguments_and_out_of_its_pod() -> Result<()> {
         ["--debug", "$(HELM_USERNAME)", "$$(a)$$$b$", "two\nlines"],
     );
     add(
-        &witness,
+        &recorder,
         "app",
-        json!({"repo": address, "revision": witness.commit, "paths": paths}),
+        json!({"repo": address, "revision": recorder.commit, "paths": paths}),
     )
     .await?;
-    let job = fail_job(&witness, "app", &long(4 * LONGEST)).await?;
+    let job = fail_job(&recorder, "app", &long(4 * LONGEST)).await?;
 
     let pod = &job["spec"]["template"]["spec"];
     let operands = |container: &str| {
@@ -186,12 +192,12 @@ async fn into_a_jobs_arguments_and_out_of_its_pod() -> Result<()> {
         known_hosts
     );
 
-    let stalled = witness.get(GIT_REPO, "app").await?;
+    let stalled = recorder.get(GIT_REPO, "app").await?;
     ensure!(
         stalled
             .condition("Stalled")
             .text("/message")
             .contains("odd\nforged")
     );
-    ensure_all_plain(&witness.finish().await?)
+    ensure_all_plain(&recorder.finish().await?)
 }

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use e2e::proxy::Exchange;
-use e2e::{Operator, Replica, consistently, eventually};
-use serde_json::json;
+use e2e::{Object, Objects, Operator, Replica, consistently, eventually};
+use futures::future::try_join_all;
+use serde_json::Value;
 
 use crate::for_each_operator;
 use crate::subject::Subject;
@@ -36,12 +37,12 @@ pub async fn wait_for_rest(subject: &Subject) -> Result<()> {
     .await
 }
 
-/// A restart forces a pass over every object.
+/// A restart forces a reconcile of every object.
 async fn ensure_restart_is_silent(subject: &Subject, replica: &Replica) -> Result<()> {
     wait_for_rest(subject).await?;
     let restarted = Instant::now();
     replica.restart().await?;
-    replica.wait_passes(1.0).await?;
+    replica.wait_reconciles(1.0).await?;
     consistently("no write", CALM, async || {
         let writes = writes_since(subject, restarted);
         ensure!(writes.is_empty(), "{writes:#?}");
@@ -56,28 +57,24 @@ async fn a_settled_object_is_not_written_again(subject: &Subject) -> Result<()> 
     ensure_restart_is_silent(subject, &replica).await
 }
 
-for_each_operator!(a_failing_object_is_not_written_again: gitreceiver GitReceiver, ironic Ironic, fleet_gitops FleetGitops);
-async fn a_failing_object_is_not_written_again(subject: &Subject) -> Result<()> {
-    let (Some(kind), Some(mut object)) = (subject.operator().own_kind(), subject.object("failing"))
-    else {
-        anyhow::bail!("the operator has no kind of its own");
+#[tokio::test]
+async fn a_failing_object_is_not_written_again() -> Result<()> {
+    let check = async |operator: Operator, objects: &Objects| {
+        let subject = Subject::new(operator).await?;
+        let mut object = subject.object("failing").context("no kind")?;
+        json_patch::merge(&mut object["spec"], &(objects.failing)());
+        subject.apply(object).await?;
+        let replica = subject.launch().start().await?;
+        let has_failed = |object: &Value| object.condition("Ready")["status"] == "False";
+        subject
+            .wait_for(objects.kind, "failing", has_failed)
+            .await?;
+        ensure_restart_is_silent(&subject, &replica).await?;
+        subject.finish().await
     };
-    let (condition, field) = match subject.operator() {
-        Operator::Ironic => ("Ready", "apiCredentialsName"),
-        Operator::FleetGitops => ("GitPolling", "branch"),
-        _ => ("Ready", "secretRef"),
-    };
-    object["spec"][field] = if field == "secretRef" {
-        json!({"name": "missing"})
-    } else {
-        json!("missing")
-    };
-    subject.apply(object).await?;
-    let replica = subject.launch().start().await?;
-    subject
-        .wait_for(kind, "failing", |object| {
-            e2e::Object::condition(object, condition)["status"] == "False"
-        })
-        .await?;
-    ensure_restart_is_silent(subject, &replica).await
+    let checks = Operator::ALL.iter().filter_map(|&operator| {
+        let check = check(operator, operator.work().objects()?);
+        Some(async move { check.await.context(operator) })
+    });
+    try_join_all(checks).await.map(drop)
 }

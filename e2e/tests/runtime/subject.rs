@@ -3,19 +3,22 @@
 use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::{KeyPair, KeySize};
 use aws_lc_rs::signature::KeyPair as _;
 use e2e::git::Repository;
-use e2e::kinds::{GIT_RECEIVER, GIT_REPO, IRONIC, JOB, SECRET, SERVICE};
+use e2e::kinds::JOB;
 use e2e::proxy::Proxy;
 use e2e::web::Server;
 use e2e::{GitServer, Launch, Object, Operator, Replica, Scenario, eventually};
 use serde_json::{Value, json};
 
 pub const ENTITLEMENT: &str = "flux-operator-entitlement";
-pub const KUBECONFIG: &str = "test-kubeconfig";
+pub const KUBECONFIG: &str = "management-kubeconfig";
+
+/// The flag with which fleet-gitops builds in a Job.
+pub const JOB_BUILDER: &str = "--bundle-builder=job";
 
 pub struct Subject {
     pub scenario: Scenario,
@@ -57,18 +60,8 @@ impl Subject {
     }
 
     pub fn launch_behind(&self, proxy: &Proxy) -> Launch<'_> {
-        let launch = self.scenario.launch().kubeconfig(proxy.kubeconfig());
-        match self.operator() {
-            Operator::CapiKubeconfig => launch.args([
-                "--token-source=request",
-                "--service-account=capi-kubeconfig",
-                "--cluster-name=test",
-                "--cluster-operator=",
-                "--server=https://127.0.0.1:6443",
-            ]),
-            Operator::GitReceiver => launch.with_webhook(),
-            _ => launch,
-        }
+        let launch = self.scenario.launch().for_work();
+        launch.kubeconfig(proxy.kubeconfig())
     }
 
     /// An entitlement operator for which `aws` is all of AWS.
@@ -96,73 +89,27 @@ impl Subject {
 
     /// Deletes the Secret that the operator keeps, or creates another object of its kind.
     pub async fn give_work(&self) -> Result<Work> {
-        let name = match self.operator() {
-            Operator::Entitlement => ENTITLEMENT.to_owned(),
-            Operator::CapiKubeconfig => KUBECONFIG.to_owned(),
-            _ => format!("work{}", self.rounds.fetch_add(1, Ordering::Relaxed)),
-        };
-        if self.operator() == Operator::GitReceiver {
-            self.put_secret(&name, &[("token", &e2e::random_hex(20)?)])
-                .await?;
-        }
-        match self.object(&name) {
-            Some(object) => self.apply(object).await.map(drop)?,
-            None => self.delete(SECRET, &name).await?,
-        }
-        Ok(Work(name))
+        let name = format!("work{}", self.rounds.fetch_add(1, Ordering::Relaxed));
+        let (work, url) = (self.operator().work(), self.repository.url());
+        work.give(self, &name, self.labels(), url).await.map(Work)
     }
 
     /// A valid object of the operator's own kind.
     pub fn object(&self, name: &str) -> Option<Value> {
-        let kind = self.operator().own_kind()?;
-        let spec = match self.operator() {
-            Operator::GitReceiver => json!({"type": "github", "secretRef": {"name": name}}),
-            Operator::FleetGitops => json!({"repo": self.repository.url(), "branch": "main"}),
-            _ => json!({}),
-        };
-        let metadata =
-            json!({"name": name, "labels": {"fleet.cattle.io/shard-ref": self.namespace()}});
-        Some(
-            json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "spec": spec}),
-        )
+        let objects = self.operator().work().objects()?;
+        let mut object = objects.manifest(name, self.repository.url());
+        object["metadata"]["labels"] = self.labels();
+        Some(object)
+    }
+
+    /// A sharded operator takes only the objects that name its shard.
+    fn labels(&self) -> Value {
+        json!({"fleet.cattle.io/shard-ref": self.namespace()})
     }
 
     pub async fn check_done(&self, Work(name): &Work) -> Result<()> {
-        match self.operator() {
-            Operator::Entitlement => drop(
-                self.secret_data(name)
-                    .await?
-                    .get("token")
-                    .context("no token")?,
-            ),
-            Operator::CapiKubeconfig => drop(
-                self.secret_data(name)
-                    .await?
-                    .get("value")
-                    .context("no kubeconfig")?,
-            ),
-            Operator::GitReceiver => {
-                let receiver = self.get(GIT_RECEIVER, name).await?;
-                ensure!(
-                    receiver.condition("Ready")["status"] == "True",
-                    "{receiver}"
-                );
-            }
-            Operator::Ironic => {
-                self.get(SERVICE, name).await?;
-                let ironic = self.get(IRONIC, name).await?;
-                ensure!(
-                    ironic.condition("Ready")["reason"] == "DeploymentInProgress",
-                    "{ironic}"
-                );
-            }
-            Operator::FleetGitops => {
-                let repo = self.get(GIT_REPO, name).await?;
-                ensure!(repo.text("/status/commit") == self.commit, "{repo}");
-                ensure!(!self.jobs_of(name).await?.is_empty(), "no Job");
-            }
-        }
-        Ok(())
+        let work = self.operator().work();
+        work.check_done(self, name, &self.commit).await.map(drop)
     }
 
     pub async fn wait_done(&self, work: &Work) -> Result<()> {

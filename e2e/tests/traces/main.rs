@@ -1,35 +1,27 @@
-//! A pass of each operator, found through a real Jaeger's query API.
+//! A reconcile of each operator, found through a real Jaeger's query API.
 
 use anyhow::{Context, Result, ensure};
 use e2e::jaeger::{Span, Trace};
-use e2e::kinds::{GIT_RECEIVER, GIT_REPO, IRONIC};
-use e2e::{GitServer, Jaeger, Kind, Launch, Operator, Protocol, Scenario};
-use serde_json::{Value, json};
+use e2e::kinds::SECRET;
+use e2e::{GitServer, Jaeger, Operator, Protocol, Scenario};
+use serde_json::json;
 
-fn object(kind: Kind, spec: &Value) -> Value {
-    json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": "traced"}, "spec": spec})
-}
+const NAME: &str = "traced";
 
-/// Whether a span is a successful API request that wrote to `resource` in `namespace`.
-fn writes(span: &Span, namespace: &str, resource: &str) -> bool {
+/// Whether a span is a successful API request that wrote below `path`.
+fn writes(span: &Span, path: &str) -> bool {
     span.tag("span.kind") == "client"
         && span.tag("http.request.method") != "GET"
         && span.tag("http.response.status_code").starts_with('2')
-        && span
-            .tag("url.path")
-            .contains(&format!("/namespaces/{namespace}/{resource}"))
+        && span.tag("url.path").starts_with(path)
 }
 
-/// Runs the operator, and finds the pass in which it wrote to `resource`.
-async fn find_pass(
-    scenario: &Scenario,
-    launch: Launch<'_>,
-    protocol: Protocol,
-    resource: &str,
-) -> Result<Trace> {
+/// Runs the operator, and finds the reconcile in which it wrote below `path`.
+async fn find_reconcile(scenario: &Scenario, protocol: Protocol, path: &str) -> Result<Trace> {
     let jaeger = Jaeger::start().await?;
+    let launch = scenario.launch().for_work();
     let replica = launch.traced(&jaeger, protocol).start().await?;
-    let is_write = |span: &Span| writes(span, scenario.namespace(), resource);
+    let is_write = |span: &Span| writes(span, path);
     let has_write_below_root = |trace: &Trace| {
         trace
             .root()
@@ -63,83 +55,45 @@ async fn find_pass(
     Ok(trace)
 }
 
-fn ensure_about(trace: &Trace, scenario: &Scenario, kind: Kind) -> Result<()> {
-    let root = trace.root().context("no root")?;
-    let subject = ["kind", "namespace", "name"].map(|key| root.tag(key));
-    ensure!(
-        subject == [kind.kind, scenario.namespace(), "traced"],
-        "{}",
-        trace.outline()
-    );
-    Ok(())
-}
-
-#[tokio::test]
-async fn entitlement_is_traced_over_grpc() -> Result<()> {
-    let scenario = Scenario::new(Operator::Entitlement).await?;
-    find_pass(&scenario, scenario.launch(), Protocol::Grpc, "secrets").await?;
-    scenario.finish().await
-}
-
-#[tokio::test]
-async fn capi_kubeconfig_is_traced_over_http() -> Result<()> {
-    let scenario = Scenario::new(Operator::CapiKubeconfig).await?;
-    let launch = scenario
-        .launch()
-        .args(["--cluster-name=traced", "--token-source=request"]);
-    find_pass(&scenario, launch, Protocol::Http, "secrets").await?;
-    scenario.finish().await
-}
-
-#[tokio::test]
-async fn gitreceiver_is_traced_over_grpc() -> Result<()> {
-    let scenario = Scenario::new(Operator::GitReceiver).await?;
-    scenario
-        .put_secret("hook", &[("token", "a-token-for-the-hook")])
-        .await?;
-    scenario
-        .apply(object(
-            GIT_RECEIVER,
-            &json!({"type": "github", "secretRef": {"name": "hook"}}),
-        ))
-        .await?;
-    let launch = scenario.launch().with_webhook();
-    let trace = find_pass(
-        &scenario,
-        launch,
-        Protocol::Grpc,
-        "gitreceivers/traced/status",
-    )
-    .await?;
-    ensure_about(&trace, &scenario, GIT_RECEIVER)?;
-    assert!(!trace.outline().contains("a-token-for-the-hook"));
-    scenario.finish().await
-}
-
-#[tokio::test]
-async fn ironic_is_traced_over_http() -> Result<()> {
-    let scenario = Scenario::new(Operator::Ironic).await?;
-    scenario.apply(object(IRONIC, &json!({}))).await?;
-    let trace = find_pass(&scenario, scenario.launch(), Protocol::Http, "deployments").await?;
-    ensure_about(&trace, &scenario, IRONIC)?;
-    scenario.finish().await
-}
-
-#[tokio::test]
-async fn fleet_gitops_is_traced_over_grpc_with_its_commit() -> Result<()> {
+e2e::test_each_operator!(a_reconcile_is_traced);
+async fn a_reconcile_is_traced(operator: Operator) -> Result<()> {
     let git = GitServer::start().await?;
     let repository = git.create("app").await?;
-    let commit = repository.commit(&[]).await?;
-    let scenario = Scenario::new(Operator::FleetGitops).await?;
-    let mut repo = object(
-        GIT_REPO,
-        &json!({"repo": repository.url(), "branch": "main"}),
-    );
-    repo["metadata"]["labels"] = json!({"fleet.cattle.io/shard-ref": scenario.namespace()});
-    scenario.apply(repo).await?;
-    let trace = find_pass(&scenario, scenario.launch(), Protocol::Grpc, "jobs").await?;
-    ensure_about(&trace, &scenario, GIT_REPO)?;
-    let names_commit = |span: &Span| span.tag("vcs.ref.head.revision") == commit;
-    assert!(trace.spans.iter().any(names_commit), "{}", trace.outline());
+    let files = [("app.yaml", "kind: ConfigMap")];
+    let commit = repository.commit(&files).await?;
+    let scenario = Scenario::new(operator).await?;
+    let labels = json!({"fleet.cattle.io/shard-ref": scenario.namespace()});
+    let work = operator.work();
+    work.give(&scenario, NAME, labels, repository.url()).await?;
+
+    let written = match work.objects() {
+        None => scenario.path(SECRET).await?,
+        Some(objects) => match objects.child {
+            Some(child) => scenario.path(child).await?,
+            None => format!("{}/{NAME}/status", scenario.path(objects.kind).await?),
+        },
+    };
+    // The exporter is the same in all, so each tries one of its protocols.
+    let protocol = match Operator::ALL.iter().position(|each| *each == operator) {
+        Some(index) if index.is_multiple_of(2) => Protocol::Grpc,
+        _ => Protocol::Http,
+    };
+    let trace = find_reconcile(&scenario, protocol, &written).await?;
+    let outline = trace.outline();
+
+    if let Some(objects) = work.objects() {
+        let is_about_it = |span: &Span| {
+            let subject = ["kind", "namespace", "name"].map(|key| span.tag(key));
+            subject == [objects.kind.kind, scenario.namespace(), NAME]
+        };
+        ensure!(trace.root().is_some_and(is_about_it), "{outline}");
+        if objects.needs_token {
+            ensure!(!outline.contains(&scenario.secret_data(NAME).await?["token"]));
+        }
+    }
+    if operator == Operator::FleetGitops {
+        let names_commit = |span: &Span| span.tag("vcs.ref.head.revision") == commit;
+        ensure!(trace.spans.iter().any(names_commit), "{outline}");
+    }
     scenario.finish().await
 }

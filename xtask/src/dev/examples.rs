@@ -1,8 +1,8 @@
 //! The manifests in `deploy/<operator>/examples`.
 
 use anyhow::{Context, Result, ensure};
-use e2e::kinds::{GIT_REPO, NAMESPACE};
-use e2e::{Kind, Object, Operator, manifests};
+use e2e::kinds::GIT_REPO;
+use e2e::{Kind, Object, Operator, Scenario, manifests};
 use serde_json::Value;
 
 use super::Session;
@@ -12,22 +12,22 @@ pub struct Examples(Vec<Value>);
 
 impl Examples {
     pub(super) async fn apply(session: &Session) -> Result<Self> {
-        let is_running = |operator| session.replica(operator).is_some();
-        // gitreceiver needs something to wake.
-        let is_needed = |operator| {
-            is_running(operator)
-                || (operator == Operator::FleetGitops && is_running(Operator::GitReceiver))
-        };
+        let scenarios = session.operators.iter().map(|(_, scenario)| scenario);
+        let running: Vec<_> = scenarios.map(Scenario::operator).collect();
         let mut objects = Vec::new();
-        for &operator in Operator::ALL
-            .iter()
-            .filter(|&&operator| is_needed(operator))
-        {
+        for operator in Operator::with_acted_on(&running) {
             objects.extend(manifests::read_dir(
                 &operator.deploy_dir().join("examples"),
             )?);
         }
-        objects.sort_by_key(|object| object["kind"] != NAMESPACE.kind);
+        // Examples hold no Namespace, since `kubectl delete -f` would take it and all that is in it.
+        for name in objects
+            .iter()
+            .map(namespace)
+            .filter(|name| !name.is_empty())
+        {
+            session.admin.ensure_namespace(name).await?;
+        }
 
         let mut stored = Vec::new();
         for mut object in objects {

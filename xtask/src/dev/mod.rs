@@ -9,14 +9,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use e2e::command::interrupted;
 use e2e::git::Repository;
 use e2e::progress::step;
 use e2e::{
-    Api, ControlPlane, Crds, GitServer, Jaeger, Operator, Protocol, Replica, Scenario, programs,
+    Api, ControlPlane, Crds, GitServer, Jaeger, Operator, Protocol, Replica, Scenario, cargo,
+    programs,
 };
 
 use self::examples::Examples;
-use crate::{Selection, cargo, interrupted};
+use crate::Selection;
 
 #[derive(Args)]
 pub struct Options {
@@ -84,7 +86,7 @@ pub async fn run(options: Options) -> Result<()> {
 
 impl Session {
     async fn start(selection: &Selection) -> Result<Self> {
-        cargo::build_operators(selection).await?;
+        cargo::build_operators(selection.operators()).await?;
         let jaeger = start_jaeger().await?;
         let crds = Crds::plain(selection.operators())?;
         let label = "Starting etcd, the API server and the controller manager";

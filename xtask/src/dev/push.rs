@@ -10,9 +10,9 @@ use serde_json::json;
 use super::Session;
 use super::examples::{Examples, namespace};
 
-pub async fn commit(repository: &Repository, greeting: &str) -> Result<String> {
+pub async fn commit(repository: &Repository, message: &str) -> Result<String> {
     let manifest = format!(
-        "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: app\ndata:\n  greeting: {greeting}\n"
+        "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: app\ndata:\n  message: {message}\n"
     );
     repository.commit(&[("app.yaml", &manifest)]).await
 }

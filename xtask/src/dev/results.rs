@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use e2e::jaeger::{Span, Trace};
-use e2e::kinds::{BUNDLE, DEPLOYMENT, GIT_RECEIVER, GIT_REPO, IRONIC, SECRET, SERVICE};
-use e2e::{Api, Jaeger, Kind, Kubeconfig, Object, Operator, Scenario, eventually};
+use e2e::kinds::{BUNDLE, DEPLOYMENT, GIT_REPO, IRONIC, SECRET, SERVICE};
+use e2e::{Api, Jaeger, Kind, Kubeconfig, Object, Operator, Scenario, Work, eventually};
 use serde_json::{Value, json};
 
 use super::examples::{Examples, namespace, title};
@@ -13,18 +13,37 @@ pub async fn wait_for(
     examples: &Examples,
     commit: &str,
 ) -> Result<Vec<String>> {
-    match scenario.operator() {
-        Operator::Entitlement => entitlement(scenario).await,
-        Operator::CapiKubeconfig => capi_kubeconfig(scenario).await,
-        Operator::GitReceiver => gitreceiver(scenario, examples, commit).await,
-        Operator::Ironic => ironic(scenario, examples).await,
-        Operator::FleetGitops => fleet_gitops(scenario, examples, commit).await,
+    let operator = scenario.operator();
+    let work = operator.work();
+    let mut lines = Vec::new();
+    match work {
+        Work::Secret { name, key } => {
+            let secret = work.wait_done(scenario, name, commit).await?;
+            lines.push(format!("{}: has its `{key}`", title(&secret)));
+        }
+        Work::Objects(objects) => {
+            for example in examples.of(objects.kind)? {
+                let api = scenario.in_namespace(namespace(example));
+                let is_done = |object: &Value| (objects.is_done)(object, commit);
+                let object = api.wait_for(objects.kind, example.name(), is_done).await?;
+                lines.push(format!("{}: {}", title(&object), readiness(&object)));
+            }
+        }
     }
+    // Some have more to show.
+    lines.extend(match operator {
+        Operator::CapiKubeconfig => capi_kubeconfig(scenario).await?,
+        Operator::GitReceiver => gitreceiver(scenario, examples, commit).await?,
+        Operator::Ironic => ironic(scenario, examples).await?,
+        Operator::FleetGitops => fleet_gitops(scenario, examples, commit).await?,
+        _ => Vec::new(),
+    });
+    Ok(lines)
 }
 
-/// Finds the operator's busiest pass so far in Jaeger.
+/// Finds the operator's busiest reconcile so far in Jaeger.
 pub async fn traced(jaeger: &Jaeger, operator: Operator) -> Result<String> {
-    let is_writing_pass = |trace: &Trace| {
+    let is_writing = |trace: &Trace| {
         let writes = |span: &Span| !matches!(span.tag("http.request.method"), "" | "GET");
         trace
             .root()
@@ -32,43 +51,24 @@ pub async fn traced(jaeger: &Jaeger, operator: Operator) -> Result<String> {
             && trace.spans.iter().any(writes)
     };
     let service = operator.binary_name();
-    let first = jaeger.wait_trace(&service, is_writing_pass).await?;
-    let passes = jaeger
+    let first = jaeger.wait_trace(&service, is_writing).await?;
+    let reconciles = jaeger
         .traces(&service)
         .await?
         .into_iter()
-        .filter(is_writing_pass);
-    let busiest = passes
+        .filter(is_writing);
+    let busiest = reconciles
         .max_by_key(|trace| trace.spans.len())
         .unwrap_or(first);
     Ok(format!(
-        "a pass in Jaeger: {}/trace/{}",
+        "a reconcile in Jaeger: {}/trace/{}",
         jaeger.url(),
         busiest.id
     ))
 }
 
-async fn entitlement(api: &Api) -> Result<Vec<String>> {
-    const NAME: &str = "flux-operator-entitlement";
-    let secret = api
-        .wait_for(SECRET, NAME, |secret| {
-            !secret.text("/data/token").is_empty()
-        })
-        .await?;
-    let vendor = api
-        .secret_data(NAME)
-        .await?
-        .remove("vendor")
-        .context("the Secret names no vendor")?;
-    Ok(vec![format!(
-        "{}: a token for the vendor {vendor}",
-        title(&secret)
-    )])
-}
-
 async fn capi_kubeconfig(api: &Api) -> Result<Vec<String>> {
     const NAME: &str = "management-kubeconfig";
-    let secret = api.wait_exists(SECRET, NAME).await?;
     let kubeconfig = api
         .secret_data(NAME)
         .await?
@@ -79,21 +79,11 @@ async fn capi_kubeconfig(api: &Api) -> Result<Vec<String>> {
         .create(review)
         .await?;
     let user = answer.text("/status/userInfo/username");
-    Ok(vec![format!(
-        "{}: a kubeconfig that signs in as {user}",
-        title(&secret)
-    )])
+    Ok(vec![format!("that kubeconfig signs in as {user}")])
 }
 
 async fn gitreceiver(admin: &Api, examples: &Examples, commit: &str) -> Result<Vec<String>> {
     let mut lines = Vec::new();
-    for example in examples.of(GIT_RECEIVER)? {
-        let api = admin.in_namespace(namespace(example));
-        let receiver = api
-            .wait_condition(GIT_RECEIVER, example.name(), "Ready", "True")
-            .await?;
-        lines.push(format!("{}: {}", title(&receiver), readiness(&receiver)));
-    }
     for example in examples.of(GIT_REPO)? {
         let api = admin.in_namespace(namespace(example));
         let is_woken = |repo: &Value| repo.text("/status/webhookCommit") == commit;
@@ -110,10 +100,6 @@ async fn ironic(admin: &Api, examples: &Examples) -> Result<Vec<String>> {
         for kind in [SECRET, DEPLOYMENT, SERVICE] {
             lines.push(title(&child(&api, example, kind).await?));
         }
-        let ironic = api
-            .wait_reason(IRONIC, example.name(), "Ready", "DeploymentInProgress")
-            .await?;
-        lines.push(format!("{}: {}", title(&ironic), readiness(&ironic)));
     }
     Ok(lines)
 }
@@ -122,23 +108,15 @@ async fn fleet_gitops(admin: &Api, examples: &Examples, commit: &str) -> Result<
     let mut lines = Vec::new();
     for example in examples.of(GIT_REPO)? {
         let api = admin.in_namespace(namespace(example));
-        let is_current = |repo: &Value| {
-            repo.text("/status/commit") == commit && repo.text("/status/gitJobStatus") == "Current"
-        };
-        let repo = api.wait_for(GIT_REPO, example.name(), is_current).await?;
-        lines.push(format!(
-            "{}: at the pushed commit, {commit:.7}",
-            title(&repo)
-        ));
         let selector = format!(
             "fleet.cattle.io/repo-name={},fleet.cattle.io/commit={commit}",
             example.name()
         );
         let bundles = api.list_labelled(BUNDLE, &selector).await?;
-        anyhow::ensure!(!bundles.is_empty(), "{} has no Bundle", title(&repo));
+        anyhow::ensure!(!bundles.is_empty(), "{} has no Bundle", title(example));
         for bundle in bundles {
             lines.push(format!(
-                "{}: built from it. In Jaeger, search for the tag vcs.ref.head.revision={commit}",
+                "{}: built from the pushed commit. In Jaeger, search for the tag vcs.ref.head.revision={commit}",
                 title(&bundle)
             ));
         }
@@ -168,9 +146,8 @@ async fn child(api: &Api, owner: &Value, kind: Kind) -> Result<Value> {
 
 fn readiness(object: &Value) -> String {
     let ready = object.condition("Ready");
-    format!(
-        "Ready={} ({})",
-        ready.text("/status"),
-        ready.text("/reason")
-    )
+    match (ready.text("/status"), ready.text("/reason")) {
+        (status, "") => format!("Ready={status}"),
+        (status, reason) => format!("Ready={status} ({reason})"),
+    }
 }

@@ -13,12 +13,12 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use e2e::{Object, Operator, Scratch, process, workspace_root};
+use e2e::{Object, Operator, Scratch, cargo, process, workspace_root};
 use jiff::Timestamp;
 use serde_json::Value;
 
 use self::oci::{Image, Layer};
-use crate::{Selection, cargo};
+use crate::Selection;
 
 #[derive(Args, Default)]
 pub struct Options {
@@ -75,7 +75,7 @@ pub async fn run(options: Options) -> Result<()> {
         only: options.operators.clone(),
     };
     if options.debug {
-        cargo::build_operators(&selection).await?;
+        cargo::build_operators(selection.operators()).await?;
     }
     for operator in selection.operators() {
         let name = operator.binary_name();

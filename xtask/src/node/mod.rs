@@ -11,11 +11,11 @@ use anyhow::{Context, Result};
 use clap::Args;
 use e2e::node::{self, KUBECONFIG_VARIABLE};
 use e2e::process::run_visibly;
-use e2e::progress;
+use e2e::{cargo, progress};
 use serde_json::json;
 
 use self::borrowed::Borrowed;
-use crate::{cargo, image};
+use crate::image;
 
 /// Seconds. Pods start far more slowly than processes.
 const PATIENCE: &str = "180";
@@ -84,7 +84,7 @@ async fn build() -> Result<()> {
 fn cargo_test(target: &str) -> Command {
     // The same packages as in the other tiers give dependencies the same features.
     let mut cargo = cargo::command(&["test", "--workspace", "--features=e2e/node"]);
-    // Each operator exists once in a cluster, so tests take turns.
+    // Each operator exists once in a cluster, so tests run one at a time.
     cargo.args(["--test", target]).env("RUST_TEST_THREADS", "1");
     if env::var_os("QUINTET_PATIENCE").is_none() {
         cargo.env("QUINTET_PATIENCE", PATIENCE);

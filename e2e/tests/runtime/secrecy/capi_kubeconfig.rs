@@ -8,12 +8,12 @@ use e2e::{Operator, eventually};
 use serde_json::json;
 
 use super::damage_first_answers;
+use crate::recorder::Recorder;
 use crate::subject::KUBECONFIG;
-use crate::witness::Witness;
 
-async fn wait_published(witness: &Witness, text: &str) -> Result<()> {
+async fn wait_published(recorder: &Recorder, text: &str) -> Result<()> {
     eventually("a kubeconfig", async || {
-        let data = witness.secret_data(KUBECONFIG).await?;
+        let data = recorder.secret_data(KUBECONFIG).await?;
         ensure!(data.get("value").is_some_and(|value| value.contains(text)));
         Ok(())
     })
@@ -22,56 +22,56 @@ async fn wait_published(witness: &Witness, text: &str) -> Result<()> {
 
 #[tokio::test]
 async fn a_requested_token_and_a_damaged_kubeconfig() -> Result<()> {
-    let witness = Witness::new(Operator::CapiKubeconfig).await?;
-    witness
+    let recorder = Recorder::new(Operator::CapiKubeconfig).await?;
+    recorder
         .proxy
         .inject_first(1, Fault::Truncate, |request| request.is_for("token"));
-    witness.start(witness.launch()).await?;
-    witness
+    recorder.start(recorder.launch()).await?;
+    recorder
         .wait_event(SECRET, KUBECONFIG, "TokenRequestFailed")
         .await?;
-    wait_published(&witness, "current-context").await?;
+    wait_published(&recorder, "current-context").await?;
 
-    damage_first_answers(&witness);
-    let damaged = format!("token: {}\n broken: [", witness.marks.token("old token")?);
+    damage_first_answers(&recorder);
+    let damaged = format!("token: {}\n broken: [", recorder.marks.token("old token")?);
     let edit = json!({"stringData": {"value": damaged}});
-    witness.patch(SECRET, KUBECONFIG, edit).await?;
-    witness
+    recorder.patch(SECRET, KUBECONFIG, edit).await?;
+    recorder
         .wait_event(SECRET, KUBECONFIG, "ApiUnavailable")
         .await?;
-    wait_published(&witness, "current-context").await?;
-    witness.finish().await.map(drop)
+    wait_published(&recorder, "current-context").await?;
+    recorder.finish().await.map(drop)
 }
 
 #[tokio::test]
 async fn a_token_from_a_secret_that_is_not_text_at_first() -> Result<()> {
     const SOURCE: &str = "cluster-capi-operator-secret";
 
-    let witness = Witness::new(Operator::CapiKubeconfig).await?;
-    let token = witness.marks.token("token")?;
+    let recorder = Recorder::new(Operator::CapiKubeconfig).await?;
+    let token = recorder.marks.token("token")?;
     let data = [("token", token.as_str()), ("ca.crt", "an authority")];
-    witness.put_secret(SOURCE, &data).await?;
+    recorder.put_secret(SOURCE, &data).await?;
     let not_text = BASE64_STANDARD.encode([token.as_bytes(), b"\xff"].concat());
-    witness
+    recorder
         .patch(SECRET, SOURCE, json!({"data": {"token": not_text}}))
         .await?;
-    let launch = witness
+    let launch = recorder
         .scenario
         .launch()
-        .kubeconfig(witness.proxy.kubeconfig())
+        .kubeconfig(recorder.proxy.kubeconfig())
         .args([
             "--token-source=secret",
             "--cluster-name=test",
-            &format!("--server={}", witness.identity().server),
+            &format!("--server={}", recorder.identity().server),
         ]);
-    witness.start(launch).await?;
-    witness
+    recorder.start(launch).await?;
+    recorder
         .wait_event(SECRET, KUBECONFIG, "TokenMalformed")
         .await?;
 
-    damage_first_answers(&witness);
-    witness.put_secret(SOURCE, &data).await?;
-    wait_published(&witness, &token).await?;
-    witness.proxy.wait_faults(2).await?;
-    witness.finish().await.map(drop)
+    damage_first_answers(&recorder);
+    recorder.put_secret(SOURCE, &data).await?;
+    wait_published(&recorder, &token).await?;
+    recorder.proxy.wait_faults(2).await?;
+    recorder.finish().await.map(drop)
 }

@@ -8,12 +8,12 @@ use serde_json::json;
 
 use super::damage_first_answers;
 use crate::marks::echo;
+use crate::recorder::Recorder;
 use crate::subject::ENTITLEMENT;
-use crate::witness::Witness;
 
 /// An operator that soon tries again, with one request each time.
-fn launch<'a>(witness: &'a Witness, aws: &Server) -> Result<Launch<'a>> {
-    Ok(witness
+fn launch<'a>(recorder: &'a Recorder, aws: &Server) -> Result<Launch<'a>> {
+    Ok(recorder
         .launch_with_aws(aws)?
         .arg("--min-retry-delay=20ms")
         .env("AWS_MAX_ATTEMPTS", "1"))
@@ -43,8 +43,8 @@ async fn wait_past(aws: &Server, count: usize) -> Result<()> {
 
 #[tokio::test]
 async fn keys_in_the_environment_and_tokens_that_do_not_verify() -> Result<()> {
-    let witness = Witness::new(Operator::Entitlement).await?;
-    let issued = witness.marks.token("issued token")?;
+    let recorder = Recorder::new(Operator::Entitlement).await?;
+    let issued = recorder.marks.token("issued token")?;
     let aws = answering(move |request| {
         let said = echo(request, "x-amz-security-token");
         let error = json!({"__type": "InvalidSignatureException", "message": said});
@@ -56,32 +56,32 @@ async fn keys_in_the_environment_and_tokens_that_do_not_verify() -> Result<()> {
         ]
     })
     .await?;
-    let stored = witness.marks.token("stored token")?;
+    let stored = recorder.marks.token("stored token")?;
     let data = [("vendor", "controlplane-aws"), ("token", &stored)];
-    witness.put_secret(ENTITLEMENT, &data).await?;
+    recorder.put_secret(ENTITLEMENT, &data).await?;
 
-    let launch = launch(&witness, &aws)?
-        .env("AWS_ACCESS_KEY_ID", witness.marks.token("access key")?)
-        .env("AWS_SECRET_ACCESS_KEY", witness.marks.token("secret key")?)
-        .env("AWS_SESSION_TOKEN", witness.marks.token("session token")?);
-    witness.start(launch).await?;
-    witness
+    let launch = launch(&recorder, &aws)?
+        .env("AWS_ACCESS_KEY_ID", recorder.marks.token("access key")?)
+        .env("AWS_SECRET_ACCESS_KEY", recorder.marks.token("secret key")?)
+        .env("AWS_SESSION_TOKEN", recorder.marks.token("session token")?);
+    recorder.start(launch).await?;
+    recorder
         .wait_event(SECRET, ENTITLEMENT, "TokenRejected")
         .await?;
 
-    damage_first_answers(&witness);
+    damage_first_answers(&recorder);
     let data = [("vendor", "another"), ("token", &stored)];
-    witness.put_secret(ENTITLEMENT, &data).await?;
-    witness
+    recorder.put_secret(ENTITLEMENT, &data).await?;
+    recorder
         .wait_event(SECRET, ENTITLEMENT, "ApiUnavailable")
         .await?;
-    witness.finish().await.map(drop)
+    recorder.finish().await.map(drop)
 }
 
 #[tokio::test]
 async fn a_web_identity_that_is_refused() -> Result<()> {
-    let witness = Witness::new(Operator::Entitlement).await?;
-    let granted = witness.marks.token("granted key")?;
+    let recorder = Recorder::new(Operator::Entitlement).await?;
+    let granted = recorder.marks.token("granted key")?;
     let sts = answering(move |request| {
         let said = String::from_utf8_lossy(request.body()).replace('&', " ");
         let error =
@@ -92,25 +92,25 @@ async fn a_web_identity_that_is_refused() -> Result<()> {
         ]
     })
     .await?;
-    let token = witness.marks.token("web identity")?;
-    let token_file = witness.scratch().write("identity", token)?;
-    let launch = launch(&witness, &sts)?
+    let token = recorder.marks.token("web identity")?;
+    let token_file = recorder.scratch().write("identity", token)?;
+    let launch = launch(&recorder, &sts)?
         .env("AWS_ROLE_ARN", "arn:aws:iam::000000000000:role/test")
         .env(
             "AWS_WEB_IDENTITY_TOKEN_FILE",
             token_file.display().to_string(),
         );
-    let replica = witness.start(launch).await?;
+    let replica = recorder.start(launch).await?;
     wait_past(&sts, 2).await?;
     // The code is what tells a person what to mend.
     replica.wait_log("InvalidIdentityToken").await?;
-    witness.finish().await.map(drop)
+    recorder.finish().await.map(drop)
 }
 
 #[tokio::test]
 async fn a_pod_identity_whose_agent_fails() -> Result<()> {
-    let witness = Witness::new(Operator::Entitlement).await?;
-    let granted = witness.marks.token("granted key")?;
+    let recorder = Recorder::new(Operator::Entitlement).await?;
+    let granted = recorder.marks.token("granted key")?;
     let agent = answering(move |request| {
         let said = echo(request, "authorization");
         vec![
@@ -126,13 +126,13 @@ async fn a_pod_identity_whose_agent_fails() -> Result<()> {
         ]
     })
     .await?;
-    let launch = launch(&witness, &agent)?
+    let launch = launch(&recorder, &agent)?
         .env("AWS_CONTAINER_CREDENTIALS_FULL_URI", agent.url())
         .env(
             "AWS_CONTAINER_AUTHORIZATION_TOKEN",
-            witness.marks.token("pod identity")?,
+            recorder.marks.token("pod identity")?,
         );
-    witness.start(launch).await?;
+    recorder.start(launch).await?;
     wait_past(&agent, 3).await?;
-    witness.finish().await.map(drop)
+    recorder.finish().await.map(drop)
 }

@@ -15,22 +15,23 @@ use super::damage_first_answers;
 use crate::gitrepos::{add, fail_job, refusal, wait_message};
 use crate::hooks::deliver;
 use crate::marks::{echo, percent_encoded};
-use crate::witness::Witness;
+use crate::recorder::Recorder;
+use crate::subject::JOB_BUILDER;
 
 const BASIC_AUTH: &str = "kubernetes.io/basic-auth";
 
-async fn put(witness: &Witness, name: &str, type_: &str, data: Value) -> Result<()> {
+async fn put(recorder: &Recorder, name: &str, type_: &str, data: Value) -> Result<()> {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "type": type_, "stringData": data});
-    witness.apply(secret).await.map(drop)
+    recorder.apply(secret).await.map(drop)
 }
 
 /// Creates each GitRepo, and waits until each has failed in the way that its text names.
-async fn see_failures(witness: &Witness, cases: &[(&str, Value, &str)]) -> Result<()> {
+async fn see_failures(recorder: &Recorder, cases: &[(&str, Value, &str)]) -> Result<()> {
     for (name, spec, _) in cases {
-        add(witness, name, spec.clone()).await?;
+        add(recorder, name, spec.clone()).await?;
     }
     for (name, _, text) in cases {
-        wait_message(witness, name, text).await?;
+        wait_message(recorder, name, text).await?;
     }
     Ok(())
 }
@@ -41,21 +42,21 @@ fn with_login(url: &str, password: &str) -> String {
 
 #[tokio::test]
 async fn git_passwords_in_secrets_and_in_urls() -> Result<()> {
-    let witness = Witness::new(Operator::FleetGitops).await?;
-    let marks = &witness.marks;
+    let recorder = Recorder::new(Operator::FleetGitops).await?;
+    let marks = &recorder.marks;
     let git = Server::start(|request| ready(refusal(&echo(&request, "authorization")))).await?;
     let url = format!("{}/app.git", git.url());
     let login = json!({"username": "me", "password": marks.password("Git password")?});
-    put(&witness, "login", BASIC_AUTH, login).await?;
+    put(&recorder, "login", BASIC_AUTH, login).await?;
     put(
-        &witness,
+        &recorder,
         "token",
         BASIC_AUTH,
         json!({"password": marks.token("bare token")?}),
     )
     .await?;
-    damage_first_answers(&witness);
-    witness.start(witness.launch()).await?;
+    damage_first_answers(&recorder);
+    recorder.start(recorder.launch()).await?;
 
     let in_url = with_login(&url, &marks.password("URL password")?);
     let as_user = url.replace("://", &format!("://{}@", marks.token("URL token")?));
@@ -94,25 +95,25 @@ async fn git_passwords_in_secrets_and_in_urls() -> Result<()> {
             "invalid repository URL",
         ),
     ];
-    see_failures(&witness, &cases).await?;
+    see_failures(&recorder, &cases).await?;
 
     let restriction = json!({
         "apiVersion": GIT_REPO.api_version, "kind": "GitRepoRestriction",
         "metadata": {"name": "elsewhere"}, "allowedRepoPatterns": ["^https://elsewhere"],
     });
-    witness.apply(restriction).await?;
+    recorder.apply(restriction).await?;
     for (name, ..) in cases {
-        witness
+        recorder
             .wait_event(GIT_REPO, name, "PolicyViolation")
             .await?;
     }
-    witness.finish().await.map(drop)
+    recorder.finish().await.map(drop)
 }
 
 #[tokio::test]
 async fn ssh_keys_github_apps_and_a_proxys_password() -> Result<()> {
-    let witness = Witness::new(Operator::FleetGitops).await?;
-    let marks = &witness.marks;
+    let recorder = Recorder::new(Operator::FleetGitops).await?;
+    let marks = &recorder.marks;
     let key = KeyPair::generate(&["-t", "rsa", "-b", "2048", "-m", "PEM"])
         .await?
         .private;
@@ -121,7 +122,7 @@ async fn ssh_keys_github_apps_and_a_proxys_password() -> Result<()> {
     let sshd = Sshd::start().await?;
     for (name, key) in [("ssh", &key), ("broken-ssh", &broken_key)] {
         let data = json!({"ssh-privatekey": key, "known_hosts": sshd.known_hosts()});
-        put(&witness, name, "kubernetes.io/ssh-auth", data).await?;
+        put(&recorder, name, "kubernetes.io/ssh-auth", data).await?;
     }
     for (name, installation, key) in [
         ("app", "1", &key),
@@ -130,7 +131,7 @@ async fn ssh_keys_github_apps_and_a_proxys_password() -> Result<()> {
         ("broken-app", "1", &broken_key),
     ] {
         let data = json!({"github_app_id": "7", "github_app_installation_id": installation, "github_app_private_key": key});
-        put(&witness, name, "Opaque", data).await?;
+        put(&recorder, name, "Opaque", data).await?;
     }
 
     let authority = Authority::new()?;
@@ -162,16 +163,16 @@ async fn ssh_keys_github_apps_and_a_proxys_password() -> Result<()> {
         proxy.route(name, &github.url())?;
     }
     let proxy_url = with_login(&format!("http://{}", proxy.address), &password);
-    witness
+    recorder
         .start(
-            witness
+            recorder
                 .launch()
                 .env("HTTPS_PROXY", proxy_url)
                 .env("NO_PROXY", "127.0.0.1"),
         )
         .await?;
 
-    let over_ssh = |secret| json!({"repo": sshd.url(witness.repository.bare_dir()), "clientSecretName": secret});
+    let over_ssh = |secret| json!({"repo": sshd.url(recorder.repository.bare_dir()), "clientSecretName": secret});
     let ca = BASE64_STANDARD.encode(authority.certificate());
     let as_app = |secret| json!({"repo": "https://github.test/app.git", "caBundle": ca, "clientSecretName": secret});
     let cases = [
@@ -187,14 +188,14 @@ async fn ssh_keys_github_apps_and_a_proxys_password() -> Result<()> {
             "proxy",
         ),
     ];
-    see_failures(&witness, &cases).await?;
-    witness.finish().await.map(drop)
+    see_failures(&recorder, &cases).await?;
+    recorder.finish().await.map(drop)
 }
 
 #[tokio::test]
 async fn helm_credentials_and_values() -> Result<()> {
-    let witness = Witness::new(Operator::FleetGitops).await?;
-    let marks = &witness.marks;
+    let recorder = Recorder::new(Operator::FleetGitops).await?;
+    let marks = &recorder.marks;
     let charts = Server::start(|request| {
         let said = echo(&request, "authorization");
         let status = if request.uri().path().starts_with("/garbled") {
@@ -206,7 +207,7 @@ async fn helm_credentials_and_values() -> Result<()> {
     })
     .await?;
     let password = marks.password("Helm password")?;
-    witness
+    recorder
         .put_secret("helm", &[("username", "me"), ("password", &password)])
         .await?;
 
@@ -254,61 +255,66 @@ async fn helm_credentials_and_values() -> Result<()> {
         .iter()
         .map(|(path, text)| (*path, text.as_str()))
         .collect();
-    witness.repository.commit(&committed).await?;
-    damage_first_answers(&witness);
-    witness
-        .start(witness.launch().arg("--bundle-builder=native"))
+    recorder.repository.commit(&committed).await?;
+    damage_first_answers(&recorder);
+    recorder
+        .start(recorder.launch().arg("--bundle-builder=native"))
         .await?;
 
     let spec =
         |path| json!({"paths": [path], "helmSecretName": "helm", "helmRepoURLRegex": "http://"});
-    add(&witness, "good", spec("good")).await?;
+    add(&recorder, "good", spec("good")).await?;
     let failing = committed.iter().filter_map(|(path, _)| {
         let name = path
             .strip_suffix("/fleet.yaml")
             .filter(|name| *name != "good")?;
         Some((name, spec(name), *path))
     });
-    see_failures(&witness, &failing.collect::<Vec<_>>()).await?;
-    witness.wait_exists(SECRET, "good-good").await?;
-    witness.finish().await.map(drop)
+    see_failures(&recorder, &failing.collect::<Vec<_>>()).await?;
+    recorder.wait_exists(SECRET, "good-good").await?;
+    recorder.finish().await.map(drop)
 }
 
 #[tokio::test]
 async fn a_webhooks_token_and_what_a_failed_job_repeats() -> Result<()> {
-    let witness = Witness::new(Operator::FleetGitops).await?;
-    let marks = &witness.marks;
+    let recorder = Recorder::new(Operator::FleetGitops).await?;
+    let marks = &recorder.marks;
     let (git, helm) = (
         marks.password("Git password")?,
         marks.password("Helm password")?,
     );
     put(
-        &witness,
+        &recorder,
         "git",
         BASIC_AUTH,
         json!({"username": "me", "password": git}),
     )
     .await?;
-    witness
+    recorder
         .put_secret("helm", &[("username", "me"), ("password", &helm)])
         .await?;
     let token = marks.token("webhook token")?;
-    witness.put_secret("hook", &[("gitlab", &token)]).await?;
-    let replica = witness
-        .start(witness.launch().arg("--job-retry-delay=1h"))
+    recorder.put_secret("hook", &[("gitlab", &token)]).await?;
+    let replica = recorder
+        .start(
+            recorder
+                .launch()
+                .arg(JOB_BUILDER)
+                .arg("--job-retry-delay=1h"),
+        )
         .await?;
 
     // Deliveries match in any shard and on any port, so only the path keeps this repository apart.
     let in_url = marks.password("URL password")?;
     let closed = Port::reserve()?;
     let url = with_login(
-        &format!("{}/{}.git", closed.url(), witness.namespace()),
+        &format!("{}/{}.git", closed.url(), recorder.namespace()),
         &in_url,
     );
-    let spec = json!({"repo": url, "revision": witness.commit, "clientSecretName": "git", "helmSecretName": "helm"});
-    add(&witness, "app", spec).await?;
+    let spec = json!({"repo": url, "revision": recorder.commit, "clientSecretName": "git", "helmSecretName": "helm"});
+    add(&recorder, "app", spec).await?;
     add(
-        &witness,
+        &recorder,
         "hooked",
         json!({"repo": url, "webhookSecret": "hook", "revision": "v1.."}),
     )
@@ -318,21 +324,21 @@ async fn a_webhooks_token_and_what_a_failed_job_repeats() -> Result<()> {
         format!("{password} {} {basic}", percent_encoded(&password))
     });
     fail_job(
-        &witness,
+        &recorder,
         "app",
         &format!("cannot clone {url}: refused {logins:?}"),
     )
     .await?;
-    wait_message(&witness, "app", "cannot clone").await?;
+    wait_message(&recorder, "app", "cannot clone").await?;
 
-    wait_message(&witness, "hooked", "not found for revision").await?;
+    wait_message(&recorder, "hooked", "not found for revision").await?;
     let push =
         json!({"ref": "refs/tags/v1..", "after": "a".repeat(40), "project": {"git_http_url": url}});
     let (listener, push) = (replica.webhook_url(), push.to_string());
     deliver(&listener, &marks.token("wrong token")?, &push, 401).await?;
     deliver(&listener, &token, &format!("{{{token}"), 400).await?;
-    damage_first_answers(&witness);
+    damage_first_answers(&recorder);
     deliver(&listener, &token, &push, 500).await?;
     deliver(&listener, &token, &push, 200).await?;
-    witness.finish().await.map(drop)
+    recorder.finish().await.map(drop)
 }

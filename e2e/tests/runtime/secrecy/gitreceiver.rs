@@ -7,22 +7,22 @@ use serde_json::json;
 
 use super::damage_first_answers;
 use crate::hooks::{deliver, open_receiver};
-use crate::witness::Witness;
+use crate::recorder::Recorder;
 
 #[tokio::test]
 async fn own_schema_tokens_and_paths_through_every_refusal() -> Result<()> {
-    let witness = Witness::new(Operator::GitReceiver).await?;
-    let marks = &witness.marks;
-    damage_first_answers(&witness);
-    let replica = witness
-        .start(witness.launch().arg("--max-body-size=4096"))
+    let recorder = Recorder::new(Operator::GitReceiver).await?;
+    let marks = &recorder.marks;
+    damage_first_answers(&recorder);
+    let replica = recorder
+        .start(recorder.launch().arg("--max-body-size=4096"))
         .await?;
 
     // These two hosts send the token itself.
     let token = marks.token("GitLab token")?;
-    let gitlab = open_receiver(&witness, &replica, "gitlab", &token).await?;
+    let gitlab = open_receiver(&recorder, &replica, "gitlab", &token).await?;
     let login = format!("hook:{}", marks.password("Azure password")?);
-    let azure = open_receiver(&witness, &replica, "azure-devops", &login).await?;
+    let azure = open_receiver(&recorder, &replica, "azure-devops", &login).await?;
     for url in [&gitlab, &azure] {
         marks.add("path", url.rsplit('/').next().unwrap_or_default())?;
     }
@@ -47,10 +47,12 @@ async fn own_schema_tokens_and_paths_through_every_refusal() -> Result<()> {
     ensure!(web::get(&gitlab).await?.status == 405);
     deliver(&format!("{gitlab}0"), &token, &push, 404).await?;
 
-    damage_first_answers(&witness);
+    damage_first_answers(&recorder);
     deliver(&gitlab, &token, &push, 503).await?;
     let rotated = format!("{}\n", marks.token("rotated token")?);
-    witness.put_secret("gitlab", &[("token", &rotated)]).await?;
+    recorder
+        .put_secret("gitlab", &[("token", &rotated)])
+        .await?;
     deliver(&gitlab, &token, &push, 404).await?;
-    witness.finish().await.map(drop)
+    recorder.finish().await.map(drop)
 }

@@ -7,21 +7,21 @@ use e2e::{Object, Operator, eventually, ironic};
 use serde_json::{Value, json};
 
 use super::damage_first_answers;
-use crate::witness::Witness;
+use crate::recorder::Recorder;
 
-async fn put(witness: &Witness, name: &str, data: Value) -> Result<()> {
+async fn put(recorder: &Recorder, name: &str, data: Value) -> Result<()> {
     let metadata = json!({"name": name, "labels": {ironic::CONSENT_LABEL: "true"}});
     let secret =
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data});
-    witness.apply(secret).await.map(drop)
+    recorder.apply(secret).await.map(drop)
 }
 
 #[tokio::test]
 async fn every_linked_secret_and_a_generated_password() -> Result<()> {
-    let witness = Witness::new(Operator::Ironic).await?;
-    let marks = &witness.marks;
-    damage_first_answers(&witness);
-    witness.start(witness.launch()).await?;
+    let recorder = Recorder::new(Operator::Ironic).await?;
+    let marks = &recorder.marks;
+    damage_first_answers(&recorder);
+    recorder.start(recorder.launch()).await?;
 
     // Each has an Ironic of its own, so that their retries do not add up.
     let password = marks.password("API password")?;
@@ -42,50 +42,50 @@ async fn every_linked_secret_and_a_generated_password() -> Result<()> {
         ),
     ];
     for (name, data) in &unusable {
-        put(&witness, name, data.clone()).await?;
-        witness
+        put(&recorder, name, data.clone()).await?;
+        recorder
             .apply(ironic::manifest(name, &json!({"apiCredentialsName": name})))
             .await?;
     }
     let login = json!({"username": "ironic", "password": marks.password("database password")?});
-    put(&witness, "database", login).await?;
+    put(&recorder, "database", login).await?;
     put(
-        &witness,
+        &recorder,
         "tls",
         json!({"tls.crt": "public", "tls.key": marks.token("TLS key")?}),
     )
     .await?;
     put(
-        &witness,
+        &recorder,
         "switches",
         json!({"one.key": marks.token("switch key")?}),
     )
     .await?;
     let database = json!({"credentialsName": "database", "tlsCertificateName": "tls", "host": "database.invalid", "name": "ironic"});
-    witness
+    recorder
         .apply(ironic::manifest("migrated", &json!({"database": database})))
         .await?;
     let networking = json!({"enabled": true, "switchCredentialsSecretName": "switches"});
     let spec = json!({"tls": {"certificateName": "tls"}, "networkingService": networking});
-    witness.apply(ironic::manifest("secured", &spec)).await?;
+    recorder.apply(ironic::manifest("secured", &spec)).await?;
 
     for (name, _) in unusable {
-        witness
+        recorder
             .wait_event(IRONIC, name, "InvalidLinkedResource")
             .await?;
     }
     eventually(
         "the Job of one and the workloads of the other",
         async || {
-            ensure!(!witness.list(JOB).await?.is_empty());
-            ensure!(!witness.list(DEPLOYMENT).await?.is_empty());
+            ensure!(!recorder.list(JOB).await?.is_empty());
+            ensure!(!recorder.list(DEPLOYMENT).await?.is_empty());
             Ok(())
         },
     )
     .await?;
     for name in ["migrated", "secured"] {
-        let ironic = witness.get(IRONIC, name).await?;
-        let generated = witness
+        let ironic = recorder.get(IRONIC, name).await?;
+        let generated = recorder
             .secret_data(ironic.text("/spec/apiCredentialsName"))
             .await?;
         marks.add("generated password", &generated["password"])?;
@@ -93,15 +93,15 @@ async fn every_linked_secret_and_a_generated_password() -> Result<()> {
     }
 
     // The hash of a good password cannot be stored.
-    witness.proxy.inject(|request| {
+    recorder.proxy.inject(|request| {
         (request.is_work() && request.is_for("secrets")).then_some(Fault::Refuse(422))
     });
     put(
-        &witness,
+        &recorder,
         "long",
         json!({"username": "admin", "password": password}),
     )
     .await?;
-    witness.wait_event(IRONIC, "long", "Rejected").await?;
-    witness.finish().await.map(drop)
+    recorder.wait_event(IRONIC, "long", "Rejected").await?;
+    recorder.finish().await.map(drop)
 }

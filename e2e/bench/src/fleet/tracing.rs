@@ -1,0 +1,92 @@
+//! The CPU that it costs to send every span to Jaeger, while 1,000 GitRepos get their Jobs.
+
+use std::fs;
+
+use anyhow::{Result, bail, ensure};
+use e2e::{Jaeger, Operator, Protocol, progress};
+use tokio::try_join;
+
+use super::Site;
+use crate::Options;
+use crate::figure::Figure;
+use crate::measure::cpu_seconds;
+use crate::stage::{LULL, settle};
+
+/// Two control planes can keep Jaeger waiting for longer than the usual 2,048 spans last.
+const QUEUED_SPANS: &str = "16384";
+
+pub async fn run(options: &Options) -> Result<Vec<Figure>> {
+    let (mut traced, mut untraced, mut percentages) = (Vec::new(), Vec::new(), Vec::new());
+    for round in 0..options.runs {
+        let pair = Box::pin(pair(options, round % 2 == 0));
+        let (on, off) = progress::step("Tracing on and off", pair).await?;
+        eprintln!("    {on:.2} s of CPU with tracing, and {off:.2} s without");
+        traced.push(on);
+        untraced.push(off);
+        percentages.push(100.0 * on / off);
+    }
+    let name = format!(
+        "fleet-gitops, {} GitRepos: CPU with tracing on",
+        options.size
+    );
+    Ok(vec![
+        Figure::new(name, "s", traced).against("off", untraced, None),
+        Figure::new("On as a share of off, pair by pair", "%", percentages).within(110.0),
+    ])
+}
+
+/// Both run at once: from one run to the next, a machine's speed drifts by more than tracing costs.
+async fn pair(options: &Options, traced_goes_first: bool) -> Result<(f64, f64)> {
+    let count = usize::from(options.size);
+    let (first, second) = (Site::new(options).await?, Site::new(options).await?);
+    let jaeger = Jaeger::start().await?;
+    try_join!(first.populate(count, &[]), second.populate(count, &[]))?;
+    let (one, other) = try_join!(
+        cpu_until_rest(&first, traced_goes_first.then_some(&jaeger), count),
+        cpu_until_rest(&second, (!traced_goes_first).then_some(&jaeger), count),
+    )?;
+
+    let service = Operator::FleetGitops.binary_name();
+    let last = format!("app-{}", count - 1);
+    let found = jaeger.traces_tagged(&service, &[("name", &last)]).await?;
+    ensure!(!found.is_empty(), "Jaeger has no trace of {last}");
+    Ok(if traced_goes_first {
+        (one, other)
+    } else {
+        (other, one)
+    })
+}
+
+async fn cpu_until_rest(site: &Site, jaeger: Option<&Jaeger>, count: usize) -> Result<f64> {
+    let launch = match jaeger {
+        Some(jaeger) => (site.launch().traced(jaeger, Protocol::Http))
+            .env("OTEL_BSP_MAX_QUEUE_SIZE", QUEUED_SPANS),
+        None => site.launch(),
+    };
+    let processes = site.until_jobs(vec![launch], count).await?;
+    site.until_each_has("/status/commit", count, &processes)
+        .await?;
+    let process = &processes[0];
+    settle(LULL, process).await?;
+    // Spans that were dropped would cost less than those that arrive.
+    let logs = process.logs();
+    if let Some(complaint) = logs
+        .lines()
+        .find(|line| line.contains("BatchSpanProcessor"))
+    {
+        bail!("the exporter lost spans: {complaint}");
+    }
+    ensure!(
+        has_exporter(process.pid())? == jaeger.is_some(),
+        "only the traced process may have an exporter, and it must; does --env name a collector?"
+    );
+    cpu_seconds(process.pid())
+}
+
+fn has_exporter(pid: u32) -> Result<bool> {
+    let mut threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten();
+    Ok(threads.any(|thread| {
+        fs::read_to_string(thread.path().join("comm"))
+            .is_ok_and(|name| name.starts_with("OpenTelemetry"))
+    }))
+}
