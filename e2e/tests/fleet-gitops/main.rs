@@ -1,6 +1,7 @@
 //! Black-box tests of `fleet-gitops-operator`, with a real Git server.
 
 mod bursts;
+mod convergence;
 mod deletion;
 mod fixture;
 mod jobs;
@@ -14,4 +15,5 @@ mod restrictions;
 mod rollout;
 mod scale;
 mod secrets;
+mod tenants;
 mod webhook;
