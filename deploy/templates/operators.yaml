@@ -1,6 +1,6 @@
-{{- /* Prints each enabled operator's manifests and components, with the values applied. */ -}}
+{{- /* Prints each enabled operator's manifests and components, with the values applied. namespaces.yaml prints the Namespaces. */ -}}
 {{- $enabled := list }}
-{{- range list "entitlement" "capi-kubeconfig" "gitreceiver" "ironic" "fleet-gitops" }}
+{{- range include "quintet.operators" . | fromJsonArray }}
   {{- if (get $.Values .).enabled }}
     {{- $enabled = append $enabled . }}
   {{- end }}
@@ -38,7 +38,7 @@
     {{- else if hasPrefix "monitoring.coreos.com/" $object.apiVersion }}
       {{- $_ := merge $object.metadata.labels $.Values.monitoring.labels }}
     {{- end }}
-    {{- if not (and (eq $object.kind "Namespace") $own.namespace) }}
+    {{- if ne $object.kind "Namespace" }}
 ---
 {{ toYaml $object }}
     {{- end }}

@@ -1,8 +1,4 @@
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: fleet-local
----
+# Fleet creates this namespace. Without Fleet: kubectl create namespace fleet-local
 apiVersion: fleet.cattle.io/v1alpha1
 kind: GitRepo
 metadata:

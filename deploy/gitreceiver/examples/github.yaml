@@ -1,9 +1,5 @@
 # A receiver wakes the objects of its own namespace, so it goes beside Fleet's GitRepos.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: fleet-local
----
+# Without Fleet: kubectl create namespace fleet-local
 apiVersion: v1
 kind: Secret
 metadata:

@@ -1,0 +1,3 @@
+{{- define "quintet.operators" }}
+  {{- list "entitlement" "capi-kubeconfig" "gitreceiver" "ironic" "fleet-gitops" | toJson }}
+{{- end }}
