@@ -116,6 +116,28 @@ async fn a_rename_during_a_pause_leaves_the_workload_until_the_pause_ends() -> R
     fleet.finish().await
 }
 
+#[tokio::test]
+async fn a_rename_that_the_listed_paths_follow_in_two_steps_ends_deployed() -> Result<()> {
+    let fleet = with_old_folder().await?;
+    let before = fleet.config_maps().await?;
+    let list = async |paths: &[&str]| {
+        let spec = json!({"spec": {"paths": paths}});
+        fleet.patch(GIT_REPO, APP, spec).await
+    };
+    list(&["old", "new"]).await?;
+    let commit = fleet.rename("old", "new", &[]).await?;
+    wait_seen(&fleet, &commit).await?;
+    consistently("the workload stays", A_WHILE, async || {
+        ensure!(fleet.config_maps().await? == before, "it was uninstalled");
+        Ok(())
+    })
+    .await?;
+
+    list(&["new"]).await?;
+    fleet.wait_deployed(&commit, &[("web", "new", "1")]).await?;
+    fleet.finish().await
+}
+
 /// As a volume claim does while a pod uses it.
 #[tokio::test]
 async fn a_rename_ends_deployed_though_an_object_outlasts_its_release() -> Result<()> {

@@ -114,6 +114,29 @@ async fn a_rename_during_a_pause_prunes_nothing_until_the_pause_ends() -> Result
 }
 
 #[tokio::test]
+async fn a_bundle_that_takes_objects_from_a_missing_path_waits_for_it() -> Result<()> {
+    let (fleet, first) = with_old_folder().await?;
+    fleet
+        .edit("app", json!({"paths": ["old", "other"]}))
+        .await?;
+    fleet.wait_built("app", &first).await?;
+    let second = rename(&fleet, "other").await?;
+    fleet
+        .wait_reason(GIT_REPO, "app", "Stalled", "PathNotFound")
+        .await?;
+    consistently("neither Bundle changes", A_WHILE, async || {
+        let expected = [("app-old", &*first), ("app-other", &*first)];
+        fleet.ensure_bundles(&expected).await
+    })
+    .await?;
+
+    fleet.edit("app", json!({"paths": ["other"]})).await?;
+    fleet.wait_built("app", &second).await?;
+    fleet.ensure_bundles(&[("app-other", &second)]).await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
 async fn an_install_that_met_the_old_release_is_tried_again() -> Result<()> {
     let (fleet, _) = with_old_folder().await?;
     fleet
