@@ -1,12 +1,13 @@
 //! Connections to the API server, with a deadline, a span and a count for each request.
 
+use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::{BodyExt, Limited};
-use kube::client::{Body, ClientBuilder};
+use kube::client::{AuthError, Body, ClientBuilder};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use prometheus_client::metrics::counter::Counter;
@@ -21,8 +22,8 @@ use crate::metrics::Metrics;
 
 /// Room for a list page of the largest objects that etcd stores.
 const MAX_RESPONSE_BYTES: usize = 512 * 1024 * 1024;
-/// For all passes together. Each takes a connection with its buffers; with fewer, etcd batches less.
-const PASS_REQUESTS_AT_ONCE: usize = 50;
+/// For all reconciles together. Each takes a connection with its buffers; with fewer, etcd batches less.
+const RECONCILE_REQUESTS_AT_ONCE: usize = 50;
 
 /// No client could be made.
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +42,7 @@ pub enum ConnectError {
     )]
     Proxy,
     #[error("cannot set up the API client")]
-    Client(#[source] Box<kube::Error>),
+    Client(#[source] BoxError),
 }
 
 /// Finds the cluster in controller-runtime's order, which differs from kube's.
@@ -79,6 +80,24 @@ fn without_content(error: KubeconfigError) -> BoxError {
     format!("it is malformed{}", place.unwrap_or_default()).into()
 }
 
+/// kube quotes what a credential plugin printed, which may be a token. A plugin runs at start, and
+/// again before any request that finds its token expired.
+fn without_plugin_output(error: kube::Error) -> BoxError {
+    let first: &(dyn Error + 'static) = &error;
+    let mut causes = std::iter::successors(Some(first), |&cause| cause.source());
+    let what = match causes.find_map(|cause| cause.downcast_ref::<AuthError>()) {
+        Some(AuthError::AuthExecRun { out, .. }) => format!("failed ({})", out.status),
+        Some(
+            AuthError::AuthExec(_)
+            | AuthError::AuthExecParse(_)
+            | AuthError::MalformedTokenExpirationDate(_)
+            | AuthError::ParseTokenKey(_),
+        ) => "gave no usable credential".to_owned(),
+        _ => return error.into(),
+    };
+    format!("the kubeconfig's credential plugin {what}; run it by hand to see its output").into()
+}
+
 /// One connection pool, from which clients with different write rules are made.
 #[derive(Clone)]
 pub(crate) struct Connection {
@@ -96,7 +115,7 @@ impl Connection {
         timeout: Duration,
         metrics: &Metrics,
     ) -> Result<Self, ConnectError> {
-        // kube would repeat any request for minutes, creates included. Passes do their own retrying.
+        // kube would repeat any request for minutes, creates included. Reconciles do their own retrying.
         config.default_retry = false;
         config
             .headers
@@ -105,7 +124,7 @@ impl Connection {
         let builder = ClientBuilder::try_from(config).map_err(|error| match error {
             kube::Error::ProxyProtocolUnsupported { .. }
             | kube::Error::ProxyProtocolDisabled { .. } => ConnectError::Proxy,
-            other => ConnectError::Client(other.into()),
+            other => ConnectError::Client(without_plugin_output(other)),
         })?;
         let requests = metrics.register(
             "rest_client_requests",
@@ -123,9 +142,9 @@ impl Connection {
     /// A client whose writes must pass `fence`, if there is one.
     pub(crate) fn client(&self, fence: Option<Fence>) -> Client {
         let connection = self.clone();
-        // Leases, watches and deliveries have no fence, and must never wait behind passes.
+        // Leases, watches and deliveries have no fence, and must never wait behind reconciles.
         let room = Arc::new(Semaphore::new(match fence {
-            Some(_) => PASS_REQUESTS_AT_ONCE,
+            Some(_) => RECONCILE_REQUESTS_AT_ONCE,
             None => Semaphore::MAX_PERMITS,
         }));
         let service = tower::service_fn(move |request: Request<Body>| {
@@ -178,7 +197,8 @@ impl Connection {
             .uri()
             .query()
             .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
-        let response = self.transport.send(request).await?;
+        let response = self.transport.send(request).await;
+        let response = response.map_err(without_plugin_output)?;
         if is_watch && response.status().is_success() {
             // The watcher has its own idle timeout.
             return Ok(response);
@@ -192,7 +212,7 @@ impl Connection {
     }
 }
 
-/// Only requests made for something get a span: watches and Lease renewals would bury the passes.
+/// Only requests made for something get a span: watches and Lease renewals would bury the reconciles.
 fn request_span(request: &Request<Body>) -> Span {
     if Span::current().is_none() {
         return Span::none();

@@ -15,7 +15,7 @@ pub const STALLED: &str = "Stalled";
 /// Far below the API's limit: a message is for reading.
 pub const MAX_MESSAGE_BYTES: usize = 8192;
 
-/// What a pass found out about one condition.
+/// What a reconcile found out about one condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Finding<'a> {
     /// The condition's type, such as [`READY`].
@@ -24,7 +24,7 @@ pub struct Finding<'a> {
     pub status: bool,
     /// A fixed `CamelCase` word.
     pub reason: &'a str,
-    /// For people. Volatile text, such as a time, would make every pass a write.
+    /// For people. Volatile text, such as a time, would make every reconcile a write.
     pub message: &'a str,
 }
 

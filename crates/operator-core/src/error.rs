@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::core::Status;
 
-/// What the controller does after a failed pass. A watched change always starts a pass at once.
+/// What the controller does after a failed reconcile. A watched change always starts a reconcile at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
     /// A write lost a race. That is routine: retry at once, and report nothing.
@@ -18,13 +18,49 @@ pub enum Retry {
     Stall,
 }
 
-/// The error of a pass. Its message tells a person what to do.
+/// The error of a reconcile. Its message tells a person what to do.
 pub trait Failure: Error + Send + 'static {
     /// A fixed `CamelCase` word: the condition reason, the Event reason and the metric label.
     fn reason(&self) -> &'static str;
 
     /// When to try again.
     fn retry(&self) -> Retry;
+}
+
+/// The error of an operator that has none of its own. This crate's failures convert to it.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct AnyFailure {
+    message: String,
+    reason: &'static str,
+    retry: Retry,
+}
+
+impl AnyFailure {
+    /// Keeps the failure's whole message, its reason and its retry.
+    pub fn new(failure: &impl Failure) -> Self {
+        Self {
+            message: describe(failure),
+            reason: failure.reason(),
+            retry: failure.retry(),
+        }
+    }
+}
+
+impl Failure for AnyFailure {
+    fn reason(&self) -> &'static str {
+        self.reason
+    }
+
+    fn retry(&self) -> Retry {
+        self.retry
+    }
+}
+
+impl From<ApiError> for AnyFailure {
+    fn from(error: ApiError) -> Self {
+        Self::new(&error)
+    }
 }
 
 /// A failed request to the API server, with what it was for.
@@ -37,9 +73,6 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    /// The reason of a write that lost a race. It is routine, and not worth a condition or an Event.
-    pub const CONFLICT: &str = "Conflict";
-
     /// `action` completes "cannot …", as in `read Secret team/token`.
     pub fn new(action: impl Into<String>, cause: kube::Error) -> Self {
         Self {
@@ -61,6 +94,11 @@ impl ApiError {
         self.code() == Some(404)
     }
 
+    /// The operator is not allowed to do this.
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self.code(), Some(401 | 403))
+    }
+
     /// The object changed since it was read, or already exists.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
@@ -76,7 +114,7 @@ impl Failure for ApiError {
         match self.code() {
             Some(401 | 403) => "Forbidden",
             Some(404) => "NotFound",
-            Some(409) => Self::CONFLICT,
+            Some(409) => "Conflict",
             Some(400 | 413 | 415 | 422) => "Rejected",
             _ => "ApiUnavailable",
         }

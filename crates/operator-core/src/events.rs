@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::error::{Failure, describe};
 use crate::recent::{Recent, fingerprint};
-use crate::{objects, process, text};
+use crate::{identity, objects, text};
 
 const MAX_NOTE_BYTES: usize = 1024;
 const MAX_INSTANCE_BYTES: usize = 128;
@@ -60,7 +60,7 @@ impl Event {
     }
 }
 
-/// Publishes Events. One that cannot be stored is logged, and never fails a pass.
+/// Publishes Events. One that cannot be stored is logged, and never fails a reconcile.
 #[derive(Clone)]
 pub struct Events {
     client: Client,
@@ -73,7 +73,7 @@ pub struct Events {
 impl Events {
     /// `reporter` is shown as the Events' source.
     pub fn new(client: Client, reporter: impl Into<String>) -> Self {
-        let instance = text::truncate(&process::host_name(), MAX_INSTANCE_BYTES);
+        let instance = text::truncate(&identity::host_name(), MAX_INSTANCE_BYTES);
         Self {
             client,
             reporter: reporter.into(),
@@ -95,7 +95,7 @@ impl Events {
 
     /// Publishes `event` unless it repeats the latest one with the same object and action.
     ///
-    /// For a state that every pass finds again, such as a lasting failure.
+    /// For a state that every reconcile finds again, such as a lasting failure.
     pub async fn publish_once(&self, regarding: &ObjectReference, event: Event) {
         let latest = *self.latest.lock().entry(topic(regarding, event.action));
         if latest != fingerprint(&event) {

@@ -1,38 +1,37 @@
-//! What every Quintet operator needs around its reconciler.
+//! A small framework for Kubernetes operators, over [`kube`]'s own types.
 //!
-//! These are small modules beside [`kube`], not a framework over it. An operator's `run` starts a
-//! [`Process`](process::Process), adds its [watches](watch) and its [controller], and runs it:
+//! The operator says what should exist. The framework calls it, and supplies the rest: flags, logs,
+//! traces, metrics, probes, leader election, caches, retries and the status write.
+//!
+//! # Writing an operator
+//!
+//! 1. Flatten [`ProcessArgs`](flags::ProcessArgs) into the arguments, and read them with
+//!    [`flags::parse`].
+//! 2. Give the error type a reason and a retry, by implementing [`Failure`](error::Failure).
+//!    An operator with no errors of its own uses [`AnyFailure`](error::AnyFailure).
+//! 3. Implement [`ResourceReconciler`](reconcile::ResourceReconciler) for a custom resource, or
+//!    else [`Reconciler`](reconcile::Reconciler). Its `converge` reads, validates, builds and
+//!    [applies](apply); its `report` is called on every way out.
+//! 4. Start a [`Process`](process::Process), add the [watches](watch) that fill a
+//!    [`Queue`](controller::Queue), hand it the reconciler, and run it.
+//!
+//! Three rules hold for every operator: only the leader's [client](process::Process::client) writes,
+//! only [what is ours](ownership) is overwritten or deleted, and a write that
+//! [keeps being undone](contention) is paused.
+//!
+//! # A whole operator
+//!
+//! This is `examples/note-operator.rs`.
 //!
 //! ```no_run
-//! use k8s_openapi::api::core::v1::ConfigMap;
-//! use operator_core::controller::{Controller, Next, Queue};
-//! use operator_core::error::ApiError;
-//! use operator_core::flags::ProcessArgs;
-//! use operator_core::process::{self, Identity, Process};
-//! use operator_core::watch::Watch;
-//!
-//! async fn run(args: ProcessArgs) -> Result<(), process::Error> {
-//!     let identity = Identity::new("greeter-operator", env!("CARGO_PKG_VERSION"));
-//!     let mut process = Process::start(identity, &args).await?;
-//!
-//!     let queue = Queue::new();
-//!     let greetings = process.watch(Watch::<ConfigMap>::all().labels("greeting").enqueue(&queue));
-//!
-//!     process.controller(Controller::new("greeter", "ConfigMap", &queue), move |key| {
-//!         let greeting = greetings.get(&key);
-//!         async move {
-//!             tracing::info!(exists = greeting.is_some(), "hello");
-//!             Ok::<_, ApiError>(Next::Wait)
-//!         }
-//!     });
-//!     process.run().await
-//! }
+#![doc = include_str!("../examples/note-operator.rs")]
 //! ```
 
 pub mod apply;
 pub mod backoff;
 pub mod body;
 pub mod conditions;
+pub mod contention;
 pub mod controller;
 pub mod crd;
 pub mod error;
@@ -43,6 +42,8 @@ pub mod http;
 pub mod managed_fields;
 pub mod metrics;
 pub mod objects;
+pub mod ownership;
+pub mod pod;
 pub mod process;
 pub mod reconcile;
 pub mod references;
@@ -52,9 +53,11 @@ pub mod text;
 pub mod watch;
 
 mod client;
+mod identity;
 mod key;
 mod leader;
 mod merge_patch;
+mod raw;
 mod recent;
 mod telemetry;
 

@@ -34,13 +34,22 @@ pub fn fields(entry: &ManagedFieldsEntry) -> Option<Value> {
     }
 }
 
-/// The writer other than `manager` that changed the object last.
-pub(crate) fn last_rival<'a>(meta: &'a ObjectMeta, manager: &str) -> Option<&'a str> {
-    let rivals = entries(meta).filter(|entry| entry.manager.as_deref() != Some(manager));
-    rivals
-        .max_by_key(|entry| entry.time.as_ref())?
-        .manager
-        .as_deref()
+/// The last writer of the object, or of its `subresource`, unless that was `manager`.
+pub(crate) fn last_other_writer<'a>(
+    meta: &'a ObjectMeta,
+    subresource: &str,
+    manager: &str,
+) -> Option<&'a str> {
+    let entries = meta.managed_fields.iter().flatten();
+    let (_, is_other, writer) = entries
+        .filter(|entry| entry.subresource.as_deref().unwrap_or_default() == subresource)
+        // Times are whole seconds, so a prompt writer ties with us, and wins the tie.
+        .map(|entry| {
+            let writer = entry.manager.as_deref();
+            (entry.time.as_ref(), writer != Some(manager), writer)
+        })
+        .max()?;
+    writer.filter(|_| is_other)
 }
 
 /// Makes a manager the owner of what its predecessors wrote, and of its own plain updates.
@@ -148,6 +157,16 @@ mod tests {
             applied_by(&packed, "us"),
             Some(json!({"f:data": {"f:new": {}}}))
         );
-        assert_eq!(last_rival(&packed, "us"), Some("kubectl"));
+        assert_eq!(last_other_writer(&packed, "", "go"), Some("us"));
+    }
+
+    #[test]
+    fn only_a_writer_of_the_same_part_who_came_no_earlier_than_us_is_named() {
+        let mut meta = meta();
+        assert_eq!(last_other_writer(&meta, "", "us"), None);
+        assert_eq!(last_other_writer(&meta, "status", "us"), Some("go"));
+        let entries = meta.managed_fields.as_mut().unwrap();
+        entries[1].time = entries[2].time.clone();
+        assert_eq!(last_other_writer(&meta, "", "us"), Some("kubectl"));
     }
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::Key;
 use crate::error::ApiError;
-use crate::watch::without_managed_fields;
+use crate::raw::without_managed_fields;
 
 /// A Kubernetes kind known at compile time.
 pub trait Kind:
@@ -47,7 +47,7 @@ pub async fn merge<K: Kind>(client: &Client, key: &Key, patch: &Value) -> Result
     Target::of::<K>(client, key).merge(patch).await
 }
 
-/// Merge-patches an object's status subresource. For a pass's own report, see [`crate::status`].
+/// Merge-patches an object's status subresource. For a reconcile's own report, see [`crate::status`].
 ///
 /// The answer has no managed fields.
 pub async fn merge_status<K: Kind>(

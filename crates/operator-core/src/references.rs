@@ -13,10 +13,11 @@ use tokio::sync::Semaphore;
 
 use crate::error::ApiError;
 use crate::objects::{self, Kind};
-use crate::watch::{Sink, Stored, version_of};
+use crate::raw::RawObject;
+use crate::watch::{Sink, version_of};
 use crate::{Key, managed_fields};
 
-/// Many passes want the same object at the same moment, and those that wait get the first one's answer.
+/// Many reconciles want the same object at the same moment, and those that wait get the first one's answer.
 const READS_AT_ONCE: usize = 8;
 
 /// Who refers to which objects of kind `K`, and those objects.
@@ -85,14 +86,14 @@ impl<K: Kind> References<K> {
         self.table.lock().remember(object);
     }
 
-    /// Drops the held copy after our own write, so that the next pass cannot read the old content.
+    /// Drops the held copy after our own write, so that the next reconcile cannot read the old content.
     pub fn invalidate(&self, key: &Key) {
         self.table.lock().invalidate(key);
     }
 }
 
 impl<K: Kind> Sink for References<K> {
-    fn receive(&self, event: Event<Stored>) {
+    fn receive(&self, event: Event<RawObject>) {
         let referrers = match event {
             Event::Apply(object) => {
                 let version = version_of(object.identity());

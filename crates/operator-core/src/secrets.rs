@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use secrecy::{ExposeSecret, SecretSlice};
 
-use crate::error::{ApiError, Failure, Retry};
+use crate::error::{AnyFailure, ApiError, Failure, Retry};
 use crate::{Key, objects};
 
 /// Bytes that never print, compare in constant time and are wiped when dropped.
@@ -101,6 +101,12 @@ impl Failure for SecretError {
     }
 }
 
+impl From<SecretError> for AnyFailure {
+    fn from(error: SecretError) -> Self {
+        Self::new(&error)
+    }
+}
+
 /// The value under `entry`, unless it is absent or empty.
 pub fn value(secret: &Secret, entry: &str) -> Option<SecretValue> {
     let ByteString(bytes) = secret.data.as_ref()?.get(entry)?;
@@ -127,7 +133,7 @@ pub async fn read(client: &Client, key: &Key, entry: &str) -> Result<SecretValue
 
 /// Creates `initial`, which was last seen to be absent, or reads the Secret that has taken its name.
 ///
-/// An existing Secret is never changed, so racing replicas and retried passes agree on one content.
+/// An existing Secret is never changed, so racing replicas and retried reconciles agree on one content.
 pub async fn ensure(client: &Client, initial: &Secret) -> Result<Secret, ApiError> {
     match objects::create(client, initial).await {
         Err(error) if error.is_conflict() => {

@@ -1,4 +1,4 @@
-//! The one status write of a pass.
+//! The one status write of a reconcile.
 
 use kube::Client;
 use kube::api::ObjectMeta;

@@ -60,7 +60,7 @@ mod tests {
         assert_eq!(lines(text, 99), "é\\\"\n\t\\r\\u{1b}\\u{9b}\\u{202e}");
     }
 
-    /// A stored message is set again at each pass, which must not count as a change.
+    /// A stored message is set again at each reconcile, which must not count as a change.
     #[test]
     fn the_limit_counts_the_escapes_and_a_second_time_changes_nothing() {
         let shown = lines(&"\x1b".repeat(10), 12);

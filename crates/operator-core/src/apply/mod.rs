@@ -1,58 +1,24 @@
-//! Makes objects match what a pass built: quietly, and only if they are ours.
+//! Makes objects match what a reconcile built: quietly, and only if they are [ours](crate::ownership).
 
-mod ledger;
 mod settled;
 mod write;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use kube::Client;
-use kube::api::ObjectMeta;
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::ledger::Ledger;
 use self::write::Write;
-use crate::error::{ApiError, Failure, Retry};
+use crate::contention::{Contested, WriteLog};
+use crate::error::{AnyFailure, ApiError, Failure, Retry};
 use crate::managed_fields::Succession;
-use crate::objects::{self, Kind};
+use crate::objects::Kind;
+use crate::ownership;
+pub use crate::ownership::Claim;
 
 /// No stored object has this version, so an apply that names it can create but never overwrite.
 const ONLY_IF_ABSENT: &str = "1";
-
-/// What marks an existing object as ours to overwrite or delete.
-#[derive(Clone, Copy, Debug)]
-pub enum Claim<'a> {
-    /// Its controller reference has this UID.
-    ControlledBy(&'a str),
-    /// One of its owner references has this UID.
-    OwnedBy(&'a str),
-    /// It has this label with this value.
-    Labelled(&'a str, &'a str),
-    /// Its name alone, which the operator's contract reserves.
-    Named,
-}
-
-impl Claim<'_> {
-    /// Whether the object is ours.
-    pub fn covers(self, meta: &ObjectMeta) -> bool {
-        let mut owners = meta.owner_references.iter().flatten();
-        match self {
-            Self::ControlledBy(uid) => {
-                owners.any(|owner| owner.uid == uid && owner.controller == Some(true))
-            }
-            Self::OwnedBy(uid) => owners.any(|owner| owner.uid == uid),
-            Self::Labelled(label, value) => meta
-                .labels
-                .as_ref()
-                .and_then(|labels| labels.get(label))
-                .is_some_and(|set| set == value),
-            Self::Named => true,
-        }
-    }
-}
 
 /// What was done to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,17 +47,8 @@ pub enum ApplyError {
     #[error("{0} already exists and belongs to someone else; delete or rename it")]
     NotOwned(String),
     /// Our writes keep being undone.
-    #[error(
-        "{object} keeps being changed by {rival}; stop that writer or exclude this object from it"
-    )]
-    Contested {
-        /// Its kind and key.
-        object: String,
-        /// The other field manager, if it left a trace.
-        rival: String,
-        /// How long we hold back.
-        truce: Duration,
-    },
+    #[error(transparent)]
+    Contested(#[from] Contested),
     /// A request failed.
     #[error(transparent)]
     Api(#[from] ApiError),
@@ -101,7 +58,7 @@ impl Failure for ApplyError {
     fn reason(&self) -> &'static str {
         match self {
             Self::NotOwned(_) => "NotOwned",
-            Self::Contested { .. } => "Contested",
+            Self::Contested(error) => error.reason(),
             Self::Api(error) => error.reason(),
         }
     }
@@ -110,9 +67,15 @@ impl Failure for ApplyError {
         match self {
             // No watch of ours sees a foreign object go.
             Self::NotOwned(_) => Retry::Backoff,
-            Self::Contested { truce, .. } => Retry::Wait(*truce),
+            Self::Contested(error) => error.retry(),
             Self::Api(error) => error.retry(),
         }
+    }
+}
+
+impl From<ApplyError> for AnyFailure {
+    fn from(error: ApplyError) -> Self {
+        Self::new(&error)
     }
 }
 
@@ -123,9 +86,8 @@ impl Failure for ApplyError {
 #[derive(Clone)]
 pub struct Applier {
     client: Client,
-    manager: String,
     predecessors: Vec<String>,
-    ledger: Arc<Mutex<Ledger>>,
+    log: WriteLog,
 }
 
 impl Applier {
@@ -133,9 +95,8 @@ impl Applier {
     pub fn new(client: Client, manager: impl Into<String>) -> Self {
         Self {
             client,
-            manager: manager.into(),
             predecessors: Vec::new(),
-            ledger: Arc::default(),
+            log: WriteLog::new(manager.into()),
         }
     }
 
@@ -160,10 +121,10 @@ impl Applier {
         let mut live = if let Some(live) = live {
             live
         } else {
-            write.check_truce(None)?;
+            write.check_contention(None)?;
             let mut body = write.body.clone();
             body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
-            match write.target.apply(&body, &self.manager).await {
+            match write.target.apply(&body, self.log.manager()).await {
                 Ok(created) => return Ok(write.done(None, created)),
                 Err(error) => Arc::new(write.unseen(error).await?),
             }
@@ -171,7 +132,7 @@ impl Applier {
         write.check_claim(live.meta(), claim)?;
 
         let succession = Succession {
-            manager: &self.manager,
+            manager: self.log.manager(),
             predecessors: &self.predecessors,
         };
         let inherits = succession.is_due(live.meta());
@@ -181,7 +142,7 @@ impl Applier {
                 effect: Effect::Unchanged,
             });
         }
-        write.check_truce(Some(live.meta()))?;
+        write.check_contention(Some(live.meta()))?;
         if inherits {
             let (previous_version, object) = write.take_over::<K>(&succession, claim).await?;
             // Our own patch must not fail the caller's condition.
@@ -193,8 +154,16 @@ impl Applier {
 
         // With a UID, the apply can neither recreate a deleted object nor hit its successor.
         write.body["metadata"]["uid"] = json!(live.meta().uid);
-        let stored = write.target.apply(&write.body, &self.manager).await?;
+        let stored = write.target.apply(&write.body, self.log.manager()).await?;
         Ok(write.done(Some(live.meta()), stored))
+    }
+
+    /// Creates `desired`. An object that has its name gives a conflict. RBAC: `create`.
+    pub async fn create<K: Kind + Serialize>(&self, desired: &K) -> Result<Applied<K>, ApplyError> {
+        let write = Write::new(self, desired)?;
+        write.check_contention(None)?;
+        let created = write.target.create(&write.body, Some(self.log.manager()));
+        Ok(write.done(None, created.await?))
     }
 
     /// Creates `desired`, or has `edit` bring the existing object in line and updates it
@@ -219,7 +188,7 @@ impl Applier {
                 });
             }
         }
-        write.check_truce(live.as_deref().map(K::meta))?;
+        write.check_contention(live.as_deref().map(K::meta))?;
 
         // A cached object is trimmed, and a typed one lacks fields newer than our types, so the
         // update is made on the server's own JSON.
@@ -230,7 +199,11 @@ impl Applier {
         };
         let mut stored: Value = match stored {
             Some(stored) => stored,
-            None => match write.target.create(&write.body, Some(&self.manager)).await {
+            None => match write
+                .target
+                .create(&write.body, Some(self.log.manager()))
+                .await
+            {
                 Ok(created) => return Ok(write.done(None, created)),
                 Err(error) => write.unseen(error).await?,
             },
@@ -244,7 +217,10 @@ impl Applier {
             });
         };
         json_patch::merge(&mut stored, &edits);
-        let updated = write.target.replace(&stored, Some(&self.manager)).await?;
+        let updated = write
+            .target
+            .replace(&stored, Some(self.log.manager()))
+            .await?;
         Ok(write.done(Some(current.meta()), updated))
     }
 
@@ -267,20 +243,19 @@ impl Applier {
                 effect: Effect::Unchanged,
             });
         }
-        write.check_truce(Some(live.meta()))?;
+        write.check_contention(Some(live.meta()))?;
         // The server keeps those of an update that has none.
         edited.meta_mut().managed_fields = None;
         let body = write.target.encode(&edited)?;
-        let updated = write.target.replace(&body, Some(&self.manager)).await?;
+        let updated = write
+            .target
+            .replace(&body, Some(self.log.manager()))
+            .await?;
         Ok(write.done(Some(live.meta()), updated))
     }
 
     /// Deletes `live` if it is ours and not already going. Returns whether it did.
     pub async fn delete<K: Kind>(&self, live: &K, claim: Claim<'_>) -> Result<bool, ApiError> {
-        let meta = live.meta();
-        if !claim.covers(meta) || meta.deletion_timestamp.is_some() {
-            return Ok(false);
-        }
-        objects::delete::<K>(&self.client, meta).await
+        ownership::delete::<K>(&self.client, live.meta(), claim).await
     }
 }

@@ -7,19 +7,18 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Applied, Applier, ApplyError, Claim, Effect, settled};
+use crate::contention::{Contested, History};
 use crate::error::ApiError;
 use crate::managed_fields::{self, Succession};
 use crate::objects::{Kind, Target};
-use crate::recent::fingerprint;
 use crate::{Key, merge_patch};
 
 /// One attempt to store some content in one object.
 pub(super) struct Write<'a> {
     applier: &'a Applier,
     pub(super) target: Target<'a>,
-    name: String,
     pub(super) body: Value,
-    content: u64,
+    history: History<'a>,
 }
 
 impl<'a> Write<'a> {
@@ -33,10 +32,9 @@ impl<'a> Write<'a> {
         content["metadata"]["resourceVersion"] = Value::Null;
         Ok(Self {
             applier,
-            name: target.to_string(),
+            history: applier.log.history(target.to_string(), content),
             target,
             body,
-            content: fingerprint(content),
         })
     }
 
@@ -45,43 +43,25 @@ impl<'a> Write<'a> {
         live: &ObjectMeta,
         claim: Claim<'_>,
     ) -> Result<(), ApplyError> {
-        if claim.covers(live) {
+        if claim.permits(live) {
             Ok(())
         } else {
-            Err(ApplyError::NotOwned(self.name.clone()))
+            Err(ApplyError::NotOwned(self.history.object.clone()))
         }
     }
 
-    pub(super) fn check_truce(&self, live: Option<&ObjectMeta>) -> Result<(), ApplyError> {
-        let Some(truce) = self
-            .applier
-            .ledger
-            .lock()
-            .entry(&self.name, self.content)
-            .truce()
-        else {
-            return Ok(());
-        };
-        let rival = live.and_then(|live| managed_fields::last_rival(live, &self.applier.manager));
-        Err(ApplyError::Contested {
-            object: self.name.clone(),
-            rival: rival.unwrap_or("another writer").to_owned(),
-            truce,
-        })
+    pub(super) fn check_contention(&self, live: Option<&ObjectMeta>) -> Result<(), Contested> {
+        let manager = self.applier.log.manager();
+        let writer = live.and_then(|live| managed_fields::last_other_writer(live, "", manager));
+        self.history.check(writer)
     }
 
     pub(super) fn is_needless<K: Kind + Serialize>(&self, live: &K) -> Result<bool, ApiError> {
-        let version = live.meta().resource_version.as_deref();
-        if self
-            .applier
-            .ledger
-            .lock()
-            .entry(&self.name, self.content)
-            .led_to(version)
-        {
+        if self.history.led_to(live.meta().resource_version.as_deref()) {
             return Ok(true);
         }
-        let Some(owned) = managed_fields::applied_by(live.meta(), &self.applier.manager) else {
+        let Some(owned) = managed_fields::applied_by(live.meta(), self.applier.log.manager())
+        else {
             return Ok(false);
         };
         Ok(settled::is_settled(
@@ -140,13 +120,9 @@ impl<'a> Write<'a> {
             Some(_) => Effect::Updated,
         };
         if effect != Effect::Unchanged {
-            tracing::info!(object = self.name, ?effect, "wrote an object");
+            tracing::info!(object = self.history.object, ?effect, "wrote an object");
         }
-        self.applier
-            .ledger
-            .lock()
-            .entry(&self.name, self.content)
-            .record(version, effect != Effect::Unchanged);
+        self.history.record(version, effect != Effect::Unchanged);
         Applied {
             object: Arc::new(stored),
             effect,

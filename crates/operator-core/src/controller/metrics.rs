@@ -18,8 +18,8 @@ const SECONDS: [f64; 13] = [
 ];
 
 #[derive(Clone)]
-pub(crate) struct PassMetrics {
-    passes: Family<Labels<2>, Counter>,
+pub(crate) struct ReconcileMetrics {
+    reconciles: Family<Labels<2>, Counter>,
     errors: Family<Labels<1>, Counter>,
     terminal_errors: Family<Labels<1>, Counter>,
     failures: Family<Labels<2>, Counter>,
@@ -28,43 +28,43 @@ pub(crate) struct PassMetrics {
     concurrency: Family<Labels<1>, Gauge>,
 }
 
-impl PassMetrics {
+impl ReconcileMetrics {
     pub(crate) fn register(metrics: &Metrics) -> Self {
         let histogram: fn() -> Histogram = || Histogram::new(SECONDS);
         Self {
-            passes: metrics.register(
+            reconciles: metrics.register(
                 "controller_runtime_reconcile",
-                "Passes, by result",
+                "Reconciles, by result",
                 Family::default(),
             ),
             errors: metrics.register(
                 "controller_runtime_reconcile_errors",
-                "Failed passes",
+                "Failed reconciles",
                 Family::default(),
             ),
             terminal_errors: metrics.register(
                 "controller_runtime_terminal_reconcile_errors",
-                "Failed passes that are not retried",
+                "Failed reconciles that are not retried",
                 Family::default(),
             ),
             failures: metrics.register(
                 "quintet_reconcile_failures",
-                "Failed passes, by reason",
+                "Failed reconciles, by reason",
                 Family::default(),
             ),
             duration: metrics.register(
                 "controller_runtime_reconcile_time_seconds",
-                "Duration of a pass",
+                "Duration of a reconcile",
                 Family::new_with_constructor(histogram),
             ),
             active: metrics.register(
                 "controller_runtime_active_workers",
-                "Passes in progress",
+                "Reconciles in progress",
                 Family::default(),
             ),
             concurrency: metrics.register(
                 "controller_runtime_max_concurrent_reconciles",
-                "Most passes at once",
+                "Most reconciles at once",
                 Family::default(),
             ),
         }
@@ -74,7 +74,7 @@ impl PassMetrics {
     pub(super) fn declare(&self, controller: &'static str, concurrency: usize) {
         let labels = [("controller", controller)];
         for result in ["success", "requeue_after", "error"] {
-            self.passes
+            self.reconciles
                 .get_or_create(&[labels[0], ("result", result)])
                 .inc_by(0);
         }
@@ -98,7 +98,7 @@ impl PassMetrics {
         self.duration
             .get_or_create(&labels)
             .observe(took.as_secs_f64());
-        self.passes
+        self.reconciles
             .get_or_create(&[labels[0], ("result", outcome.result())])
             .inc();
         if let Outcome::Failed { reason, retry } = outcome {

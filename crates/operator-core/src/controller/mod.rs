@@ -1,7 +1,7 @@
-//! Runs passes: one at a time for each key, a bounded number at once, each in its own trace.
+//! Runs reconciles: one at a time for each key, a bounded number at once, each in its own trace.
 //!
 //! This is kube's [`scheduler`](kube::runtime::scheduler()) without its `Controller`, which owns
-//! its watches and so could not keep a standby's caches warm. A pass gets a [`Key`], not an object:
+//! its watches and so could not keep a standby's caches warm. A reconcile gets a [`Key`], not an object:
 //! it also runs when the object has gone, to drop its metrics, and for operators that have no
 //! custom resource at all.
 
@@ -23,13 +23,13 @@ use tracing::field::Empty;
 use tracing::{Instrument, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-pub(crate) use self::metrics::PassMetrics;
+pub(crate) use self::metrics::ReconcileMetrics;
 pub use self::queue::Queue;
 use crate::Key;
 use crate::backoff::Backoff;
 use crate::error::{Failure, Retry, describe};
 
-/// When a successful pass wants the next one. A watched change always brings it forward.
+/// When a successful reconcile wants the next one. A watched change always brings it forward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     /// Only when something changes.
@@ -60,7 +60,7 @@ impl Controller {
         }
     }
 
-    /// The most passes at once; 8 unless set.
+    /// The most reconciles at once; 8 unless set.
     #[must_use]
     pub fn concurrency(self, concurrency: usize) -> Self {
         Self {
@@ -79,14 +79,14 @@ impl Controller {
         self.name
     }
 
-    /// Runs passes until `shutdown`, then lets those in progress finish.
+    /// Runs reconciles until `shutdown`, then lets those in progress finish.
     ///
     /// The series are declared at once, so that a standby has them too.
     pub(crate) fn run<P, F, E>(
         self,
-        metrics: PassMetrics,
+        metrics: ReconcileMetrics,
         shutdown: CancellationToken,
-        pass: P,
+        reconcile: P,
     ) -> impl Future<Output = ()>
     where
         P: Fn(Key) -> F,
@@ -96,11 +96,11 @@ impl Controller {
         metrics.declare(self.name, self.concurrency);
         async move {
             let mut due = pin!(scheduler(self.queue.requests()));
-            let mut passes = JoinSet::new();
+            let mut reconciles = JoinSet::new();
             let mut busy = HashSet::new();
             let mut failures = HashMap::new();
             loop {
-                let has_room = passes.len() < self.concurrency;
+                let has_room = reconciles.len() < self.concurrency;
                 let next_due = async {
                     due.as_mut()
                         .hold_unless(|key| !busy.contains(key))
@@ -110,25 +110,25 @@ impl Controller {
                 tokio::select! {
                     biased;
                     () = shutdown.cancelled() => break,
-                    Some(finished) = passes.join_next() => match finished {
+                    Some(finished) = reconciles.join_next() => match finished {
                         Ok((key, outcome)) => {
                             busy.remove(&key);
                             self.schedule_next(key, outcome, &mut failures);
                         }
-                        // Nothing cancels a pass, so this is a panic, which must end the process.
+                        // Nothing cancels a reconcile, so this is a panic, which must end the process.
                         Err(error) => std::panic::resume_unwind(error.into_panic()),
                     },
                     Some(key) = next_due, if has_room => {
                         busy.insert(key.clone());
                         let span = self.span(&key);
                         // Each future that wraps another would otherwise reserve room for it twice.
-                        let started = Box::pin(span.in_scope(|| pass(key.clone())));
+                        let started = Box::pin(span.in_scope(|| reconcile(key.clone())));
                         let observed = observe(self.name, metrics.clone(), started);
-                        passes.spawn(async { (key, observed.await) }.instrument(span));
+                        reconciles.spawn(async { (key, observed.await) }.instrument(span));
                     }
                 }
             }
-            passes.join_all().await;
+            reconciles.join_all().await;
         }
     }
 
@@ -197,17 +197,17 @@ impl Outcome {
     }
 }
 
-/// Awaits a pass inside its span, and reports how it went to the log, the span and the metrics.
+/// Awaits a reconcile inside its span, and reports how it went to the log, the span and the metrics.
 async fn observe<E: Failure>(
     controller: &'static str,
-    metrics: PassMetrics,
-    pass: impl Future<Output = Result<Next, E>>,
+    metrics: ReconcileMetrics,
+    reconcile: impl Future<Output = Result<Next, E>>,
 ) -> Outcome {
     let started = Instant::now();
     metrics.started(controller);
-    let outcome = match pass.await {
+    let outcome = match reconcile.await {
         Ok(next) => {
-            tracing::debug!(?next, "pass succeeded");
+            tracing::debug!(?next, "reconcile succeeded");
             Span::current().record("outcome", "Succeeded");
             Outcome::Succeeded(next)
         }

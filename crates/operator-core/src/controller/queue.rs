@@ -1,4 +1,4 @@
-//! The keys that are due for a pass.
+//! The keys that are due for a reconcile.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -38,7 +38,7 @@ impl Queue {
         Self::default()
     }
 
-    /// Asks for a pass now. If this happens within a trace, the pass links to it.
+    /// Asks for a reconcile now. If this happens within a trace, the reconcile links to it.
     pub fn add(&self, key: Key) {
         let cause = Span::current().context().span().span_context().clone();
         if cause.is_valid() {
@@ -51,7 +51,7 @@ impl Queue {
         self.add_after(key, Duration::ZERO);
     }
 
-    /// Asks for a pass after `delay`, unless one is due sooner.
+    /// Asks for a reconcile after `delay`, unless one is due sooner.
     pub fn add_after(&self, key: Key, delay: Duration) {
         let at = Instant::now() + delay.min(MAX_DELAY);
         self.0

@@ -23,7 +23,7 @@ impl Failure for Broken {
     }
 }
 
-/// A controller with two workers whose passes take `pass_time`, on the test's paused clock.
+/// A controller with two workers whose reconciles take `reconcile_time`, on the test's paused clock.
 struct Rig {
     queue: Queue,
     metrics: Metrics,
@@ -33,8 +33,8 @@ struct Rig {
 }
 
 impl Rig {
-    /// `result` gets the key's name and the number of its earlier passes.
-    fn start(pass_time: Duration, result: fn(&str, usize) -> Result<Next, Broken>) -> Self {
+    /// `result` gets the key's name and the number of its earlier reconciles.
+    fn start(reconcile_time: Duration, result: fn(&str, usize) -> Result<Next, Broken>) -> Self {
         let (queue, metrics, shutdown) =
             (Queue::new(), Metrics::default(), CancellationToken::new());
         let starts = Arc::new(Mutex::new(Vec::<(String, Duration)>::new()));
@@ -43,7 +43,7 @@ impl Rig {
             .concurrency(2)
             .backoff(Backoff::new(10 * SECOND, 40 * SECOND));
         let task = tokio::spawn(controller.run(
-            PassMetrics::register(&metrics),
+            ReconcileMetrics::register(&metrics),
             shutdown.clone(),
             move |key| {
                 let earlier = log
@@ -53,7 +53,7 @@ impl Rig {
                     .count();
                 log.lock().push((key.name.clone(), origin.elapsed()));
                 async move {
-                    sleep(pass_time).await;
+                    sleep(reconcile_time).await;
                     result(&key.name, earlier)
                 }
             },
@@ -71,7 +71,7 @@ impl Rig {
         self.queue.add(Key::cluster(name));
     }
 
-    /// The seconds at which passes started for keys that begin with `prefix`.
+    /// The seconds at which reconciles started for keys that begin with `prefix`.
     fn starts(&self, prefix: &str) -> Vec<u64> {
         self.starts
             .lock()
@@ -91,7 +91,7 @@ impl Rig {
 }
 
 #[tokio::test(start_paused = true)]
-async fn triggers_during_a_pass_become_one_pass_after_it() {
+async fn triggers_during_a_reconcile_become_one_reconcile_after_it() {
     let rig = Rig::start(10 * SECOND, |_, _| Ok(Next::Wait));
     for _ in 0..4 {
         rig.add("a");
@@ -160,7 +160,7 @@ async fn waiting_rechecks_and_stalling_needs_a_trigger() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn shutdown_finishes_the_running_pass_and_starts_no_other() {
+async fn shutdown_finishes_the_running_reconcile_and_starts_no_other() {
     let mut rig = Rig::start(10 * SECOND, |_, _| Ok(Next::After(Duration::ZERO)));
     rig.add("a");
     sleep(SECOND).await;
@@ -173,7 +173,7 @@ async fn shutdown_finishes_the_running_pass_and_starts_no_other() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_panicking_pass_ends_the_controller() {
+async fn a_panicking_reconcile_ends_the_controller() {
     let rig = Rig::start(Duration::ZERO, |_, _| panic!("on purpose"));
     rig.add("a");
     assert!(rig.task.await.unwrap_err().is_panic());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-const SECOND: u128 = 1_000_000_000;
+use kube::core::duration::ParseError;
 
 /// The text was no usable duration.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,26 +20,24 @@ pub enum InvalidDuration {
 
 /// Parses a duration such as `1h30m` or `1.5s`. Zero is allowed; a negative one is not.
 pub fn duration(text: &str) -> Result<Duration, InvalidDuration> {
-    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
-    if rest == "0" {
-        return Ok(Duration::ZERO);
+    // kube also takes an empty text, a second sign and a last 0 with no unit, which Go refuses.
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let has_last_unit = unsigned == "0" || unsigned.ends_with(char::is_alphabetic);
+    if !has_last_unit || unsigned.starts_with(['+', '-']) {
+        return Err(InvalidDuration::Syntax);
     }
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut nanos: u128 = 0;
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).unwrap_or(rest.len()));
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        nanos = nanos.saturating_add(term(number, unit).ok_or(InvalidDuration::Syntax)?);
-        rest = tail;
-        if rest.is_empty() {
-            break;
-        }
+    let parsed: kube::core::Duration = text.parse().map_err(|error| match error {
+        ParseError::Overflow => InvalidDuration::TooLong,
+        _ => InvalidDuration::Syntax,
+    })?;
+    let length = Duration::from(parsed);
+    if parsed.is_negative() && !length.is_zero() {
+        Err(InvalidDuration::TooShort)
+    } else if i64::try_from(length.as_nanos()).is_err() {
+        Err(InvalidDuration::TooLong)
+    } else {
+        Ok(length)
     }
-    if nanos > 0 && text.starts_with('-') {
-        return Err(InvalidDuration::TooShort);
-    }
-    let nanos = i64::try_from(nanos).map_err(|_| InvalidDuration::TooLong)?;
-    Ok(Duration::from_nanos(nanos.unsigned_abs()))
 }
 
 /// Like [`duration`], but refuses zero.
@@ -47,32 +45,6 @@ pub fn positive_duration(text: &str) -> Result<Duration, InvalidDuration> {
     Some(duration(text)?)
         .filter(|duration| !duration.is_zero())
         .ok_or(InvalidDuration::TooShort)
-}
-
-/// The nanoseconds in one number with its unit.
-fn term(number: &str, unit: &str) -> Option<u128> {
-    let unit = match unit {
-        "ns" => 1,
-        "us" | "µs" | "μs" => 1_000,
-        "ms" => 1_000_000,
-        "s" => SECOND,
-        "m" => 60 * SECOND,
-        "h" => 3600 * SECOND,
-        _ => return None,
-    };
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    if (whole.is_empty() && fraction.is_empty()) || fraction.contains('.') {
-        return None;
-    }
-    let value = |digit: u8| u128::from(digit - b'0');
-    let whole = whole.bytes().fold(0_u128, |sum, digit| {
-        sum.saturating_mul(10).saturating_add(value(digit))
-    });
-    let fraction = fraction
-        .bytes()
-        .rev()
-        .fold(0, |sum, digit| (sum + value(digit) * unit) / 10);
-    Some(whole.saturating_mul(unit).saturating_add(fraction))
 }
 
 #[cfg(test)]
@@ -102,16 +74,16 @@ mod tests {
     #[test]
     fn refuses_the_rest_with_the_cause() {
         for text in [
-            "", "-", "30", "s", "1d", "1 s", " 1s", "1.2.3s", ".s", "1H", "1s-1s", "１s",
+            "", "-", "30", "s", "1d", "1 s", " 1s", "1.2.3s", ".s", "1H", "1s-1s", "１s", "+-1s",
+            "--1s", "1s0", "1e3s",
         ] {
             assert_eq!(duration(text), Err(InvalidDuration::Syntax), "{text:?}");
         }
         assert_eq!(duration("-1s"), Err(InvalidDuration::TooShort));
         assert_eq!(positive_duration("0s"), Err(InvalidDuration::TooShort));
-        assert_eq!(
-            duration(&format!("{}h", "9".repeat(99))),
-            Err(InvalidDuration::TooLong)
-        );
+        for text in ["2600000h".into(), format!("{}h", "9".repeat(999))] {
+            assert_eq!(duration(&text), Err(InvalidDuration::TooLong));
+        }
     }
 
     proptest! {
@@ -142,7 +114,8 @@ mod tests {
                 parts.push(format!("{whole}.{thousandths:03}{name}"));
                 nanos += (whole * 1000 + thousandths) * size;
             }
-            prop_assert_eq!(duration(&parts.concat()), Ok(Duration::from_nanos(nanos)));
+            let parsed = duration(&parts.concat()).unwrap();
+            prop_assert!(crate::flags::fuzz::is_close(parsed, Duration::from_nanos(nanos)));
         }
 
         #[test]

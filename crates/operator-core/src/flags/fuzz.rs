@@ -8,7 +8,7 @@
 
 use std::time::Duration;
 
-use super::{InvalidDuration, positive_duration};
+use super::positive_duration;
 
 /// Takes the duration.
 pub fn duration(data: &[u8]) {
@@ -18,18 +18,15 @@ pub fn duration(data: &[u8]) {
     assert_eq!(positive_duration(&text).is_ok(), is_positive);
     let Ok(parsed) = parsed else { return };
 
-    let nanos = i64::try_from(parsed.as_nanos()).unwrap();
-    assert_eq!(super::duration(&format!("{nanos}ns")), Ok(parsed));
-
-    let longer = super::duration(&format!("{}1ns", text.trim_start_matches('-')));
-    if nanos == i64::MAX {
-        assert_eq!(longer, Err(InvalidDuration::TooLong));
-    } else {
-        assert_eq!(longer, Ok(parsed + Duration::from_nanos(1)));
-    }
+    assert!(i64::try_from(parsed.as_nanos()).is_ok());
 
     // jiff's syntax overlaps with Go's, which makes it a second opinion.
     if let Ok(other) = text.parse::<jiff::SignedDuration>() {
-        assert_eq!(other.as_nanos(), i128::from(nanos));
+        assert!(is_close(parsed, other.unsigned_abs()));
     }
+}
+
+/// kube computes each term as a float, which may round its last digits.
+pub(super) fn is_close(parsed: Duration, exact: Duration) -> bool {
+    parsed.abs_diff(exact).as_nanos() <= 8 + exact.as_nanos() / 10_u128.pow(14)
 }

@@ -19,16 +19,18 @@ pub use self::readiness::Readiness;
 use self::supervisor::Supervisor;
 use crate::Key;
 use crate::client::{self, Connection};
-use crate::controller::{Controller, Next, PassMetrics};
+use crate::controller::{Controller, Next, ReconcileMetrics};
 use crate::error::Failure;
 use crate::flags::ProcessArgs;
+pub use crate::identity::Identity;
+use crate::identity::host_name;
 use crate::leader::{self, Election, Timing};
 use crate::metrics::Metrics;
 use crate::objects::Kind;
 use crate::reconcile::{self, Reconciler};
 use crate::references::References;
 use crate::telemetry::{self, Telemetry};
-use crate::watch::{self, Cache, Sink, Source, Watch};
+use crate::watch::{self, Cache, Query, Sink, Watch};
 
 /// Runs an operator's `run` on a runtime that stays small on a large node and never holds up the exit.
 pub fn block_on<T>(run: impl Future<Output = T>) -> std::io::Result<T> {
@@ -46,61 +48,6 @@ pub fn block_on<T>(run: impl Future<Output = T>) -> std::io::Result<T> {
     let output = runtime.block_on(run);
     runtime.shutdown_timeout(Duration::from_millis(500));
     Ok(output)
-}
-
-/// What an operator is called.
-#[derive(Clone, Debug)]
-pub struct Identity {
-    pub(crate) binary: &'static str,
-    pub(crate) version: &'static str,
-    pub(crate) libraries: &'static [&'static str],
-    pub(crate) debug: bool,
-    lease_name: String,
-    lease_namespace: Option<String>,
-}
-
-impl Identity {
-    /// `binary` names the service in traces, the user agent and, unless changed, the Lease.
-    pub fn new(binary: &'static str, version: &'static str) -> Self {
-        Self {
-            binary,
-            version,
-            libraries: &[],
-            debug: false,
-            lease_name: binary.to_owned(),
-            lease_namespace: None,
-        }
-    }
-
-    /// Names the Lease.
-    #[must_use]
-    pub fn lease_name(self, name: impl Into<String>) -> Self {
-        Self {
-            lease_name: name.into(),
-            ..self
-        }
-    }
-
-    /// Places the Lease; with `None`, it is in the pod's or the kubeconfig's namespace.
-    #[must_use]
-    pub fn lease_namespace(self, namespace: Option<&str>) -> Self {
-        Self {
-            lease_namespace: namespace.map(str::to_owned),
-            ..self
-        }
-    }
-
-    /// Logs at debug level unless `RUST_LOG` says otherwise, for an upstream that has such a flag.
-    #[must_use]
-    pub fn debug(self, debug: bool) -> Self {
-        Self { debug, ..self }
-    }
-
-    /// Further crates whose spans and verbose logs are known to hold no secret.
-    #[must_use]
-    pub fn libraries(self, libraries: &'static [&'static str]) -> Self {
-        Self { libraries, ..self }
-    }
 }
 
 /// Why a process could not start, or had to stop.
@@ -139,7 +86,7 @@ pub struct Process {
     server: String,
     watch_timeout: u32,
     metrics: Metrics,
-    pass_metrics: PassMetrics,
+    reconcile_metrics: ReconcileMetrics,
     telemetry: Telemetry,
     supervisor: Supervisor,
     stop: CancellationToken,
@@ -213,7 +160,7 @@ impl Process {
             watch_timeout: u32::try_from(args.api_timeout.as_secs() * 4)
                 .unwrap_or(u32::MAX)
                 .clamp(1, 290),
-            pass_metrics: PassMetrics::register(&metrics),
+            reconcile_metrics: ReconcileMetrics::register(&metrics),
             metrics,
             telemetry,
             supervisor,
@@ -221,7 +168,7 @@ impl Process {
         })
     }
 
-    /// The client for passes. It reads at any time, but writes only while this replica leads.
+    /// The client for reconciles. It reads at any time, but writes only while this replica leads.
     pub fn client(&self) -> Client {
         self.client.clone()
     }
@@ -258,8 +205,8 @@ impl Process {
 
     /// Adds a watch, and returns its cache.
     pub fn watch<K: Kind>(&mut self, watch: Watch<K>) -> Cache<K> {
-        let (source, cache) = watch.into_parts();
-        self.follow(source, Box::new(cache.clone()));
+        let (query, cache) = watch.into_parts();
+        self.follow(query, Box::new(cache.clone()));
         cache
     }
 
@@ -272,20 +219,20 @@ impl Process {
     ) -> References<K> {
         let references = References::new(self.replica_client(), wake);
         // Small pages: a Secret's metadata may hold a copy of its data.
-        let source = Source::of::<PartialObjectMeta<K>>(namespace, 25);
-        self.follow(source, Box::new(references.clone()));
+        let query = Query::of::<PartialObjectMeta<K>>(namespace, 25);
+        self.follow(query, Box::new(references.clone()));
         references
     }
 
     /// Adds a controller, which runs once the caches are synced and this replica leads.
-    pub fn controller<P, F, E>(&mut self, controller: Controller, pass: P)
+    pub fn controller<P, F, E>(&mut self, controller: Controller, reconcile: P)
     where
         P: Fn(Key) -> F + Send + 'static,
         F: Future<Output = Result<Next, E>> + Send + 'static,
         E: Failure,
     {
         let name = format!("{} controller", controller.name());
-        let task = controller.run(self.pass_metrics.clone(), self.shutdown(), pass);
+        let task = controller.run(self.reconcile_metrics.clone(), self.shutdown(), reconcile);
         self.spawn_on_leader(name, task);
     }
 
@@ -293,7 +240,8 @@ impl Process {
     pub fn reconcile(&mut self, controller: Controller, reconciler: impl Reconciler) {
         let reconciler = Arc::new(reconciler);
         self.controller(controller, move |key| {
-            reconcile::run(Arc::clone(&reconciler), key)
+            let reconciler = Arc::clone(&reconciler);
+            async move { reconcile::run(&*reconciler, &key).await }
         });
     }
 
@@ -323,11 +271,11 @@ impl Process {
         result.map_err(Error)
     }
 
-    fn follow(&mut self, mut source: Source, sink: Box<dyn Sink>) {
-        source.config.timeout = Some(self.watch_timeout);
-        let plural = source.resource.plural.clone();
+    fn follow(&mut self, mut query: Query, sink: Box<dyn Sink>) {
+        query.config.timeout = Some(self.watch_timeout);
+        let plural = query.resource.plural.clone();
         let synced = self.supervisor.readiness.expect(plural.clone());
-        let task = watch::follow(self.replica_client(), source, sink, synced);
+        let task = watch::follow(self.replica_client(), query, sink, synced);
         self.supervisor
             .background
             .push((format!("{plural} watch"), Box::pin(task)));
@@ -344,14 +292,4 @@ fn stop_on_signal() -> std::io::Result<CancellationToken> {
         });
     }
     Ok(stop)
-}
-
-/// In a pod, the pod's name.
-pub(crate) fn host_name() -> String {
-    let name =
-        std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"));
-    name.ok()
-        .map(|name| name.trim().to_owned())
-        .filter(|name| !name.is_empty())
-        .unwrap_or_else(|| "localhost".into())
 }

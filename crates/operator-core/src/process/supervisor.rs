@@ -10,7 +10,7 @@ use super::tasks::{Group, Task};
 use super::{Cause, Readiness};
 use crate::leader::{Election, Fence};
 
-/// Passes are safe to repeat, so a slow one is cut short rather than keep the successor waiting.
+/// Reconciles are safe to repeat, so a slow one is cut short rather than keep the successor waiting.
 const LEADER_PATIENCE: Duration = Duration::from_secs(1);
 /// Well within a pod's default 30 s, leaving time to flush traces.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(10);

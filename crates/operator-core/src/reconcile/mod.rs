@@ -6,11 +6,9 @@
 
 mod resource;
 
-use std::sync::Arc;
-
 use tracing::{Instrument, info_span};
 
-pub use self::resource::{ForResource, Lookup, ResourceReconciler};
+pub use self::resource::{ForResource, Lookup, ResourceError, ResourceReconciler};
 use crate::Key;
 use crate::controller::Next;
 use crate::error::{Failure, Retry, describe};
@@ -37,9 +35,10 @@ pub trait Reconciler: Send + Sync + 'static {
     ) -> impl Future<Output = Result<(), Self::Error>> + Send;
 }
 
-pub(crate) async fn run<R: Reconciler>(reconciler: Arc<R>, key: Key) -> Result<Next, R::Error> {
+/// Runs one reconcile now. A controller does that for each key; call it only for one that cannot wait.
+pub async fn run<R: Reconciler>(reconciler: &R, key: &Key) -> Result<Next, R::Error> {
     let mut findings = R::Findings::default();
-    let outcome = reconciler.converge(&key, &mut findings).await;
+    let outcome = reconciler.converge(key, &mut findings).await;
     let failure = outcome.as_ref().err();
     if failure.is_some_and(|failure| failure.retry() == Retry::Conflict) {
         return outcome;

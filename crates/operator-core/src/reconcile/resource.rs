@@ -7,19 +7,23 @@ use kube::api::ObjectMeta;
 use kube::core::object::HasStatus;
 use kube::core::{PartialObjectMeta, PartialObjectMetaExt};
 use kube::{Client, Resource};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Reconciler;
+use crate::contention::{Contested, History, WriteLog};
 use crate::controller::Next;
 use crate::error::{ApiError, Failure, Retry};
 use crate::events::{Event, Events};
 use crate::objects::{Kind, Target};
 use crate::watch::Undecodable;
-use crate::{Key, finalizers, status};
+use crate::{Key, finalizers, managed_fields, status};
 
 /// The action of Events about what the status cannot show.
 const REPORTING: &str = "Reporting";
+/// An action of its own, so that the repairs between two backoffs do not make the second one news.
+const BACKING_OFF: &str = "BackingOff";
 
 /// An object, no object, or one that does not fit its type, as from
 /// [`Cache::try_get`](crate::watch::Cache::try_get).
@@ -88,6 +92,40 @@ pub struct ForResource<R> {
     steps: Arc<R>,
     client: Client,
     events: Events,
+    writes: Option<WriteLog>,
+}
+
+/// Why a reconcile by [`ForResource`] failed.
+#[derive(Debug, thiserror::Error)]
+pub enum ResourceError<E> {
+    /// One of the operator's steps, or a request, failed.
+    #[error(transparent)]
+    Step(E),
+    /// Another controller keeps undoing the status.
+    #[error(transparent)]
+    Contested(Contested),
+}
+
+impl<E: Failure> Failure for ResourceError<E> {
+    fn reason(&self) -> &'static str {
+        match self {
+            Self::Step(error) => error.reason(),
+            Self::Contested(error) => error.reason(),
+        }
+    }
+
+    fn retry(&self) -> Retry {
+        match self {
+            Self::Step(error) => error.retry(),
+            Self::Contested(error) => error.retry(),
+        }
+    }
+}
+
+impl<E: From<ApiError>> From<ApiError> for ResourceError<E> {
+    fn from(error: ApiError) -> Self {
+        Self::Step(error.into())
+    }
 }
 
 /// The steps' findings, with the object that they are about.
@@ -119,6 +157,38 @@ impl<R: ResourceReconciler> ForResource<R> {
             steps,
             client,
             events,
+            writes: None,
+        }
+    }
+
+    /// Backs off from another controller that keeps undoing the status, and names it in an Event.
+    /// An operator that holds that controller's Lease has no need of this.
+    #[must_use]
+    pub fn detect_contention(self, writes: WriteLog) -> Self {
+        Self {
+            writes: Some(writes),
+            ..self
+        }
+    }
+
+    async fn run_steps(&self, key: &Key, subject: &mut Subject<R>) -> Result<Next, R::Error> {
+        subject.object = self.steps.get(key).await?;
+        match &mut subject.object {
+            Ok(Some(object)) if object.meta().deletion_timestamp.is_some() => {
+                self.finalize(object.meta(), Some(object)).await
+            }
+            Ok(Some(object)) => self.steps.converge(object, &mut subject.findings).await,
+            Ok(None) => {
+                self.steps.forget(key);
+                Ok(Next::Wait)
+            }
+            Err(broken) if broken.metadata.deletion_timestamp.is_some() => {
+                self.finalize(&broken.metadata, None).await
+            }
+            Err(broken) => {
+                self.steps.forget(key);
+                Err(Arc::clone(broken).into())
+            }
         }
     }
 
@@ -143,19 +213,51 @@ impl<R: ResourceReconciler> ForResource<R> {
         object: &R::Object,
         findings: &R::Findings,
         failure: Option<&R::Error>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), ResourceError<R::Error>> {
         let (meta, old) = (object.meta(), object.status().cloned().unwrap_or_default());
         let mut new = old.clone();
-        let events = self
+        let mut events = self
             .steps
             .report(meta, Some(object), findings, failure, &mut new);
+
+        let target = Target::of::<R::Object>(&self.client, &meta.into());
+        let mut history = None;
+        if let Some(writes) = self.writes.as_ref().filter(|_| old != new) {
+            let content = (&meta.uid, without_times(target.encode(&new)?));
+            let earlier = writes.history(format!("the status of {target}"), content);
+            if Self::was_undone(&target, &earlier, writes.manager()).await? {
+                // Putting back what has been reported is no news.
+                events.clear();
+            }
+            history = Some(earlier);
+        }
+
         let stored = status::write::<R::Object>(&self.client, meta, &old, &new).await?;
         self.steps
             .reported(stored.as_ref().unwrap_or(object), findings);
         if stored.is_some() {
+            history.inspect(|history| history.record(None, true));
             self.publish(meta, events).await;
         }
         Ok(())
+    }
+
+    /// Whether another controller undid this status. It fails if that has happened too often.
+    async fn was_undone(
+        target: &Target<'_>,
+        history: &History<'_>,
+        manager: &str,
+    ) -> Result<bool, ResourceError<R::Error>> {
+        if !history.is_repeat() {
+            return Ok(false);
+        }
+        // Caches drop the managed fields of a status.
+        let live = target.get::<StatusOnly<IgnoredAny>>().await?;
+        let writer = live
+            .as_ref()
+            .and_then(|live| managed_fields::last_other_writer(&live.metadata, "status", manager));
+        history.check(writer).map_err(ResourceError::Contested)?;
+        Ok(writer.is_some())
     }
 
     async fn report_on_undecodable(
@@ -163,7 +265,7 @@ impl<R: ResourceReconciler> ForResource<R> {
         cached: &ObjectMeta,
         findings: &R::Findings,
         failure: Option<&R::Error>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), ResourceError<R::Error>> {
         let key = Key::from(cached);
         let live = Target::of::<R::Object>(&self.client, &key)
             .get::<StatusOnly<R::Status>>()
@@ -197,34 +299,22 @@ impl<R: ResourceReconciler> ForResource<R> {
 
 impl<R: ResourceReconciler> Reconciler for ForResource<R> {
     type Findings = Subject<R>;
-    type Error = R::Error;
+    type Error = ResourceError<R::Error>;
 
-    async fn converge(&self, key: &Key, subject: &mut Subject<R>) -> Result<Next, R::Error> {
-        subject.object = self.steps.get(key).await?;
-        match &mut subject.object {
-            Ok(Some(object)) if object.meta().deletion_timestamp.is_some() => {
-                self.finalize(object.meta(), Some(object)).await
-            }
-            Ok(Some(object)) => self.steps.converge(object, &mut subject.findings).await,
-            Ok(None) => {
-                self.steps.forget(key);
-                Ok(Next::Wait)
-            }
-            Err(broken) if broken.metadata.deletion_timestamp.is_some() => {
-                self.finalize(&broken.metadata, None).await
-            }
-            Err(broken) => {
-                self.steps.forget(key);
-                Err(Arc::clone(broken).into())
-            }
-        }
+    async fn converge(&self, key: &Key, subject: &mut Subject<R>) -> Result<Next, Self::Error> {
+        let outcome = self.run_steps(key, subject).await;
+        outcome.map_err(ResourceError::Step)
     }
 
     async fn report(
         &self,
         subject: Subject<R>,
-        failure: Option<&R::Error>,
-    ) -> Result<(), R::Error> {
+        failure: Option<&Self::Error>,
+    ) -> Result<(), Self::Error> {
+        let failure = match failure {
+            Some(ResourceError::Step(failure)) => Some(failure),
+            Some(ResourceError::Contested(_)) | None => None,
+        };
         let Subject { object, findings } = subject;
         let meta = match &object {
             Ok(Some(object)) => object.meta(),
@@ -242,6 +332,10 @@ impl<R: ResourceReconciler> Reconciler for ForResource<R> {
         match &written {
             Ok(()) => self.events.reset(&regarding, REPORTING),
             Err(refusal) if refusal.retry() == Retry::Conflict => {}
+            Err(ResourceError::Contested(contested)) => {
+                let event = Event::failure(contested).action(BACKING_OFF);
+                self.events.publish_once(&regarding, event).await;
+            }
             // With no status to show it, an Event is all that a user can see.
             Err(refusal) => {
                 let event = failure.map_or_else(|| Event::failure(refusal), Event::failure);
@@ -249,6 +343,17 @@ impl<R: ResourceReconciler> Reconciler for ForResource<R> {
                 self.events.publish_once(&regarding, event).await;
             }
         }
-        Ok(written?)
+        written
     }
+}
+
+/// A repaired condition gets a new transition time, and is still the same content.
+fn without_times(mut status: Value) -> Value {
+    let conditions = status.get_mut("conditions").and_then(Value::as_array_mut);
+    for condition in conditions.into_iter().flatten() {
+        if let Some(fields) = condition.as_object_mut() {
+            fields.remove("lastTransitionTime");
+        }
+    }
+    status
 }

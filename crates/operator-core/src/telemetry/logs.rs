@@ -169,11 +169,12 @@ mod tests {
             .into();
         format.join(&subscriber);
         let trace_id = tracing::dispatcher::with_default(&subscriber, || {
-            let pass = tracing::info_span!("pass", otel.name = "hidden", name = "old").entered();
-            pass.record("name", "web");
+            let reconcile =
+                tracing::info_span!("reconcile", otel.name = "hidden", name = "old").entered();
+            reconcile.record("name", "web");
             tracing::info_span!("read")
                 .in_scope(|| tracing::warn!(cause = "two words", "first\nsecond"));
-            pass.context().span().span_context().trace_id()
+            reconcile.context().span().span_context().trace_id()
         });
         let line = String::from_utf8(output.0.lock().clone()).unwrap();
         (line, trace_id.to_string())

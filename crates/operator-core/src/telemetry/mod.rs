@@ -15,7 +15,7 @@ use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 
 use crate::flags::LogFormat;
-use crate::process::Identity;
+use crate::identity::Identity;
 
 /// The most of one message or field that a log line or a span holds. Both can quote outside text.
 const MAX_FIELD_BYTES: usize = 8192;
@@ -45,7 +45,7 @@ pub(crate) struct Telemetry {
 impl Telemetry {
     /// Installs the global subscriber. Must run inside Tokio.
     pub(crate) fn install(identity: &Identity, format: LogFormat) -> Result<Self, TelemetryError> {
-        let sources = Sources::of(identity);
+        let crates = OwnCrates::of(identity);
         let wanted = wanted_levels(
             variable("RUST_LOG")
                 .as_deref()
@@ -54,7 +54,7 @@ impl Telemetry {
         let provider = otlp::provider(identity, &variable)?;
 
         let traces = provider.as_ref().map(|provider| {
-            let sources = sources.clone();
+            let crates = crates.clone();
             tracing_opentelemetry::layer()
                 .with_tracer(provider.tracer(identity.binary))
                 // That would set a thread-local value at every poll of every span, for no reader.
@@ -63,7 +63,7 @@ impl Telemetry {
                 .with_target(false)
                 .with_threads(false)
                 .with_tracked_inactivity(false)
-                .with_filter(filter_fn(move |site| sources.may_trace(site)))
+                .with_filter(filter_fn(move |site| crates.may_trace(site)))
         });
         let lines = logs::Lines::new(format);
         let logs = tracing_subscriber::fmt::layer()
@@ -73,9 +73,9 @@ impl Telemetry {
             .with_filter(filter_fn(move |site| {
                 // Spans pass at any log level: they tell a warning which object it is about.
                 if site.is_span() {
-                    return sources.may_trace(site);
+                    return crates.may_trace(site);
                 }
-                sources.may_log(site.target(), *site.level())
+                crates.may_log(site.target(), *site.level())
                     && wanted.would_enable(site.target(), site.level())
             }));
         let subscriber = tracing_subscriber::registry()
@@ -122,11 +122,11 @@ fn wanted_levels(setting: Option<&str>) -> Result<Targets, TelemetryError> {
 /// Decides whose lines are safe to show. Libraries print headers and bodies at their verbose
 /// levels, so `RUST_LOG` opens up only our own crates. kube and the AWS SDK print them in warnings too.
 #[derive(Clone)]
-struct Sources {
+struct OwnCrates {
     own: Vec<String>,
 }
 
-impl Sources {
+impl OwnCrates {
     fn of(identity: &Identity) -> Self {
         let fixed = [identity.binary, env!("CARGO_CRATE_NAME")];
         Self {
@@ -159,17 +159,17 @@ mod tests {
 
     #[test]
     fn only_our_own_crates_may_be_verbose() {
-        let sources = Sources::of(&Identity::new("demo-operator", "1").libraries(&["git-remote"]));
+        let crates = OwnCrates::of(&Identity::new("demo-operator", "1").libraries(&["git-remote"]));
         for own in [
             "demo_operator::reconcile",
             "operator_core",
             "git_remote::ssh",
         ] {
-            assert!(sources.may_log(own, Level::TRACE), "{own}");
+            assert!(crates.may_log(own, Level::TRACE), "{own}");
         }
-        assert!(sources.may_log("opentelemetry_sdk", Level::WARN));
-        assert!(!sources.may_log("hyper::proto", Level::INFO));
-        assert!(!sources.may_log("kube_client::client", Level::WARN));
+        assert!(crates.may_log("opentelemetry_sdk", Level::WARN));
+        assert!(!crates.may_log("hyper::proto", Level::INFO));
+        assert!(!crates.may_log("kube_client::client", Level::WARN));
     }
 
     #[test]

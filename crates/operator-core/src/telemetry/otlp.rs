@@ -26,7 +26,7 @@ use tokio::runtime::Handle;
 
 use super::TelemetryError;
 use super::spans::Tidying;
-use crate::process::Identity;
+use crate::identity::Identity;
 
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_RESPONSE_BYTES: usize = 1024 * 1024;

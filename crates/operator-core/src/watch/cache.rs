@@ -11,8 +11,9 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use super::store::{Entry, Store, meta_of, object_of};
-use super::{Change, Sink, Stored, Undecodable, Watch};
+use super::{Change, Sink, Undecodable, Watch};
 use crate::objects::Kind;
+use crate::raw::RawObject;
 use crate::{Key, managed_fields};
 
 /// It repeats the whole object, a Secret's data included.
@@ -130,7 +131,7 @@ impl<K: Kind> Cache<K> {
         self.0.listing.subscribe()
     }
 
-    /// Takes in the answer to our own write, so that the next pass cannot act on an older version
+    /// Takes in the answer to our own write, so that the next reconcile cannot act on an older version
     /// while the watch lags. The object must match the watch's selectors.
     pub fn remember(&self, object: &K) {
         let progress = self.0.progress.lock();
@@ -169,14 +170,14 @@ impl<K: Kind> Cache<K> {
     }
 
     /// `None` for an object that is filtered out.
-    fn decode(&self, stored: &Stored) -> Option<Entry<K>> {
-        match stored.decode(self.0.watch.keep_managed_fields) {
+    fn decode(&self, raw: &RawObject) -> Option<Entry<K>> {
+        match raw.decode(self.0.watch.keep_managed_fields) {
             Ok(object) => self.entry(object),
             Err(error) => {
-                let mut metadata = stored.metadata();
+                let mut metadata = raw.metadata();
                 self.trim_metadata(&mut metadata);
                 let undecodable = Undecodable::new(metadata, &error);
-                tracing::warn!(kind = %K::kind(&()), object = %stored.key(), "{undecodable}");
+                tracing::warn!(kind = %K::kind(&()), object = %raw.key(), "{undecodable}");
                 Some(Err(Arc::new(undecodable)))
             }
         }
@@ -231,7 +232,7 @@ impl<K: Kind> Cache<K> {
 }
 
 impl<K: Kind> Sink for Cache<K> {
-    fn receive(&self, event: Event<Stored>) {
+    fn receive(&self, event: Event<RawObject>) {
         let mut progress = self.0.progress.lock();
         let deleted = matches!(event, Event::Delete(_));
         match event {

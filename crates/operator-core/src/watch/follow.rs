@@ -14,10 +14,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::cache::Listing;
-use super::stored::{Stored, Watched};
 use crate::backoff::Backoff;
 use crate::error::{ApiError, Failure, Retry};
 use crate::objects::Kind;
+use crate::raw::{RawObject, Watched};
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
 /// A failure this long after the last one starts a new series. It outlasts a delay plus a timeout.
@@ -26,7 +26,7 @@ const ABSENT_KIND_PERIOD: Duration = Duration::from_secs(5);
 
 /// Which objects to watch.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub(crate) struct Query {
     pub(crate) resource: ApiResource,
     pub(super) metadata_only: bool,
     namespace: Option<String>,
@@ -36,7 +36,7 @@ pub(crate) struct Source {
     pub(super) after: Option<watch::Receiver<Listing>>,
 }
 
-impl Source {
+impl Query {
     pub(crate) fn of<K: Kind>(namespace: Option<&str>, page_size: u32) -> Self {
         Self {
             resource: ApiResource::erase::<K>(&()),
@@ -51,7 +51,7 @@ impl Source {
     fn open<const METADATA_ONLY: bool>(
         &self,
         client: Client,
-    ) -> BoxStream<'static, watcher::Result<Event<Stored>>> {
+    ) -> BoxStream<'static, watcher::Result<Event<RawObject>>> {
         let api: Api<Watched<METADATA_ONLY>> = match &self.namespace {
             Some(namespace) => Api::namespaced_with(client, namespace, &self.resource),
             None => Api::all_with(client, &self.resource),
@@ -69,7 +69,7 @@ impl Source {
 
 /// Where a watch's events go.
 pub(crate) trait Sink: Send + Sync {
-    fn receive(&self, event: Event<Stored>);
+    fn receive(&self, event: Event<RawObject>);
 
     /// The server does not know an optional kind.
     fn kind_is_absent(&self) {}
@@ -83,11 +83,11 @@ pub(crate) trait Sink: Send + Sync {
 /// Feeds `sink`, and calls `synced` whenever it has everything.
 pub(crate) async fn follow(
     client: Client,
-    mut source: Source,
+    mut query: Query,
     sink: Box<dyn Sink>,
     synced: impl FnMut(),
 ) {
-    if let Some(other) = &mut source.after {
+    if let Some(other) = &mut query.after {
         // An error means that there is nothing left to wait for.
         other
             .wait_for(|listing| *listing == Listing::Complete)
@@ -95,18 +95,18 @@ pub(crate) async fn follow(
             .ok();
     }
     let open = || {
-        if source.metadata_only {
-            source.open::<true>(client.clone())
+        if query.metadata_only {
+            query.open::<true>(client.clone())
         } else {
-            source.open::<false>(client.clone())
+            query.open::<false>(client.clone())
         }
     };
-    pump(open, &source, &*sink, synced).await;
+    pump(open, &query, &*sink, synced).await;
 }
 
-pub(super) async fn pump<S: Stream<Item = watcher::Result<Event<Stored>>>>(
+pub(super) async fn pump<S: Stream<Item = watcher::Result<Event<RawObject>>>>(
     open: impl Fn() -> S,
-    source: &Source,
+    query: &Query,
     sink: &dyn Sink,
     mut synced: impl FnMut(),
 ) {
@@ -129,9 +129,9 @@ pub(super) async fn pump<S: Stream<Item = watcher::Result<Event<Stored>>>>(
                     }
                     continue;
                 }
-                Err(error) => explain(source, error),
+                Err(error) => explain(query, error),
             };
-            if source.optional && error.is_not_found() {
+            if query.optional && error.is_not_found() {
                 sink.kind_is_absent();
                 synced();
                 sleep(ABSENT_KIND_PERIOD).await;
@@ -162,7 +162,7 @@ pub(super) async fn pump<S: Stream<Item = watcher::Result<Event<Stored>>>>(
     }
 }
 
-fn explain(source: &Source, error: watcher::Error) -> ApiError {
+fn explain(query: &Query, error: watcher::Error) -> ApiError {
     use watcher::Error::{
         InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed,
     };
@@ -171,5 +171,5 @@ fn explain(source: &Source, error: watcher::Error) -> ApiError {
         WatchError(status) => kube::Error::Api(status),
         NoResourceVersion => kube::Error::Service(error.into()),
     };
-    ApiError::new(format!("watch {}", source.resource.plural), cause)
+    ApiError::new(format!("watch {}", query.resource.plural), cause)
 }

@@ -5,18 +5,19 @@
 mod cache;
 mod follow;
 mod store;
-mod stored;
 #[cfg(test)]
 mod tests;
+
+use std::sync::Arc;
 
 use kube::api::ObjectMeta;
 
 pub use self::cache::Cache;
 pub(crate) use self::cache::version_of;
-pub(crate) use self::follow::{Sink, Source, follow};
-pub(crate) use self::stored::{Stored, without_managed_fields};
+pub(crate) use self::follow::{Query, Sink, follow};
 use crate::Key;
 use crate::controller::Queue;
+use crate::error::{AnyFailure, Failure, Retry};
 use crate::objects::Kind;
 
 type Filter<K> = Box<dyn Fn(&K) -> bool + Send + Sync>;
@@ -31,7 +32,7 @@ type Trimmer<K> = Box<dyn Fn(&mut K) + Send + Sync>;
 /// Managed fields and kubectl's last-applied annotation are never cached unless asked for.
 #[must_use]
 pub struct Watch<K> {
-    source: Source,
+    query: Query,
     keep_managed_fields: bool,
     filters: Vec<Filter<K>>,
     trimmers: Vec<Trimmer<K>>,
@@ -49,7 +50,7 @@ impl<K: Kind> Watch<K> {
     /// One namespace, or every one if `None`.
     pub fn within(namespace: Option<&str>) -> Self {
         Self {
-            source: Source::of::<K>(namespace, 100),
+            query: Query::of::<K>(namespace, 100),
             keep_managed_fields: false,
             filters: Vec::new(),
             trimmers: Vec::new(),
@@ -66,25 +67,25 @@ impl<K: Kind> Watch<K> {
 
     /// Only objects that match this label selector.
     pub fn labels(mut self, selector: &str) -> Self {
-        self.source.config = self.source.config.labels(selector);
+        self.query.config = self.query.config.labels(selector);
         self
     }
 
     /// Only objects that match this field selector.
     pub fn fields(mut self, selector: &str) -> Self {
-        self.source.config = self.source.config.fields(selector);
+        self.query.config = self.query.config.fields(selector);
         self
     }
 
     /// Objects in each page of a list, which bounds the memory that listing takes; 100 unless set.
     pub fn page_size(mut self, objects: u32) -> Self {
-        self.source.config = self.source.config.page_size(objects);
+        self.query.config = self.query.config.page_size(objects);
         self
     }
 
-    /// The kind's CRD may be absent. The cache is then empty, and fills within seconds of its arrival.
+    /// The kind's CRD may be absent. The cache is then empty, and fills within seconds of its installation.
     pub fn optional(mut self) -> Self {
-        self.source.optional = true;
+        self.query.optional = true;
         self
     }
 
@@ -103,7 +104,7 @@ impl<K: Kind> Watch<K> {
 
     /// Starts only once `other` is filled, so that a [filter](Self::retain) can rely on it.
     pub fn after<O: Kind>(mut self, other: &Cache<O>) -> Self {
-        self.source.after = Some(other.listing());
+        self.query.after = Some(other.listing());
         self
     }
 
@@ -158,8 +159,8 @@ impl<K: Kind> Watch<K> {
         self.on_change(move |_| queue.add(key.clone()))
     }
 
-    pub(crate) fn into_parts(self) -> (Source, Cache<K>) {
-        (self.source.clone(), Cache::new(self))
+    pub(crate) fn into_parts(self) -> (Query, Cache<K>) {
+        (self.query.clone(), Cache::new(self))
     }
 }
 
@@ -241,12 +242,18 @@ impl Undecodable {
     }
 }
 
-impl crate::error::Failure for Undecodable {
+impl Failure for Undecodable {
     fn reason(&self) -> &'static str {
         "Undecodable"
     }
 
-    fn retry(&self) -> crate::error::Retry {
-        crate::error::Retry::Stall
+    fn retry(&self) -> Retry {
+        Retry::Stall
+    }
+}
+
+impl From<Arc<Undecodable>> for AnyFailure {
+    fn from(error: Arc<Undecodable>) -> Self {
+        Self::new(&*error)
     }
 }

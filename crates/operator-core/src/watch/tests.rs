@@ -12,8 +12,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::follow::pump;
 use super::*;
+use crate::raw::RawObject;
 
-fn stored(name: &str, version: u64, data: &Value) -> Stored {
+fn stored(name: &str, version: u64, data: &Value) -> RawObject {
     let metadata = json!({
         "namespace": "team", "name": name, "resourceVersion": version.to_string(),
         "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"},
@@ -24,7 +25,7 @@ fn stored(name: &str, version: u64, data: &Value) -> Stored {
     serde_json::from_str(&object.to_string()).unwrap()
 }
 
-fn coloured(name: &str, version: u64, colour: &str) -> Stored {
+fn coloured(name: &str, version: u64, colour: &str) -> RawObject {
     stored(name, version, &json!({"colour": colour}))
 }
 
@@ -49,7 +50,7 @@ fn observed() -> (Cache<ConfigMap>, impl Fn() -> Vec<String>) {
     })
 }
 
-fn feed<const N: usize>(cache: &Cache<ConfigMap>, events: [Event<Stored>; N]) {
+fn feed<const N: usize>(cache: &Cache<ConfigMap>, events: [Event<RawObject>; N]) {
     for event in events {
         cache.receive(event);
     }
@@ -172,8 +173,8 @@ fn a_recreated_object_is_a_change_of_intent_and_a_status_write_is_not() {
 
 #[test]
 fn a_metadata_kind_is_watched_as_metadata() {
-    assert!(Source::of::<PartialObjectMeta<Secret>>(None, 1).metadata_only);
-    assert!(!Source::of::<Secret>(None, 1).metadata_only);
+    assert!(Query::of::<PartialObjectMeta<Secret>>(None, 1).metadata_only);
+    assert!(!Query::of::<Secret>(None, 1).metadata_only);
 }
 
 #[tokio::test(start_paused = true)]
@@ -181,7 +182,7 @@ async fn a_relist_applies_a_changed_filter_to_unchanged_objects() {
     let wanted = Arc::new(Mutex::new("red"));
     let rule = Arc::clone(&wanted);
     let watch = Watch::all().retain(move |object| colour(object) == *rule.lock());
-    let (source, cache) = watch.into_parts();
+    let (query, cache) = watch.into_parts();
     let lists = Mutex::new(0);
     let open = || {
         *lists.lock() += 1;
@@ -212,7 +213,7 @@ async fn a_relist_applies_a_changed_filter_to_unchanged_objects() {
         assert_eq!(after(9.0).await, ("red".into(), true, 3));
     };
     tokio::select! {
-        () = pump(open, &source, &cache, || ()) => unreachable!(),
+        () = pump(open, &query, &cache, || ()) => unreachable!(),
         () = script => {}
     }
 }
@@ -231,12 +232,12 @@ async fn refused_with(code: u16, optional: bool) -> (Vec<u64>, bool) {
             ])
         })
     };
-    let mut source = Source::of::<ConfigMap>(None, 1);
-    source.optional = optional;
+    let mut query = Query::of::<ConfigMap>(None, 1);
+    query.optional = optional;
     let mut synced = false;
     timeout(
         Duration::from_mins(5),
-        pump(open, &source, &observed().0, || synced = true),
+        pump(open, &query, &observed().0, || synced = true),
     )
     .await
     .unwrap_err();

@@ -16,7 +16,7 @@ use serde_json::value::RawValue;
 use crate::Key;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Stored {
+pub(crate) struct RawObject {
     /// Only the namespace, the name and the resource version.
     identity: ObjectMeta,
     json: Box<RawValue>,
@@ -57,7 +57,7 @@ pub(crate) fn without_managed_fields(mut json: String) -> String {
     json
 }
 
-impl Stored {
+impl RawObject {
     pub(crate) fn key(&self) -> Key {
         Key::from(&self.identity)
     }
@@ -67,7 +67,7 @@ impl Stored {
     }
 
     /// Managed fields are often half of the text and most of the work, so unwanted ones are cut first.
-    pub(super) fn decode<K: DeserializeOwned>(
+    pub(crate) fn decode<K: DeserializeOwned>(
         &self,
         with_managed_fields: bool,
     ) -> serde_json::Result<K> {
@@ -75,7 +75,7 @@ impl Stored {
     }
 
     /// The metadata of an object that cannot be decoded.
-    pub(super) fn metadata(&self) -> ObjectMeta {
+    pub(crate) fn metadata(&self) -> ObjectMeta {
         self.decode::<Head<ObjectMeta>>(false)
             .map_or_else(|_| self.identity.clone(), |head| head.metadata)
     }
@@ -91,7 +91,7 @@ impl Stored {
     }
 }
 
-impl<'de> Deserialize<'de> for Stored {
+impl<'de> Deserialize<'de> for RawObject {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let Head::<Identity<'_>> { metadata } =
@@ -112,7 +112,7 @@ impl<'de> Deserialize<'de> for Stored {
 /// What kube's watcher is told to fetch.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Watched<const METADATA_ONLY: bool>(pub(super) Stored);
+pub(crate) struct Watched<const METADATA_ONLY: bool>(pub(crate) RawObject);
 
 impl<const METADATA_ONLY: bool> Resource for Watched<METADATA_ONLY> {
     type DynamicType = ApiResource;
@@ -159,7 +159,7 @@ mod tests {
             "data": {"managedFields": "ü"},
             "metadata": {"annotations": {"a": "\"managedFields\":[]"}, "managedFields": [{"manager": "ü"}], "name": "a"},
         });
-        let stored: Stored = serde_json::from_str(&format!("{object:#}")).unwrap();
+        let stored: RawObject = serde_json::from_str(&format!("{object:#}")).unwrap();
         assert_eq!(stored.decode::<Value>(true).unwrap(), object);
         object["metadata"]["managedFields"] = Value::Null;
         assert_eq!(stored.decode::<Value>(false).unwrap(), object);
