@@ -7,13 +7,13 @@ use std::time::Duration;
 use tracing::{Instrument, Span, field, info_span};
 use url::Url;
 
-use crate::address::Address;
 use crate::credential::Password;
 use crate::error::quote;
 use crate::github_app::Tokens;
+use crate::location::Location;
 use crate::net::{Dialer, HttpClient, HttpClients};
 use crate::protocol::{Conversation, Fetch, ListRefs};
-use crate::transport::{Daemon, Greeting, Greetings, SmartHttp, Ssh};
+use crate::transport::{CapabilityCache, Daemon, KnownCapabilities, SmartHttp, Ssh};
 use crate::{
     CommitId, Credential, Error, FetchLimits, Pack, ProxySettings, Ref, Refs, Remote, RemoteId,
 };
@@ -28,7 +28,7 @@ pub struct Client(Arc<Shared>);
 struct Shared {
     dialer: Arc<Dialer>,
     http_clients: HttpClients,
-    greetings: Greetings,
+    capabilities: CapabilityCache,
     tokens: Tokens,
 }
 
@@ -39,7 +39,7 @@ impl Client {
         Ok(Self(Arc::new(Shared {
             http_clients: HttpClients::new(Arc::clone(&dialer)),
             dialer,
-            greetings: Greetings::default(),
+            capabilities: CapabilityCache::default(),
             tokens: Tokens::default(),
         })))
     }
@@ -108,7 +108,7 @@ impl Client {
         let result = tokio::time::timeout(timeout, exchange)
             .await
             .unwrap_or_else(|_| {
-                let host = remote.address.endpoint().to_string();
+                let host = remote.location.endpoint().to_string();
                 Err(Error::Timeout {
                     host,
                     after: timeout,
@@ -128,12 +128,12 @@ impl Client {
     ) -> Result<C::Output, Error> {
         remote.credential.check_size()?;
         let dialer = &self.0.dialer;
-        match &remote.address {
-            Address::Http { url, password } => {
+        match &remote.location {
+            Location::Http { url, password } => {
                 self.connect_by_credential(remote, url, password.as_ref(), conversation)
                     .await
             }
-            Address::Ssh(address) => {
+            Location::Ssh(address) => {
                 let Credential::SshKey(key) = &remote.credential else {
                     return Err(Error::SshKeyRequired {
                         url: remote.to_string(),
@@ -142,7 +142,7 @@ impl Client {
                 let transport = Ssh::open(dialer, address, key, &remote.host_keys).await?;
                 conversation.hold(transport).await
             }
-            Address::Daemon { endpoint, path } => {
+            Location::Daemon { endpoint, path } => {
                 conversation
                     .hold(Daemon::open(dialer, endpoint, path).await?)
                     .await
@@ -179,7 +179,7 @@ impl Client {
         }
     }
 
-    /// Leaves out the greeting if it is known, and starts afresh if the server objects to that.
+    /// Leaves out the advertisement if it is known, and starts afresh if the server objects to that.
     async fn converse<C: Conversation>(
         &self,
         http: &HttpClient,
@@ -188,14 +188,16 @@ impl Client {
         password: Option<&Password>,
         conversation: C,
     ) -> Result<C::Output, Error> {
-        let mut greeting = self.0.greetings.take(remote);
+        let mut advertisement = self.0.capabilities.take(remote);
         loop {
-            let was_remembered = greeting.is_some();
-            match over_http(http, url, password, &mut greeting, conversation).await {
-                Err(error) if was_remembered && may_need_a_greeting(&error) => greeting = None,
+            let was_remembered = advertisement.is_some();
+            match over_http(http, url, password, &mut advertisement, conversation).await {
+                Err(error) if was_remembered && may_need_an_advertisement(&error) => {
+                    advertisement = None;
+                }
                 result => {
-                    if let Some(greeting) = greeting.filter(|_| result.is_ok()) {
-                        self.0.greetings.keep(remote, greeting);
+                    if let Some(advertisement) = advertisement.filter(|_| result.is_ok()) {
+                        self.0.capabilities.keep(remote, advertisement);
                     }
                     return result;
                 }
@@ -205,7 +207,7 @@ impl Client {
 }
 
 /// Whether a repository that has moved, or a server that has changed, could fail a command this way.
-fn may_need_a_greeting(error: &Error) -> bool {
+fn may_need_an_advertisement(error: &Error) -> bool {
     matches!(
         error,
         Error::AccessDenied { .. }
@@ -229,10 +231,10 @@ async fn over_http<C: Conversation>(
     http: &HttpClient,
     url: &Url,
     password: Option<&Password>,
-    greeting: &mut Option<Greeting>,
+    advertisement: &mut Option<KnownCapabilities>,
     conversation: C,
 ) -> Result<C::Output, Error> {
-    let transport = SmartHttp::open(http, url, password, greeting).await?;
+    let transport = SmartHttp::open(http, url, password, advertisement).await?;
     conversation
         .hold(transport)
         .await

@@ -68,8 +68,8 @@ pub enum Error {
     #[error("cannot reach {host}: {detail}")]
     Unreachable { host: String, detail: String },
 
-    #[error("{host} is at an address that may not be reached")]
-    ForbiddenAddress { host: String },
+    #[error("{host} may not be reached: it is {what}")]
+    ForbiddenAddress { host: String, what: &'static str },
 
     #[error("lost the connection to {host}: {detail}")]
     ConnectionLost { host: String, detail: String },

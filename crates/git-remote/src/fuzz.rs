@@ -9,10 +9,10 @@
 use russh::keys::PublicKey;
 use russh::keys::ssh_key::public::{Ed25519PublicKey, KeyData};
 
-use crate::address::Address;
 use crate::known_hosts::KnownHost;
+use crate::location::Location;
 use crate::net::Endpoint;
-use crate::protocol::packets::{FLUSH, frame};
+use crate::pkt_line::{FLUSH, frame};
 use crate::protocol::recording::Recording;
 use crate::{Error, Ref};
 
@@ -22,14 +22,14 @@ const SECRET: &str = "marked-secret";
 pub fn address(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     for start in ["https://", "ssh://", "git://", ""] {
-        let shown = match Address::parse(&format!("{start}me:{SECRET}@{text}")) {
+        let shown = match Location::parse(&format!("{start}me:{SECRET}@{text}")) {
             Ok(address) => format!("{address} {address:?}"),
             Err(error) => error.to_string(),
         };
         assert!(!shown.contains(SECRET) || text.to_lowercase().contains(SECRET));
     }
 
-    let Ok(address) = Address::parse(&text) else {
+    let Ok(address) = Location::parse(&text) else {
         return;
     };
     let (shown, endpoint) = (address.to_string(), address.endpoint());
@@ -38,15 +38,15 @@ pub fn address(data: &[u8]) {
     let fits = |c: char| c.is_ascii_graphic() && !"/@?#[]".contains(c);
     assert!(!endpoint.host.is_empty() && endpoint.host.chars().all(fits));
     match &address {
-        Address::Http { url, .. } => {
+        Location::Http { url, .. } => {
             assert!(url.username().is_empty() && url.password().is_none());
             // Escaping may take it over the limit on length.
             if shown.len() <= 4096 {
-                assert_eq!(Address::parse(&shown).unwrap().to_string(), shown);
+                assert_eq!(Location::parse(&shown).unwrap().to_string(), shown);
             }
         }
-        Address::Ssh(ssh) => assert!(!ssh.user.is_empty() && is_path(&ssh.path)),
-        Address::Daemon { path, .. } => assert!(is_path(path)),
+        Location::Ssh(ssh) => assert!(!ssh.user.is_empty() && is_path(&ssh.path)),
+        Location::Daemon { path, .. } => assert!(is_path(path)),
     }
 }
 
@@ -54,7 +54,7 @@ fn is_path(path: &str) -> bool {
     !path.is_empty() && !path.starts_with('-')
 }
 
-/// Takes the server's greeting and, after a `|`, its answer to a command. If the input starts with
+/// Takes the server's advertisement and, after a `|`, its answer to a command. If the input starts with
 /// `>`, each line is framed first, and an empty one ends a section.
 pub fn ref_listing(data: &[u8]) {
     let (is_plain, data) = data

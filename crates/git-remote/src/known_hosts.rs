@@ -9,7 +9,7 @@ use russh::keys::{Algorithm, Certificate, HashAlg};
 use wildmatch::WildMatch;
 
 use crate::Error;
-use crate::address::SSH_PORT;
+use crate::location::SSH_PORT;
 use crate::net::Endpoint;
 
 /// What `known_hosts` says about one server.

@@ -24,6 +24,8 @@
 //! The layers, from the top: `client` picks a transport; `protocol` holds the conversation with
 //! `git-upload-pack`; `transport` authenticates and carries it; `net` opens connections, with TLS
 //! and through proxies.
+//!
+//! [`Address`] is what rules judge and connections use, for repositories and for charts.
 
 mod address;
 mod client;
@@ -33,8 +35,11 @@ mod fingerprint;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod github_app;
+pub mod ip;
 mod known_hosts;
+mod location;
 mod net;
+mod pkt_line;
 mod protocol;
 mod refs;
 mod remote;
@@ -42,6 +47,7 @@ mod snapshot;
 mod transport;
 mod web;
 
+pub use address::{Address, AddressPattern, Anchoring, InvalidPattern};
 pub use client::Client;
 pub use credential::{Credential, GitHubApp, Password, SshKey};
 pub use error::Error;

@@ -3,18 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::address::Address;
 use crate::credential::Password;
 use crate::fingerprint::Fingerprint;
+use crate::location::Location;
 use crate::net::Trust;
-use crate::{Credential, Error};
+use crate::{Address, Credential, Error};
 
 /// A repository's URL, the credential for it, and what its server must prove.
 ///
 /// It displays as its URL, less any password or token.
 #[derive(Clone)]
 pub struct Remote {
-    pub(crate) address: Address,
+    pub(crate) location: Location,
     pub(crate) credential: Credential,
     pub(crate) trust: Trust,
     pub(crate) host_keys: HostKeys,
@@ -39,8 +39,13 @@ impl Remote {
     ///
     /// The remote starts out anonymous, trusting the system's CAs and no SSH host key.
     pub fn new(url: &str) -> Result<Self, Error> {
+        Self::at(&Address::parse(url)?)
+    }
+
+    /// The same as [`Self::new`], for an address that is parsed already.
+    pub fn at(address: &Address) -> Result<Self, Error> {
         Ok(Self {
-            address: Address::parse(url)?,
+            location: Location::of(address)?,
             credential: Credential::Anonymous,
             trust: Trust::default(),
             host_keys: HostKeys::Strict(String::new()),
@@ -77,14 +82,14 @@ impl Remote {
 
     /// Whether the URL is an SSH one, to which host keys matter and CAs do not.
     pub fn is_ssh(&self) -> bool {
-        matches!(self.address, Address::Ssh(_))
+        matches!(self.location, Location::Ssh(_))
     }
 
     /// `text` without the password in the URL, or the one in the credential.
     pub fn hide_in(&self, text: &str) -> String {
         let text = self.credential.hide_in(text);
-        match &self.address {
-            Address::Http {
+        match &self.location {
+            Location::Http {
                 password: Some(password),
                 ..
             } => password.hide_in(&text),
@@ -95,15 +100,15 @@ impl Remote {
     /// The key under which to share lookups. Settings that the URL's transport ignores are left
     /// out. It hashes the rest, so keep the result.
     pub fn id(&self) -> RemoteId {
-        let transport = match (&self.address, &self.host_keys) {
-            (Address::Http { password, .. }, _) => {
+        let transport = match (&self.location, &self.host_keys) {
+            (Location::Http { password, .. }, _) => {
                 let password = password.as_ref().map(Password::fingerprint);
                 Fingerprint::of(&[
                     self.trust.fingerprint().as_bytes(),
                     password.as_ref().map_or(&[], Fingerprint::as_bytes),
                 ])
             }
-            (Address::Ssh(ssh), host_keys) => {
+            (Location::Ssh(ssh), host_keys) => {
                 let known_hosts = match host_keys {
                     HostKeys::Strict(text) => Some(text.as_bytes()),
                     HostKeys::InsecureAcceptAny => None,
@@ -116,10 +121,10 @@ impl Remote {
                     known_hosts.unwrap_or_default(),
                 ])
             }
-            (Address::Daemon { .. }, _) => Fingerprint::of(&[]),
+            (Location::Daemon { .. }, _) => Fingerprint::of(&[]),
         };
         RemoteId(Fingerprint::of(&[
-            self.address.to_string().as_bytes(),
+            self.location.to_string().as_bytes(),
             self.credential.fingerprint().as_bytes(),
             transport.as_bytes(),
         ]))
@@ -128,7 +133,7 @@ impl Remote {
 
 impl fmt::Display for Remote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.address.fmt(f)
+        self.location.fmt(f)
     }
 }
 

@@ -16,14 +16,17 @@ use crate::{Error, ProxySettings};
 pub struct WebClient(Arc<HttpClients>);
 
 impl WebClient {
-    /// `allows` is asked about each of a server's addresses before connecting, and one refusal
-    /// gives [`Error::ForbiddenAddress`]. A proxy looks names up for itself, so through one the
-    /// rule covers only the addresses that can be found here.
+    /// `objection` is asked about each of a server's addresses before connecting. If it says what
+    /// is wrong with one, such as "a private address", the result is [`Error::ForbiddenAddress`],
+    /// as it always is for [a metadata service](crate::ip::is_forbidden).
+    ///
+    /// A proxy looks names up for itself, so through one the rules cover only the addresses that
+    /// can be found here.
     pub fn new(
         proxy: &ProxySettings,
-        allows: impl Fn(SocketAddr) -> bool + Send + Sync + 'static,
+        objection: impl Fn(SocketAddr) -> Option<&'static str> + Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        let dialer = Dialer::new(proxy)?.with_rule(Box::new(allows));
+        let dialer = Dialer::new(proxy)?.with_rule(Box::new(objection));
         Ok(Self(Arc::new(HttpClients::new(Arc::new(dialer)))))
     }
 
@@ -74,7 +77,7 @@ mod tests {
     async fn a_refused_server_is_not_connected_to_by_address_or_by_name() {
         let (server, port) = listener();
         let web = WebClient::new(&ProxySettings::default(), move |address| {
-            address.port() != port
+            (address.port() == port).then_some("refused")
         })
         .unwrap();
         for start in ["http://127.0.0.1", "http://localhost", "https://localhost"] {
@@ -90,7 +93,8 @@ mod tests {
             https_proxy: format!("127.0.0.1:{port}"),
             ..ProxySettings::default()
         };
-        let web = WebClient::new(&settings, |address| address.ip().is_loopback()).unwrap();
+        let web =
+            WebClient::new(&settings, |address| address.is_ipv6().then_some("refused")).unwrap();
         // Loopback in its IPv6 spelling, which is sent to the proxy.
         for scheme in ["http", "https"] {
             assert_refused(

@@ -26,6 +26,7 @@
 mod buffer;
 mod delivery;
 mod event;
+mod followed;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod payload;
@@ -35,6 +36,7 @@ mod verify;
 
 pub use delivery::Delivery;
 pub use event::{CommitId, Event, Push, Ref, RefUpdate};
+pub use followed::{DEFAULT_BRANCH, gitrepo_update};
 pub use payload::ParseError;
 pub use provider::Provider;
 pub use repo_url::RepoUrl;

@@ -36,7 +36,7 @@ impl GitHub {
             Authority::new()?,
             rsa_key().await?,
         );
-        let identity = authority.issue(&["github.test", "api.github.test"])?;
+        let identity = authority.issue(&["github.invalid", "api.github.invalid"])?;
         let key = RsaKeyPair::from_der(pem::parse(&private_key)?.contents())?;
         let issued = AtomicUsize::new(0);
         let api = Server::start_tls(&identity, move |request| {
@@ -57,8 +57,8 @@ impl GitHub {
         })
         .await?;
         let served = Served::on(GitServer::start_tls(&identity).await?).await?;
-        proxy.route("api.github.test:443", &api.url())?;
-        proxy.route("github.test:443", &served.server.url())?;
+        proxy.route("api.github.invalid:443", &api.url())?;
+        proxy.route("github.invalid:443", &served.server.url())?;
         let github = Self {
             proxy,
             api,
@@ -77,7 +77,7 @@ impl GitHub {
     }
 
     fn remote(&self, repository: &str) -> Remote {
-        Remote::new(&format!("https://github.test/{repository}.git"))
+        Remote::new(&format!("https://github.invalid/{repository}.git"))
             .unwrap()
             .with_ca_bundle(self.authority.certificate())
             .with_credential(Credential::github_app("7", "42\n", &self.private_key))
@@ -199,7 +199,7 @@ async fn a_wrong_credential_is_explained_and_never_gets_a_cached_token() -> Resu
 #[tokio::test]
 async fn a_malformed_or_oversized_answer_is_refused_without_being_repeated() -> Result<()> {
     let github = GitHub::start().await?;
-    let identity = github.authority.issue(&["api.github.test"])?;
+    let identity = github.authority.issue(&["api.github.invalid"])?;
     for (body, reason) in [
         (
             r#"{"token": "s3cret", "expires_at": "s3cret"}"#.to_owned(),
@@ -209,7 +209,7 @@ async fn a_malformed_or_oversized_answer_is_refused_without_being_repeated() -> 
     ] {
         let answer = move |_| std::future::ready(response(201, body.clone()));
         let api = Server::start_tls(&identity, answer).await?;
-        github.proxy.route("api.github.test:443", &api.url())?;
+        github.proxy.route("api.github.invalid:443", &api.url())?;
         let error = failure(&client_behind(&github.proxy), &github.remote("app")).await;
         assert_eq!(error.reason(), reason);
         assert!(!error.to_string().contains("s3cret"), "{error}");

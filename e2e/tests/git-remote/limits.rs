@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use crate::fixture::{client, failure, head};
 use crate::proxied::client_through;
 
-const GREETING_HEAD: &str =
+const ADVERTISEMENT_HEAD: &str =
     "HTTP/1.1 200 OK\r\ncontent-type: application/x-git-upload-pack-advertisement\r\n";
 
 async fn listen() -> Result<TcpListener> {
@@ -50,7 +50,7 @@ async fn flood(listener: &TcpListener, start: &str, part: &str) {
 #[tokio::test]
 async fn a_stall_at_any_step_times_out_and_frees_the_connection() -> Result<()> {
     let key = Credential::ssh_key(KeyPair::generate(&[]).await?.private);
-    let half_an_answer = format!("{GREETING_HEAD}\r\n003f");
+    let half_an_answer = format!("{ADVERTISEMENT_HEAD}\r\n003f");
     let limit = Duration::from_mins(1);
     for (scheme, last_words) in [
         ("http", ""),
@@ -96,7 +96,7 @@ async fn an_endless_listing_stops_at_the_size_limit() -> Result<()> {
     let line = format!("{} refs/heads/{}\n", "a".repeat(40), "x".repeat(60_000));
     let packet = format!("{:04x}{line}", line.len() + 4);
     let (client, remote) = (client(), remote_at(&listener, "http")?);
-    let start = format!("{GREETING_HEAD}\r\n");
+    let start = format!("{ADVERTISEMENT_HEAD}\r\n");
     let (error, ()) = tokio::join!(failure(&client, &remote), flood(&listener, &start, &packet));
     assert_eq!(error.reason(), "AnswerTooLarge");
     Ok(())
@@ -108,7 +108,11 @@ async fn endless_headers_are_refused_from_a_server_and_from_a_proxy() -> Result<
     let proxied = client_through(&listener.local_addr()?.to_string(), "");
     for (client, remote, reason) in [
         (client(), remote_at(&listener, "http")?, "ProtocolError"),
-        (proxied, Remote::new("https://git.test/r")?, "ProxyFailed"),
+        (
+            proxied,
+            Remote::new("https://git.invalid/r")?,
+            "ProxyFailed",
+        ),
     ] {
         let padding = "x".repeat(1 << 16);
         let server = flood(&listener, "HTTP/1.1 200 OK\r\npadding: ", &padding);
@@ -125,7 +129,7 @@ async fn a_request_that_gets_no_answer_is_repeated_once() -> Result<()> {
     let commit = "a".repeat(40);
     let hang_up_once = async {
         drop(accept(&listener).await);
-        let answer = format!("{GREETING_HEAD}\r\n003d{commit} refs/heads/main\n0000");
+        let answer = format!("{ADVERTISEMENT_HEAD}\r\n003d{commit} refs/heads/main\n0000");
         accept(&listener)
             .await
             .write_all(answer.as_bytes())

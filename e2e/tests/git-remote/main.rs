@@ -1,14 +1,14 @@
 //! The `git-remote` library against real servers: Git's own, OpenSSH's and Gitea.
 //!
-//! Names under `.test` lead to loopback through a `ForwardProxy`.
+//! Names under `.invalid` lead to loopback through a `ForwardProxy`.
 
 #![cfg(test)]
 
+mod capabilities;
 mod fetching;
 mod fixture;
 mod gitea;
 mod github_app;
-mod greetings;
 mod host_keys;
 mod http;
 mod limits;

@@ -9,7 +9,7 @@ use git_remote::{HostKeys, Remote};
 use crate::fixture::{Served, failure, head, header, ssh_remote};
 use crate::proxied::{client_behind, client_through};
 
-/// `git.test` on ports 80, 443 and 22, behind a proxy.
+/// `git.invalid` on ports 80, 443 and 22, behind a proxy.
 struct Site {
     plain: Served,
     secure: Served,
@@ -18,27 +18,33 @@ struct Site {
 
 impl Site {
     async fn behind(proxy: &ForwardProxy, authority: &Authority) -> Result<Self> {
-        let secure = GitServer::start_tls(&authority.issue(&["git.test"])?).await?;
+        let secure = GitServer::start_tls(&authority.issue(&["git.invalid"])?).await?;
         let site = Self {
             plain: Served::new().await?,
             secure: Served::on(secure).await?,
             sshd: Sshd::start().await?,
         };
-        proxy.route("git.test:80", &site.plain.server.url())?;
-        proxy.route("git.test:443", &site.secure.server.url())?;
-        proxy.route("git.test:22", &site.sshd.address().to_string())?;
+        proxy.route("git.invalid:80", &site.plain.server.url())?;
+        proxy.route("git.invalid:443", &site.secure.server.url())?;
+        proxy.route("git.invalid:22", &site.sshd.address().to_string())?;
         Ok(site)
     }
 
     /// A remote for each transport, with the commit that it serves.
     fn remotes(&self) -> Result<[(Remote, &str); 3]> {
         let path = self.plain.repository.bare_dir().display();
-        let known_hosts = format!("git.test {}", self.sshd.host_key().public);
-        let ssh = ssh_remote(&self.sshd, &format!("{}@git.test:{path}", self.sshd.user()));
+        let known_hosts = format!("git.invalid {}", self.sshd.host_key().public);
+        let ssh = ssh_remote(
+            &self.sshd,
+            &format!("{}@git.invalid:{path}", self.sshd.user()),
+        );
         Ok([
-            (Remote::new("http://git.test/app.git")?, &self.plain.commit),
             (
-                Remote::new("https://git.test/app.git")?,
+                Remote::new("http://git.invalid/app.git")?,
+                &self.plain.commit,
+            ),
+            (
+                Remote::new("https://git.invalid/app.git")?,
                 &self.secure.commit,
             ),
             (
@@ -63,12 +69,16 @@ async fn every_transport_passes_a_proxy_that_wants_a_password() -> Result<()> {
         assert_eq!(head(&client, &remote).await?, commit);
     }
     let mut connections = proxy.connections();
-    connections.retain(|request| !request.starts_with("POST http://git.test/"));
+    connections.retain(|request| !request.starts_with("POST http://git.invalid/"));
     connections.dedup();
-    let greeting = "GET http://git.test/app.git/info/refs?service=git-upload-pack";
+    let advertisement = "GET http://git.invalid/app.git/info/refs?service=git-upload-pack";
     assert_eq!(
         connections,
-        [greeting, "CONNECT git.test:443", "CONNECT git.test:22"]
+        [
+            advertisement,
+            "CONNECT git.invalid:443",
+            "CONNECT git.invalid:22"
+        ]
     );
     let tunnelled = site.secure.server.requests();
     assert!(
@@ -112,11 +122,11 @@ async fn a_tls_proxy_is_verified_whatever_the_remote_allows() -> Result<()> {
 #[tokio::test]
 async fn a_proxy_that_is_down_or_refuses_is_named_as_the_fault() -> Result<()> {
     let (proxy, closed) = (ForwardProxy::start().await?, Port::reserve()?);
-    let remote = Remote::new("https://git.test/app.git")?;
+    let remote = Remote::new("https://git.invalid/app.git")?;
     assert_eq!(
         failure(&client_behind(&proxy), &remote).await.to_string(),
         format!(
-            "proxy {} failed: status 502 for a tunnel to git.test:443",
+            "proxy {} failed: status 502 for a tunnel to git.invalid:443",
             proxy.address
         )
     );
@@ -139,16 +149,17 @@ async fn loopback_is_reached_directly() -> Result<()> {
 #[tokio::test]
 async fn later_lookups_reuse_the_connection_and_see_new_commits() -> Result<()> {
     let (proxy, authority) = (ForwardProxy::start().await?, Authority::new()?);
-    let served = Served::on(GitServer::start_tls(&authority.issue(&["git.test"])?).await?).await?;
-    proxy.route("git.test:443", &served.server.url())?;
+    let served =
+        Served::on(GitServer::start_tls(&authority.issue(&["git.invalid"])?).await?).await?;
+    proxy.route("git.invalid:443", &served.server.url())?;
     let client = client_behind(&proxy);
     for _ in 0..5 {
         let commit = served.repository.commit(&[]).await?;
         let remote =
-            Remote::new("https://git.test/app.git")?.with_ca_bundle(authority.certificate());
+            Remote::new("https://git.invalid/app.git")?.with_ca_bundle(authority.certificate());
         assert_eq!(head(&client, &remote).await?, commit);
     }
-    // The first command can start before the greeting's connection is back in the pool.
+    // The first command can start before the advertisement's connection is back in the pool.
     assert!(proxy.connections().len() <= 2, "{:?}", proxy.connections());
     Ok(())
 }

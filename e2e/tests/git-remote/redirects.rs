@@ -17,7 +17,7 @@ fn redirect(location: &str) -> Response<Bytes> {
         .unwrap()
 }
 
-fn greeting_of(repository: &str) -> String {
+fn advertisement_of(repository: &str) -> String {
     format!("{repository}/info/refs?service=git-upload-pack")
 }
 
@@ -37,7 +37,7 @@ async fn a_renamed_repository_still_gets_the_credential() -> Result<()> {
     served.server.require_basic_auth("me", "password");
     served.server.intercept(|request, backend| async move {
         if request.uri().path().starts_with("/old") {
-            return redirect(&greeting_of("/app.git"));
+            return redirect(&advertisement_of("/app.git"));
         }
         backend.answer(request).await
     });
@@ -49,13 +49,15 @@ async fn a_renamed_repository_still_gets_the_credential() -> Result<()> {
 #[tokio::test]
 async fn an_upgrade_to_https_keeps_the_credential() -> Result<()> {
     let (authority, proxy) = (Authority::new()?, ForwardProxy::start().await?);
-    let served = Served::on(GitServer::start_tls(&authority.issue(&["git.test"])?).await?).await?;
+    let served =
+        Served::on(GitServer::start_tls(&authority.issue(&["git.invalid"])?).await?).await?;
     served.server.require_basic_auth("me", "password");
-    let plain = redirecting_to(greeting_of("https://git.test/app.git")).await?;
-    proxy.route("git.test:80", &plain.url())?;
-    proxy.route("git.test:443", &served.server.url())?;
+    let plain = redirecting_to(advertisement_of("https://git.invalid/app.git")).await?;
+    proxy.route("git.invalid:80", &plain.url())?;
+    proxy.route("git.invalid:443", &served.server.url())?;
 
-    let remote = with_password("http://git.test/app.git").with_ca_bundle(authority.certificate());
+    let remote =
+        with_password("http://git.invalid/app.git").with_ca_bundle(authority.certificate());
     assert_eq!(head(&client_behind(&proxy), &remote).await?, served.commit);
     Ok(())
 }
@@ -63,7 +65,7 @@ async fn an_upgrade_to_https_keeps_the_credential() -> Result<()> {
 #[tokio::test]
 async fn another_server_is_followed_but_never_gets_the_credential() -> Result<()> {
     let served = Served::new().await?;
-    let old = redirecting_to(greeting_of(served.repository.url())).await?;
+    let old = redirecting_to(advertisement_of(served.repository.url())).await?;
     let url = format!("{}/app.git", old.url());
     let remotes = [
         with_password(&url),
@@ -116,7 +118,7 @@ async fn a_redirected_command_is_not_followed() -> Result<()> {
 #[tokio::test]
 async fn https_is_never_left_for_plain_http() -> Result<()> {
     let (served, authority) = (Served::new().await?, Authority::new()?);
-    let location = greeting_of(served.repository.url());
+    let location = advertisement_of(served.repository.url());
     let identity = authority.issue(&["127.0.0.1"])?;
     let secure =
         Server::start_tls(&identity, move |_| std::future::ready(redirect(&location))).await?;
@@ -135,7 +137,7 @@ async fn https_is_never_left_for_plain_http() -> Result<()> {
 #[tokio::test]
 async fn a_loop_and_a_sign_in_page_end_the_lookup() -> Result<()> {
     for (location, requests, cause) in [
-        (greeting_of("/r"), 11, "more than 10"),
+        (advertisement_of("/r"), 11, "more than 10"),
         ("/login".to_owned(), 1, "sign-in page"),
     ] {
         let server = redirecting_to(location).await?;

@@ -1,6 +1,7 @@
 //! Opens a byte stream to a server, directly or through a proxy.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 use std::{future, io};
 
 use http::Uri;
@@ -11,11 +12,13 @@ use tower::ServiceExt;
 use super::proxy::{Proxies, Proxy};
 use super::tls::{Roots, Tls};
 use super::{Endpoint, ProxySettings, Trust};
-use crate::Error;
 use crate::error::root_cause;
+use crate::{Error, ip};
 
 /// The most that a proxy may send in answer to `CONNECT`.
 const MAX_TUNNEL_ANSWER_BYTES: u64 = 16 * 1024;
+/// Behind a proxy, a query for an outside name may get no answer at all.
+const PROXIED_LOOKUP_TIME: Duration = Duration::from_secs(2);
 
 pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -24,15 +27,15 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 /// TCP, under any layers of TLS and tunnel.
 pub(crate) type Stream = Box<dyn Duplex>;
 
-/// Whether a server may be reached at an address.
-pub(crate) type AddressRule = Box<dyn Fn(SocketAddr) -> bool + Send + Sync>;
+/// What an address is, if that forbids reaching a server there.
+pub(crate) type AddressRule = Box<dyn Fn(SocketAddr) -> Option<&'static str> + Send + Sync>;
 
 pub(crate) struct Dialer {
     pub(super) proxies: Proxies,
     pub(super) roots: Roots,
     /// A remote's settings do not apply to a proxy: they must not expose its password.
     proxy_tls: Tls,
-    /// It applies to servers, not to proxies.
+    /// It adds to the rule against metadata services. Both apply to servers, not to proxies.
     rule: Option<AddressRule>,
 }
 
@@ -77,14 +80,19 @@ impl Dialer {
     }
 
     fn check(&self, server: &Endpoint, addresses: &[SocketAddr]) -> Result<(), Error> {
-        match &self.rule {
-            Some(allows) if !addresses.iter().copied().all(allows) => {
-                Err(Error::ForbiddenAddress {
-                    host: server.to_string(),
-                })
-            }
-            _ => Ok(()),
-        }
+        let is_metadata = ip::is_forbidden_host(&server.host)
+            || addresses
+                .iter()
+                .any(|address| ip::is_forbidden(address.ip()));
+        let objection = is_metadata
+            .then_some(ip::FORBIDDEN)
+            .or_else(|| addresses.iter().copied().find_map(self.rule.as_ref()?));
+        objection.map_or(Ok(()), |what| {
+            Err(Error::ForbiddenAddress {
+                host: server.to_string(),
+                what,
+            })
+        })
     }
 
     /// A stream to the proxy that `server` is reached through.
@@ -93,10 +101,9 @@ impl Dialer {
         proxy: &Proxy,
         server: &Endpoint,
     ) -> Result<Stream, Error> {
-        if self.rule.is_some() {
-            // Behind a proxy, outside names often resolve only there.
-            self.check(server, &resolve(server).await.unwrap_or_default())?;
-        }
+        // Outside names often resolve only at the proxy, which must then judge them.
+        let found = tokio::time::timeout(PROXIED_LOOKUP_TIME, resolve(server)).await;
+        self.check(server, &found.ok().and_then(Result::ok).unwrap_or_default())?;
         let stream = match tcp(&proxy.endpoint, |_| Ok(())).await {
             Ok(stream) if proxy.uses_tls => self.proxy_tls.start(stream, &proxy.endpoint).await,
             other => other,
@@ -106,6 +113,10 @@ impl Dialer {
 }
 
 async fn resolve(server: &Endpoint) -> io::Result<Vec<SocketAddr>> {
+    // RFC 6761 reserves these names, and asks that no DNS server be troubled with them.
+    if server.host.ends_with(".invalid") {
+        return Err(io::Error::other("no name under .invalid has an address"));
+    }
     Ok(tokio::net::lookup_host((server.host.as_str(), server.port))
         .await?
         .collect())
@@ -180,4 +191,29 @@ async fn exchange(stream: &mut BufReader<Stream>, request: &[u8]) -> io::Result<
 fn parse_status(line: &[u8]) -> Option<u16> {
     let line = String::from_utf8_lossy(line.strip_prefix(b"HTTP/1.")?);
     line.split_whitespace().nth(1)?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Nothing is looked up or connected to.
+    #[test]
+    fn a_name_is_refused_if_any_of_its_addresses_is_a_metadata_service() {
+        let plain = Dialer::new(&ProxySettings::default()).unwrap();
+        let lax = Dialer::new(&ProxySettings::default())
+            .unwrap()
+            .with_rule(Box::new(|_| None));
+        let addresses = ["192.0.2.1:80", "169.254.169.254:80"].map(|text| text.parse().unwrap());
+        let server = Endpoint::new("git.example.com", 80);
+        for dialer in [plain, lax] {
+            assert_eq!(dialer.check(&server, &addresses[..1]), Ok(()));
+            assert_eq!(
+                dialer.check(&server, &addresses).unwrap_err().to_string(),
+                "git.example.com:80 may not be reached: it is a link-local or metadata address"
+            );
+            let unresolved = Endpoint::new("metadata.google.internal", 80);
+            assert!(dialer.check(&unresolved, &[]).is_err());
+        }
+    }
 }

@@ -1,7 +1,8 @@
 //! Asks for one commit without its history, and receives the pack.
 
-use super::packets::{DELIMITER, FLUSH, Packets, frame};
-use super::{Capabilities, Conversation, Greeting, MAX_LISTING_BYTES, read_greeting};
+use super::packets::{DELIMITER, Packets};
+use super::{Advertisement, Capabilities, Conversation, MAX_LISTING_BYTES, read_advertisement};
+use crate::pkt_line::{FLUSH, frame};
 use crate::transport::Transport;
 use crate::{CommitId, Error};
 
@@ -16,9 +17,9 @@ impl Conversation for Fetch<'_> {
 
     async fn hold(self, transport: impl Transport) -> Result<Vec<u8>, Error> {
         let mut packets = Packets::new(transport, MAX_LISTING_BYTES);
-        let command = match read_greeting(&mut packets).await? {
-            Greeting::V2(capabilities) => self.command(&capabilities),
-            Greeting::V0 { first_line } => self.v0_command(&mut packets, first_line).await?,
+        let command = match read_advertisement(&mut packets).await? {
+            Advertisement::V2(capabilities) => self.command(&capabilities),
+            Advertisement::V0 { first_line } => self.v0_command(&mut packets, first_line).await?,
         };
         packets.request(command).await?;
         let pack = packets

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::packets::{DELIMITER, FLUSH, Packets, frame};
-use super::{Capabilities, Conversation, Greeting, MAX_LISTING_BYTES, read_greeting};
+use super::packets::{DELIMITER, Packets};
+use super::{Advertisement, Capabilities, Conversation, MAX_LISTING_BYTES, read_advertisement};
+use crate::pkt_line::{FLUSH, frame};
 use crate::transport::Transport;
 use crate::{CommitId, Error, Ref, Refs};
 
@@ -22,13 +23,13 @@ async fn list_refs(transport: impl Transport, wanted: &[Ref]) -> Result<Refs, Er
     let mut packets = Packets::new(transport, MAX_LISTING_BYTES);
     let mut listing = Listing::new(wanted);
 
-    let (version, mut line) = match read_greeting(&mut packets).await? {
-        Greeting::V0 { first_line } => (0, first_line),
-        Greeting::V2(capabilities) if capabilities.ls_refs => {
+    let (version, mut line) = match read_advertisement(&mut packets).await? {
+        Advertisement::V0 { first_line } => (0, first_line),
+        Advertisement::V2(capabilities) if capabilities.ls_refs => {
             packets.request(listing.command(&capabilities)).await?;
             (2, packets.line().await?)
         }
-        Greeting::V2(_) => return Err(packets.malformed("it does not offer to list refs")),
+        Advertisement::V2(_) => return Err(packets.malformed("it does not offer to list refs")),
     };
     tracing::Span::current().record("git.protocol.version", version);
 
@@ -224,14 +225,14 @@ mod tests {
                 &format!("{C} refs/heads/main-2"),
                 &format!("{C} refs/tags/v1 peeled:{B}"),
             ]);
-            for greeting in [
+            for advertisement in [
                 version_0(),
                 service.clone() + &version_0(),
                 frame("version 1\n") + &version_0(),
                 version_2.clone(),
                 service + &version_2,
             ] {
-                prop_assert_eq!(list(&[&greeting, &answer], chunk_size).unwrap(), [A, B]);
+                prop_assert_eq!(list(&[&advertisement, &answer], chunk_size).unwrap(), [A, B]);
             }
         }
 
@@ -254,9 +255,9 @@ mod tests {
             let expected = ["refs/heads/main", "refs/tags/v1"].map(|name| {
                 refs.get(name).map_or("-", |(id, peeled)| peeled.as_ref().unwrap_or(id).as_str())
             });
-            let greeting = section(&["version 2", "ls-refs"]);
+            let advertisement = section(&["version 2", "ls-refs"]);
             prop_assert_eq!(list(&[&(version_0 + FLUSH)], 64).unwrap(), expected);
-            prop_assert_eq!(list(&[&greeting, &(version_2 + FLUSH)], 64).unwrap(), expected);
+            prop_assert_eq!(list(&[&advertisement, &(version_2 + FLUSH)], 64).unwrap(), expected);
         }
 
         #[test]

@@ -5,14 +5,15 @@
 
 mod fetch;
 mod list_refs;
-pub(crate) mod packets;
+mod packets;
 #[cfg(any(test, feature = "fuzz"))]
 pub(crate) mod recording;
 
 pub(crate) use self::fetch::Fetch;
 pub(crate) use self::list_refs::ListRefs;
-use self::packets::{Packets, frame};
+use self::packets::Packets;
 use crate::Error;
+use crate::pkt_line::frame;
 use crate::transport::Transport;
 
 /// Room for over a million refs from a version 0 server. Unwanted ones are not kept.
@@ -29,7 +30,7 @@ pub(crate) trait Conversation: Copy + Send {
 }
 
 /// How the server opened the conversation.
-enum Greeting {
+enum Advertisement {
     /// The rest of the refs follow. An empty repository may have no first line.
     V0 {
         first_line: Option<String>,
@@ -56,7 +57,7 @@ impl Capabilities {
     }
 }
 
-async fn read_greeting(packets: &mut Packets<impl Transport>) -> Result<Greeting, Error> {
+async fn read_advertisement(packets: &mut Packets<impl Transport>) -> Result<Advertisement, Error> {
     let mut line = packets.line().await?;
     // Over HTTP a section naming the service may come first.
     if line.as_deref() == Some("# service=git-upload-pack") {
@@ -64,11 +65,11 @@ async fn read_greeting(packets: &mut Packets<impl Transport>) -> Result<Greeting
         line = packets.line().await?;
     }
     match line.as_deref() {
-        Some("version 2") => read_capabilities(packets).await.map(Greeting::V2),
-        Some("version 1") => Ok(Greeting::V0 {
+        Some("version 2") => read_capabilities(packets).await.map(Advertisement::V2),
+        Some("version 1") => Ok(Advertisement::V0 {
             first_line: packets.line().await?,
         }),
-        _ => Ok(Greeting::V0 { first_line: line }),
+        _ => Ok(Advertisement::V0 { first_line: line }),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Git's framing: each packet starts with its length, in four hex digits.
+//! Reads Git's packets from a transport.
 
 use std::time::Duration;
 
@@ -9,17 +9,10 @@ use gix_packetline::decode::{Stream, streaming};
 use crate::Error;
 use crate::transport::Transport;
 
-/// Ends a section.
-pub(crate) const FLUSH: &str = "0000";
 /// Separates a command from its arguments.
 pub(super) const DELIMITER: &str = "0001";
 /// With the answer in hand, a polite goodbye is worth only a short wait.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// Frames `text`. The limits on URLs and ref names keep it far below a packet's 65,516 bytes.
-pub(crate) fn frame(text: &str) -> String {
-    format!("{:04x}{text}", text.len() + 4)
-}
 
 /// Reads packets as they arrive, holding little more than one at a time.
 pub(super) struct Packets<T> {

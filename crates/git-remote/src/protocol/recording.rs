@@ -9,7 +9,7 @@ use crate::net::Endpoint;
 use crate::transport::Transport;
 use crate::{Error, Ref, Refs};
 
-/// Plays a greeting, and an answer once it is sent a command, a few bytes at a time.
+/// Plays an advertisement, and an answer once it is sent a command, a few bytes at a time.
 pub(crate) struct Recording {
     server: Endpoint,
     parts: VecDeque<Bytes>,

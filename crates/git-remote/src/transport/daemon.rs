@@ -9,7 +9,7 @@ use super::{PROTOCOL_VERSION, Transport};
 use crate::Error;
 use crate::error::root_cause;
 use crate::net::{Dialer, Endpoint, Stream};
-use crate::protocol::packets::{FLUSH, frame};
+use crate::pkt_line::{FLUSH, frame};
 
 const READ_BYTES: usize = 16 * 1024;
 

@@ -1,7 +1,7 @@
 //! The ways of reaching `git-upload-pack`.
 
+mod capability_cache;
 mod daemon;
-mod greetings;
 mod redirect;
 mod smart_http;
 mod ssh;
@@ -9,8 +9,8 @@ mod ssh_login;
 
 use bytes::Bytes;
 
+pub(crate) use self::capability_cache::{CapabilityCache, KnownCapabilities};
 pub(crate) use self::daemon::Daemon;
-pub(crate) use self::greetings::{Greeting, Greetings};
 pub(crate) use self::smart_http::SmartHttp;
 pub(crate) use self::ssh::Ssh;
 use crate::Error;
@@ -19,7 +19,7 @@ use crate::net::Endpoint;
 /// What each transport tells the server. One that does not know it answers in version 0.
 const PROTOCOL_VERSION: &str = "version=2";
 
-/// An open conversation with `git-upload-pack`, starting at its greeting.
+/// An open conversation with `git-upload-pack`, starting at its advertisement.
 ///
 /// Dropping it closes the connection.
 pub(crate) trait Transport: Send {

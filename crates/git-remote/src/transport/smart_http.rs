@@ -1,4 +1,4 @@
-//! Git's smart HTTP: a GET for the greeting, then a POST for each command.
+//! Git's smart HTTP: a GET for the advertisement, then a POST for each command.
 
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, LOCATION};
@@ -7,30 +7,30 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use url::Url;
 
-use super::greetings::MAX_GREETING_BYTES;
-use super::{Greeting, PROTOCOL_VERSION, Transport, redirect};
+use super::capability_cache::MAX_ADVERTISEMENT_BYTES;
+use super::{KnownCapabilities, PROTOCOL_VERSION, Transport, redirect};
 use crate::Error;
 use crate::credential::Password;
 use crate::error::root_cause;
 use crate::net::{Endpoint, HttpClient};
 
 const MAX_REDIRECTS: usize = 10;
-const GREETING_TYPE: &str = "application/x-git-upload-pack-advertisement";
+const ADVERTISEMENT_TYPE: &str = "application/x-git-upload-pack-advertisement";
 const COMMAND_TYPE: &str = "application/x-git-upload-pack-request";
 const ANSWER_TYPE: &str = "application/x-git-upload-pack-result";
 
 pub(crate) struct SmartHttp<'a> {
     http: &'a HttpClient,
-    /// Where the greeting came from, after redirects.
+    /// Where the advertisement came from, after redirects.
     url: Url,
     server: Endpoint,
     login: Login<'a>,
     answer: Option<Incoming>,
-    /// A remembered greeting that has yet to be read.
+    /// A remembered advertisement that has yet to be read.
     replay: Option<Bytes>,
-    /// The greeting so far, while it may be worth remembering.
+    /// The advertisement so far, while it may be worth remembering.
     heard: Option<Vec<u8>>,
-    greeting: &'a mut Option<Greeting>,
+    advertisement: &'a mut Option<KnownCapabilities>,
 }
 
 enum Login<'a> {
@@ -43,12 +43,12 @@ enum Login<'a> {
 impl<'a> SmartHttp<'a> {
     /// As in Git, only this first request follows redirects, and commands go where it ended.
     ///
-    /// A `greeting` stands in for that request. Without one, it receives the server's if it can serve again.
+    /// An `advertisement` stands in for that request. Without one, it receives the server's if it can serve again.
     pub(crate) async fn open(
         http: &'a HttpClient,
         repository: &Url,
         password: Option<&'a Password>,
-        greeting: &'a mut Option<Greeting>,
+        advertisement: &'a mut Option<KnownCapabilities>,
     ) -> Result<Self, Error> {
         let mut url = repository.clone();
         url.set_path(&format!(
@@ -62,9 +62,11 @@ impl<'a> SmartHttp<'a> {
             url,
             login: password.map_or(Login::Anonymous, Login::Password),
             answer: None,
-            replay: greeting.as_ref().map(|greeting| greeting.bytes.clone()),
+            replay: advertisement
+                .as_ref()
+                .map(|advertisement| advertisement.bytes.clone()),
             heard: None,
-            greeting,
+            advertisement,
         };
         if this.replay.is_some() {
             return Ok(this);
@@ -77,7 +79,7 @@ impl<'a> SmartHttp<'a> {
             match response.headers().get(LOCATION) {
                 Some(location) if response.status().is_redirection() => this.follow(location)?,
                 _ => {
-                    this.accept(response, GREETING_TYPE)?;
+                    this.accept(response, ADVERTISEMENT_TYPE)?;
                     this.heard = (redirects == 0).then(Vec::new);
                     return Ok(this);
                 }
@@ -190,7 +192,7 @@ impl Transport for SmartHttp<'_> {
         let data = frame.and_then(|frame| frame.into_data().ok());
         if let Some(data) = &data {
             self.heard
-                .take_if(|heard| heard.len() + data.len() > MAX_GREETING_BYTES);
+                .take_if(|heard| heard.len() + data.len() > MAX_ADVERTISEMENT_BYTES);
             if let Some(heard) = &mut self.heard {
                 heard.extend_from_slice(data);
             }
@@ -201,7 +203,7 @@ impl Transport for SmartHttp<'_> {
     async fn send(&mut self, command: Bytes) -> Result<(), Error> {
         self.finish_answer().await;
         if let Some(heard) = self.heard.take() {
-            *self.greeting = Greeting::of_version_2(heard);
+            *self.advertisement = KnownCapabilities::of_version_2(heard);
         }
 
         let mut url = self.url.clone();

@@ -6,9 +6,9 @@ use russh::{Channel, ChannelMsg};
 
 use super::ssh_login::{Login, failure};
 use super::{PROTOCOL_VERSION, Transport};
-use crate::address::SshAddress;
+use crate::location::SshAddress;
 use crate::net::{Dialer, Endpoint};
-use crate::protocol::packets::FLUSH;
+use crate::pkt_line::FLUSH;
 use crate::{Error, HostKeys, SshKey};
 
 /// How much of the command's standard error is kept, to explain a failure.

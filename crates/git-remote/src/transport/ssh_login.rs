@@ -10,9 +10,9 @@ use russh::{Disconnect, Preferred};
 use secrecy::ExposeSecret;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::address::SshAddress;
 use crate::error::root_cause;
 use crate::known_hosts::KnownHost;
+use crate::location::SshAddress;
 use crate::net::{Dialer, Endpoint};
 use crate::{Error, HostKeys, SshKey};
 

@@ -1,21 +1,21 @@
-//! The forms that a repository's URL can take.
+//! What an address means to Git: the transport, the server and the repository's path.
 
 use std::fmt;
 
 use percent_encoding::percent_decode_str;
-use url::{Host, Url};
+use url::Url;
 
 use crate::Error;
+use crate::address::{Address, Form, invalid, unknown_form};
 use crate::credential::Password;
 use crate::net::Endpoint;
 
-const MAX_URL_BYTES: usize = 4096;
 pub(crate) const SSH_PORT: u16 = 22;
 const DAEMON_PORT: u16 = 9418;
 
-/// A parsed repository URL. It displays without a password or an HTTP user.
+/// Where a repository is. It displays without a password or an HTTP user.
 #[derive(Clone, Debug)]
-pub(crate) enum Address {
+pub(crate) enum Location {
     /// `url` has no user, password or trailing slash.
     Http {
         url: Url,
@@ -36,37 +36,43 @@ pub(crate) struct SshAddress {
     pub(crate) path: String,
 }
 
-impl Address {
-    pub(crate) fn parse(text: &str) -> Result<Self, Error> {
-        let text = text.trim();
-        if text.len() > MAX_URL_BYTES {
-            return Err(invalid(format!("it is over {MAX_URL_BYTES} bytes long")));
-        }
-        if text.contains(char::is_control) {
-            return Err(invalid("it contains a control character"));
-        }
-        if !text.contains("://") {
-            return parse_scp(text).map(Self::Ssh);
-        }
-
-        let mut url = Url::parse(text).map_err(|error| invalid(error.to_string()))?;
+impl Location {
+    pub(crate) fn of(address: &Address) -> Result<Self, Error> {
+        let endpoint =
+            |port: Option<u16>, default| Endpoint::new(address.host(), port.unwrap_or(default));
+        let url = match &address.form {
+            Form::Url(url) => url,
+            Form::Scp { user, port, path } => {
+                return Ok(Self::Ssh(SshAddress {
+                    user: user_or_default(user),
+                    endpoint: endpoint(*port, SSH_PORT),
+                    path: checked_path(path)?,
+                }));
+            }
+        };
         if url.query().is_some() || url.fragment().is_some() {
             return Err(invalid("write `?` as %3F and `#` as %23"));
         }
         match url.scheme() {
             "http" | "https" => {
+                let mut url = url.clone();
                 let password = Password::take_from(&mut url);
                 let path = url.path().trim_end_matches('/').to_owned();
                 url.set_path(&path);
                 Ok(Self::Http { url, password })
             }
-            "ssh" | "git+ssh" | "ssh+git" => parse_ssh(&url).map(Self::Ssh),
+            _ if address.is_ssh() => parse_ssh(url, endpoint(url.port(), SSH_PORT)).map(Self::Ssh),
             "git" => Ok(Self::Daemon {
-                endpoint: endpoint(url.host_str(), url.port().unwrap_or(DAEMON_PORT))?,
+                endpoint: endpoint(url.port(), DAEMON_PORT),
                 path: checked_path(&decode(url.path())?)?,
             }),
             _ => Err(unknown_form()),
         }
+    }
+
+    #[cfg(any(test, feature = "fuzz"))]
+    pub(crate) fn parse(text: &str) -> Result<Self, Error> {
+        Self::of(&Address::parse(text)?)
     }
 
     pub(crate) fn endpoint(&self) -> Endpoint {
@@ -79,7 +85,7 @@ impl Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Http { url, .. } => url.fmt(f),
@@ -108,48 +114,15 @@ impl fmt::Display for SshAddress {
     }
 }
 
-fn parse_ssh(url: &Url) -> Result<SshAddress, Error> {
+fn parse_ssh(url: &Url, endpoint: Endpoint) -> Result<SshAddress, Error> {
     let path = decode(url.path())?;
     // As in Git, `/~user/repo` is relative to that user's home.
     let home_path = path.strip_prefix('/').filter(|rest| rest.starts_with('~'));
     Ok(SshAddress {
         user: user_or_default(&decode(url.username())?),
-        endpoint: endpoint(url.host_str(), url.port().unwrap_or(SSH_PORT))?,
+        endpoint,
         path: checked_path(home_path.unwrap_or(&path))?,
     })
-}
-
-/// Parses `[user@]host:[port:]path`.
-fn parse_scp(text: &str) -> Result<SshAddress, Error> {
-    let before_path = text.split('/').next().unwrap_or_default();
-    let (user, rest) = match before_path.rfind('@') {
-        Some(at) => (&text[..at], &text[at + 1..]),
-        None => ("", text),
-    };
-    if user.contains(':') {
-        return Err(invalid("SSH takes a key, not a password"));
-    }
-
-    let host_end = match rest.strip_prefix('[') {
-        Some(_) => rest.find("]:").map(|bracket| bracket + 1),
-        None => rest.find(':'),
-    };
-    let host_end = host_end.ok_or_else(unknown_form)?;
-    let (host, rest) = (&rest[..host_end], &rest[host_end + 1..]);
-    let (port, path) = rest
-        .split_once(':')
-        .and_then(|(port, path)| Some((port.parse().ok()?, path)))
-        .unwrap_or((SSH_PORT, rest));
-    Ok(SshAddress {
-        user: user_or_default(user),
-        endpoint: endpoint(Some(host), port)?,
-        path: checked_path(path)?,
-    })
-}
-
-fn endpoint(host: Option<&str>, port: u16) -> Result<Endpoint, Error> {
-    let host = Host::parse(host.unwrap_or_default()).map_err(|_| unknown_form())?;
-    Ok(Endpoint::new(&host.to_string(), port))
 }
 
 fn user_or_default(user: &str) -> String {
@@ -170,14 +143,6 @@ fn decode(text: &str) -> Result<String, Error> {
         Ok(decoded) if !decoded.contains(char::is_control) => Ok(decoded.into_owned()),
         _ => Err(invalid("it encodes a control character or invalid UTF-8")),
     }
-}
-
-fn unknown_form() -> Error {
-    invalid("use https://host/path, http://, ssh://, git:// or user@host:path")
-}
-
-fn invalid(detail: impl Into<String>) -> Error {
-    Error::InvalidUrl(detail.into())
 }
 
 #[cfg(test)]
@@ -217,7 +182,7 @@ mod tests {
             ),
             ("ssh://me@[::1]:2222/~me/r", "me", "[::1]:2222", "~me/r"),
         ] {
-            let Address::Ssh(address) = Address::parse(text).unwrap() else {
+            let Location::Ssh(address) = Location::parse(text).unwrap() else {
                 panic!("{text} is not SSH");
             };
             assert_eq!(address.user, user, "{text}");
@@ -241,7 +206,7 @@ mod tests {
             ("git://s3cret@example.com/r", "git://example.com:9418/r"),
             (" git@example.com:org/r.git\n", "git@example.com:org/r.git"),
         ] {
-            let address = Address::parse(text).unwrap();
+            let address = Location::parse(text).unwrap();
             assert_eq!(address.to_string(), shown);
             assert!(!format!("{address:?}").contains("s3cret"));
         }
@@ -262,9 +227,9 @@ mod tests {
             "git@example.com:--help",
             "git@example.com:a\nb",
             "ssh://example.com/a%00b",
-            &format!("https://example.com/{}", "x".repeat(MAX_URL_BYTES)),
+            &format!("https://example.com/{}", "x".repeat(4096)),
         ] {
-            let error = Address::parse(text).unwrap_err();
+            let error = Location::parse(text).unwrap_err();
             assert_eq!(error.reason(), "InvalidUrl", "{text}");
             assert!(!error.to_string().contains("s3cret"), "{error}");
         }
@@ -280,11 +245,11 @@ mod tests {
             port in prop_oneof![Just(SSH_PORT), 1_u16..],
             path in "(/|~/)?[a1][a1/@.é-]{0,8}[a1]",
         ) {
-            // A URL's dot segments are resolved, and an `@` before any slash ends the user.
+            // Dot segments are refused, and an `@` before any slash ends the user.
             prop_assume!(!path.contains("/.") && !path.split('/').next().unwrap().contains('@'));
             let address = SshAddress { user, endpoint: Endpoint::new(&host, port), path };
-            let read = Address::parse(&address.to_string());
-            prop_assert!(matches!(&read, Ok(Address::Ssh(read)) if *read == address), "{read:?}");
+            let read = Location::parse(&address.to_string());
+            prop_assert!(matches!(&read, Ok(Location::Ssh(read)) if *read == address), "{read:?}");
         }
     }
 }

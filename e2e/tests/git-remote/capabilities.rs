@@ -1,4 +1,4 @@
-//! A server's greeting is asked for once, and again only if a command fails without it.
+//! A server's advertisement is asked for once, and again only if a command fails without it.
 
 use anyhow::Result;
 use e2e::web::{Bytes, Response};

@@ -1,6 +1,6 @@
 //! What HTTP servers said of themselves, so that most lookups take one request and not two.
 //!
-//! Over HTTP, version 2 keeps no state between requests, and its greeting lists only capabilities.
+//! Over HTTP, version 2 keeps no state between requests, and its advertisement lists only capabilities.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -14,16 +14,16 @@ use crate::RemoteId;
 /// A server is asked again after this long, in case it has learned something.
 const LIFETIME: Duration = Duration::from_mins(10);
 /// Real ones have about 150.
-pub(super) const MAX_GREETING_BYTES: usize = 1024;
+pub(super) const MAX_ADVERTISEMENT_BYTES: usize = 1024;
 
 #[derive(Clone)]
-pub(crate) struct Greeting {
+pub(crate) struct KnownCapabilities {
     pub(super) bytes: Bytes,
     heard: Instant,
 }
 
-impl Greeting {
-    /// `None` unless `bytes` open a conversation in version 2. An older greeting lists the refs.
+impl KnownCapabilities {
+    /// `None` unless `bytes` open a conversation in version 2. An older advertisement lists the refs.
     pub(super) fn of_version_2(bytes: Vec<u8>) -> Option<Self> {
         let rest = bytes.strip_prefix(b"001e# service=git-upload-pack\n0000");
         let is_version_2 = rest.unwrap_or(&bytes).starts_with(b"000eversion 2\n");
@@ -39,19 +39,22 @@ impl Greeting {
 }
 
 #[derive(Default)]
-pub(crate) struct Greetings(Mutex<HashMap<RemoteId, Greeting>>);
+pub(crate) struct CapabilityCache(Mutex<HashMap<RemoteId, KnownCapabilities>>);
 
-impl Greetings {
+impl CapabilityCache {
     /// It is taken out, so that a conversation that fails or times out leaves none behind.
-    pub(crate) fn take(&self, remote: RemoteId) -> Option<Greeting> {
-        self.0.lock().remove(&remote).filter(Greeting::is_current)
+    pub(crate) fn take(&self, remote: RemoteId) -> Option<KnownCapabilities> {
+        self.0
+            .lock()
+            .remove(&remote)
+            .filter(KnownCapabilities::is_current)
     }
 
-    pub(crate) fn keep(&self, remote: RemoteId, greeting: Greeting) {
-        let mut greetings = self.0.lock();
-        if greetings.len() == greetings.capacity() {
-            greetings.retain(|_, greeting| greeting.is_current());
+    pub(crate) fn keep(&self, remote: RemoteId, advertisement: KnownCapabilities) {
+        let mut capabilities = self.0.lock();
+        if capabilities.len() == capabilities.capacity() {
+            capabilities.retain(|_, advertisement| advertisement.is_current());
         }
-        greetings.insert(remote, greeting);
+        capabilities.insert(remote, advertisement);
     }
 }

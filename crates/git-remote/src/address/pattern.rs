@@ -1,0 +1,95 @@
+//! Regular expressions that allow addresses.
+
+use regex_automata::nfa::thompson::{self, pikevm::PikeVM};
+use regex_automata::{Anchored, Input, MatchKind};
+
+use super::{Address, Parts};
+
+/// The most memory that one compiled pattern may take.
+const SIZE_LIMIT: usize = 4 << 20;
+
+/// Which part of an address a pattern must match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Anchoring {
+    /// All of it.
+    Whole,
+    /// Its start, at least to the end of the host and port.
+    Start,
+    /// Any part that reaches the end of the host and port, or that ends before the host, as
+    /// `^https://` does. A match in the path alone is none, since any server can have that path.
+    Anywhere,
+}
+
+/// The text is not a regular expression, or is too large.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not a valid regular expression")]
+pub struct InvalidPattern;
+
+/// A rule for addresses. It has no `Debug`, since it may be a whole URL with its password.
+///
+/// It sees a login only if it has an `@` itself, so `https://a.example@b.example` is never taken
+/// for `a.example`.
+#[derive(Clone)]
+pub struct AddressPattern {
+    text: String,
+    anchoring: Anchoring,
+    /// It finds the longest match, where the `regex` crate would stop at the first alternative.
+    regex: PikeVM,
+}
+
+impl AddressPattern {
+    /// Compiles `text`, in the syntax of the `regex` crate.
+    pub fn new(text: &str, anchoring: Anchoring) -> Result<Self, InvalidPattern> {
+        let nfa = thompson::Config::new()
+            .which_captures(thompson::WhichCaptures::Implicit)
+            .nfa_size_limit(Some(SIZE_LIMIT));
+        let regex = PikeVM::builder()
+            .configure(PikeVM::config().match_kind(MatchKind::All))
+            .thompson(nfa)
+            .build(text);
+        Ok(Self {
+            text: text.to_owned(),
+            anchoring,
+            regex: regex.map_err(|_| InvalidPattern)?,
+        })
+    }
+
+    /// What it was made from, for telling patterns apart.
+    pub fn identity(&self) -> (&str, Anchoring) {
+        (&self.text, self.anchoring)
+    }
+
+    /// Whether it allows `address`. The address's own text always does.
+    pub fn matches(&self, address: &Address) -> bool {
+        let parts = &address.parts;
+        self.text == address.written
+            || self.matches_with(parts, "")
+            || (self.text.contains('@') && self.matches_with(parts, &parts.login))
+    }
+
+    fn matches_with(&self, parts: &Parts, login: &str) -> bool {
+        let Parts {
+            scheme,
+            server,
+            rest,
+            ..
+        } = parts;
+        let text = format!("{scheme}{login}{server}{rest}");
+        let host_start = scheme.len() + login.len();
+        let port_end = host_start + server.len();
+        let mut cache = self.regex.create_cache();
+        let mut end_from = |start| {
+            let input = Input::new(&text).range(start..).anchored(Anchored::Yes);
+            self.regex.find(&mut cache, input).map(|found| found.end())
+        };
+        match self.anchoring {
+            Anchoring::Whole => end_from(0) == Some(text.len()),
+            Anchoring::Start => end_from(0).is_some_and(|end| end >= port_end),
+            // One that starts inside a user name could be made to look like a host.
+            Anchoring::Anywhere => (0..=scheme.len())
+                .chain(host_start.saturating_sub(1)..=port_end)
+                .filter_map(end_from)
+                .any(|end| end >= port_end || end <= scheme.len() || end == host_start),
+        }
+    }
+}
