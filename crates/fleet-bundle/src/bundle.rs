@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::values;
+use crate::helm::Pin;
+use crate::{Error, values};
 
 const API_VERSION: &str = "fleet.cattle.io/v1alpha1";
 
@@ -25,6 +26,7 @@ pub struct Bundle {
     /// The values Secret's data: JSON under `values.yaml` and under targets' names. If it is empty,
     /// there is no Secret.
     pub values: BTreeMap<String, String>,
+    pub(crate) pins: Vec<Pin>,
 }
 
 impl Bundle {
@@ -63,6 +65,19 @@ impl Bundle {
             "type": Self::VALUES_SECRET_TYPE,
             "data": values::secret_data(&self.values),
         }))
+    }
+
+    /// Whether a lock file chose the version of a dependency that was downloaded for it. If not,
+    /// [`Self::check_downgrade`] cannot fail.
+    pub fn has_locked_dependencies(&self) -> bool {
+        !self.pins.is_empty()
+    }
+
+    /// Fails if only a lock file would take a dependency back from the version in the stored Bundle.
+    pub fn check_downgrade(&self, live_spec: &Value) -> Result<(), Error> {
+        self.pins
+            .iter()
+            .try_for_each(|pin| pin.check_downgrade(live_spec))
     }
 
     fn metadata(&self) -> Value {

@@ -1,76 +1,125 @@
 //! Finds the directories that are Bundles.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::Stop;
 use crate::glob::Glob;
 use crate::tree::{self, Found, Reader};
-use crate::{BundlePath, Error, Kind, Options, Place, limits};
+use crate::{BundlePath, Error, Kind, Options, Place, limits, names};
+
+/// The first that exists is read.
+pub(crate) const FLEET_YAML_NAMES: [&str; 2] = ["fleet.yaml", "fleet.yml"];
+
+const NO_FILES: &str = "gives no files to deploy";
+const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// Where one Bundle comes from.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Source {
+pub(crate) struct BundleDir {
     /// The directory as the GitRepo reaches it, which names the Bundle.
     path: String,
     /// The file that stands for fleet.yaml, as written in `spec.bundles`; else empty.
     pub(crate) options_file: String,
     /// The directory with links resolved.
     pub(crate) directory: String,
-    is_link: bool,
+    /// It has a fleet.yaml or is listed in `spec.bundles`, so it is meant to be a Bundle.
+    pub(crate) is_declared: bool,
+    pub(crate) is_link: bool,
 }
 
-impl Source {
+impl BundleDir {
     /// Fleet takes no files from a directory that is hidden or is itself a link. Such a Bundle
     /// exists only if it downloads a chart.
     pub(crate) fn contributes_files(&self) -> bool {
         !self.is_link && !tree::base_name(&self.path).starts_with('.')
     }
 
+    /// Why it would give no Bundle, as the end of a sentence about its path.
+    pub(crate) fn why_empty(&self) -> &'static str {
+        if self.is_link {
+            "gives no files, since it is a symbolic link"
+        } else if self.contributes_files() {
+            NO_FILES
+        } else {
+            "gives no files, since it is a hidden directory"
+        }
+    }
+
     pub(crate) fn place(&self) -> Place {
         Place::file(&tree::join(&self.path, &self.options_file))
     }
 
-    /// What the Bundle's name is made from.
-    pub(crate) fn identity(&self, gitrepo: &str) -> String {
+    /// The Bundle's name, unless fleet.yaml gives one.
+    pub(crate) fn default_name(&self, gitrepo: &str) -> String {
         let file = self.options_file.as_str();
         let stem = file
             .rsplit_once('.')
             .filter(|(_, extension)| !extension.contains('/'));
         let stem = stem.map_or(file, |(stem, _)| stem);
         let path = tree::clean(&tree::join(&self.path, stem));
-        tree::join(gitrepo, path.as_ref().unwrap_or(&self.path))
+        names::release(&tree::join(gitrepo, path.as_ref().unwrap_or(&self.path)))
     }
 }
 
-/// The paths as the GitRepo has them.
-pub(crate) fn written_paths(options: &Options) -> Vec<String> {
+/// One of the GitRepo's paths.
+pub(crate) struct WrittenPath {
+    pub(crate) path: String,
+    pub(crate) field: &'static str,
+    pub(crate) is_glob: bool,
+    /// What to say of it if it gives no Bundle.
+    pub(crate) problem: &'static str,
+}
+
+#[derive(Default)]
+pub(crate) struct Discovery {
+    pub(crate) paths: Vec<WrittenPath>,
+    /// Each with the indexes of the `paths` that lead to it.
+    pub(crate) directories: BTreeMap<BundleDir, BTreeSet<usize>>,
+    /// The symbolic links that a search met and did not follow.
+    pub(crate) links: BTreeSet<String>,
+}
+
+pub(crate) fn search(reader: Reader<'_>, options: &Options) -> Result<Discovery, Stop> {
+    let mut search = Search::new(reader);
     match (options.bundles.as_slice(), options.paths.as_slice()) {
-        ([], []) => vec![".".into()],
-        ([], paths) => paths.to_vec(),
-        (bundles, _) => bundles.iter().map(|bundle| bundle.base.clone()).collect(),
-    }
-}
-
-pub(crate) fn sources(reader: Reader<'_>, options: &Options) -> Result<BTreeSet<Source>, Stop> {
-    let mut search = Search {
-        reader,
-        found: BTreeSet::new(),
-    };
-    let mut unmatched = Vec::new();
-    for (index, path) in written_paths(options).into_iter().enumerate() {
-        let matched = match options.bundles.get(index) {
-            Some(bundle) => search.take(bundle)?,
-            None => search.scan(&path)?,
-        };
-        if !matched {
-            unmatched.push(path);
+        ([], []) => search.scan(".")?,
+        ([], paths) => paths.iter().try_for_each(|path| search.scan(path))?,
+        (bundles, paths) => {
+            if !paths.is_empty() {
+                reader.warn(
+                    Place::file("spec.paths"),
+                    "this is ignored, since spec.bundles is set; keep one",
+                );
+            }
+            bundles.iter().try_for_each(|bundle| search.take(bundle))?;
         }
     }
-    // Going on without a mistyped path would uninstall what it used to deploy.
-    if !unmatched.is_empty() {
-        return Err(Error::NothingToDeploy(unmatched).into());
-    }
     Ok(search.found)
+}
+
+/// The Bundles that a search would find if `link` were a directory, as far as that can be told.
+pub(crate) fn behind_link(reader: Reader<'_>, link: &str) -> Vec<BundleDir> {
+    let mut start = BundleDir {
+        path: link.to_owned(),
+        directory: link.to_owned(),
+        ..BundleDir::default()
+    };
+    let mut search = Search::new(reader);
+    match reader.find(tree::ROOT, link) {
+        Ok(Found::File(_)) => return Vec::new(),
+        Ok(Found::Directory(directory)) => {
+            start.directory = directory;
+            start.is_declared = matches!(fleet_yaml(reader, &start.directory), Ok(Some(_)));
+            search.descend(&start, 0).ok();
+        }
+        Ok(Found::Missing | Found::Outside) | Err(_) => {}
+    }
+    search
+        .found
+        .directories
+        .into_keys()
+        .chain([start])
+        .collect()
 }
 
 /// The name of the fleet.yaml in `directory`, if it has one.
@@ -78,7 +127,7 @@ pub(crate) fn fleet_yaml(
     reader: Reader<'_>,
     directory: &str,
 ) -> Result<Option<&'static str>, Stop> {
-    for name in ["fleet.yaml", "fleet.yml"] {
+    for name in FLEET_YAML_NAMES {
         if reader.find(directory, name)? != Found::Missing {
             return Ok(Some(name));
         }
@@ -88,42 +137,82 @@ pub(crate) fn fleet_yaml(
 
 struct Search<'a> {
     reader: Reader<'a>,
-    found: BTreeSet<Source>,
+    found: Discovery,
 }
 
-impl Search<'_> {
-    /// Adds one entry of `spec.bundles`, if its directory exists.
-    fn take(&mut self, bundle: &BundlePath) -> Result<bool, Stop> {
+impl<'a> Search<'a> {
+    fn new(reader: Reader<'a>) -> Self {
+        Self {
+            reader,
+            found: Discovery::default(),
+        }
+    }
+
+    /// Adds one entry of `spec.bundles`.
+    fn take(&mut self, bundle: &BundlePath) -> Result<(), Stop> {
         let at = || Place::file("spec.bundles");
         let path =
             tree::clean(&bundle.base).ok_or_else(|| self.reader.outside(at(), &bundle.base))?;
-        let mut source = Source::default();
+        let mut reached = Some(BundleDir::default());
         for name in tree::components(&path) {
-            match self.enter(&source, name, Some(at()))? {
-                Some(next) => source = next,
-                None => return Ok(false),
-            }
+            let Some(parent) = &reached else { break };
+            reached = self.enter(parent, name, Some(at()))?;
         }
-        source.options_file.clone_from(&bundle.options);
-        self.add(source)?;
-        Ok(true)
+        self.begin_path(&bundle.base, "spec.bundles", false, reached.as_slice());
+        if let Some(mut directory) = reached {
+            directory.options_file.clone_from(&bundle.options);
+            directory.is_declared = true;
+            self.add(directory)?;
+        }
+        Ok(())
     }
 
-    /// Searches the directories that `pattern` matches, if there are any.
-    fn scan(&mut self, pattern: &str) -> Result<bool, Stop> {
+    /// Searches the directories that one entry of `spec.paths` matches.
+    fn scan(&mut self, pattern: &str) -> Result<(), Stop> {
+        let is_glob = pattern.contains(WILDCARDS);
         let directories = self.expand(pattern)?;
-        let matched = !directories.is_empty();
-        for source in directories {
-            let has_fleet_yaml = fleet_yaml(self.reader, &source.directory)?.is_some();
-            let has_loose_yaml = !source.is_link && self.descend(&source, 0)?;
-            if has_fleet_yaml || has_loose_yaml {
-                self.add(source)?;
+        self.begin_path(pattern, "spec.paths", is_glob, &directories);
+        for mut start in directories {
+            if start.is_link && is_glob {
+                self.note_link(start.path.clone());
+            }
+            start.is_declared = fleet_yaml(self.reader, &start.directory)?.is_some();
+            let has_loose_yaml = !start.is_link && self.descend(&start, 0)?;
+            if start.is_declared || has_loose_yaml {
+                self.add(start)?;
             }
         }
-        Ok(matched)
+        Ok(())
     }
 
-    fn expand(&self, pattern: &str) -> Result<Vec<Source>, Stop> {
+    /// The directories that are added next count as this path's.
+    fn begin_path(
+        &mut self,
+        path: &str,
+        field: &'static str,
+        is_glob: bool,
+        matches: &[BundleDir],
+    ) {
+        let problem = match matches {
+            [] => "matches no directory",
+            [only] if !is_glob => only.why_empty(),
+            _ => NO_FILES,
+        };
+        self.found.paths.push(WrittenPath {
+            path: path.to_owned(),
+            field,
+            is_glob,
+            problem,
+        });
+    }
+
+    fn note_link(&mut self, path: String) {
+        if self.found.links.len() < limits::BUNDLES.max {
+            self.found.links.insert(path);
+        }
+    }
+
+    fn expand(&mut self, pattern: &str) -> Result<Vec<BundleDir>, Stop> {
         let at = || Place::file("spec.paths");
         if pattern.trim_start_matches('/').is_empty() {
             return Ok(Vec::new());
@@ -138,7 +227,7 @@ impl Search<'_> {
             return Err(at().invalid(format!("{pattern:?} {problem}")).into());
         }
         let cleaned = tree::clean(pattern).ok_or_else(|| self.reader.outside(at(), pattern))?;
-        let mut matches = vec![Source::default()];
+        let mut matches = vec![BundleDir::default()];
         for component in tree::components(&cleaned) {
             let glob = Glob::parse(component)
                 .map_err(|problem| at().invalid(format!("{pattern:?} {problem}")))?;
@@ -151,7 +240,11 @@ impl Search<'_> {
                 for (name, kind) in self.reader.list(&parent.directory)? {
                     self.reader.budget.check_time()?;
                     if kind != Kind::File && name != ".git" && glob.matches(&name) {
-                        next.extend(self.enter(parent, &name, None)?);
+                        let entered = self.enter(parent, &name, None)?;
+                        if entered.is_none() {
+                            self.note_link(tree::join(&parent.path, &name));
+                        }
+                        next.extend(entered);
                     }
                 }
             }
@@ -164,19 +257,19 @@ impl Search<'_> {
     /// error where it is `named`, and no match for a wildcard.
     fn enter(
         &self,
-        parent: &Source,
+        parent: &BundleDir,
         name: &str,
         named: Option<Place>,
-    ) -> Result<Option<Source>, Stop> {
+    ) -> Result<Option<BundleDir>, Stop> {
         let path = tree::join(&parent.path, name);
         match (self.reader.find(&parent.directory, name)?, named) {
             (Found::Directory(directory), _) => {
                 let is_link = directory != tree::join(&parent.directory, name);
-                Ok(Some(Source {
+                Ok(Some(BundleDir {
                     path,
                     directory,
                     is_link,
-                    ..Source::default()
+                    ..BundleDir::default()
                 }))
             }
             (Found::Outside, Some(at)) => Err(self.reader.outside(at, &path).into()),
@@ -186,21 +279,25 @@ impl Search<'_> {
 
     /// Adds the directories below `parent` that have a fleet.yaml. Returns whether there is YAML
     /// outside all of them.
-    fn descend(&mut self, parent: &Source, depth: usize) -> Result<bool, Stop> {
+    fn descend(&mut self, parent: &BundleDir, depth: usize) -> Result<bool, Stop> {
         limits::DEPTH.check(depth, || parent.place())?;
         let mut has_loose_yaml = false;
         for (name, kind) in self.reader.list(&parent.directory)? {
             match kind {
                 Kind::File | Kind::Symlink => {
                     has_loose_yaml |= matches!(name.rsplit_once('.'), Some((_, "yaml" | "yml")));
+                    if kind == Kind::Symlink {
+                        self.note_link(tree::join(&parent.path, &name));
+                    }
                 }
                 Kind::Directory | Kind::Submodule if name == ".git" => {}
                 Kind::Directory | Kind::Submodule => {
-                    let Some(child) = self.enter(parent, &name, None)? else {
+                    let Some(mut child) = self.enter(parent, &name, None)? else {
                         continue;
                     };
                     let has_yaml = self.descend(&child, depth + 1)?;
-                    if fleet_yaml(self.reader, &child.directory)?.is_some() {
+                    child.is_declared = fleet_yaml(self.reader, &child.directory)?.is_some();
+                    if child.is_declared {
                         self.add(child)?;
                     } else {
                         has_loose_yaml |= has_yaml;
@@ -211,9 +308,10 @@ impl Search<'_> {
         Ok(has_loose_yaml)
     }
 
-    fn add(&mut self, source: Source) -> Result<(), Error> {
-        let at = source.place();
-        self.found.insert(source);
-        limits::BUNDLES.check(self.found.len(), || at)
+    fn add(&mut self, directory: BundleDir) -> Result<(), Error> {
+        let (at, found) = (directory.place(), &mut self.found);
+        let path = found.paths.len().checked_sub(1);
+        found.directories.entry(directory).or_default().extend(path);
+        limits::BUNDLES.check(found.directories.len(), || at)
     }
 }

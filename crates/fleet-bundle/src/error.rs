@@ -5,7 +5,7 @@ use std::{fmt, io};
 use crate::limits::Limit;
 
 /// A file or directory, and the line in it where one applies.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     /// Relative to the tree's root.
     pub path: String,
@@ -77,9 +77,22 @@ pub enum Error {
     /// The deadline passed.
     #[error("building the Bundles took too long; split the GitRepo into several")]
     Timeout,
-    /// These paths match no directory, or no path gave a Bundle.
-    #[error("no resource found at the following paths to deploy: [{}]", .0.join(" "))]
-    NothingToDeploy(Vec<String>),
+    /// A lock file pins an older version of a dependency than the stored Bundle has.
+    #[error(
+        "{at}: the dependency {name:?} is pinned to {pinned}, but {deployed} is deployed; run `helm \
+         dependency update` and commit the lock file, or to go back, write `version: {pinned}` for \
+         it in the chart's dependencies"
+    )]
+    Downgrade {
+        /// The entry in the lock file.
+        at: Place,
+        /// The dependency.
+        name: String,
+        /// The lock file's version.
+        pinned: String,
+        /// The stored Bundle's version.
+        deployed: String,
+    },
     /// Two Bundles would have the same name.
     #[error("{first} and {second} both make a Bundle named {name}; set `name` in one fleet.yaml")]
     NameClash {
@@ -108,7 +121,7 @@ impl Error {
             Self::Outside { .. } => "PathOutsideTree",
             Self::TooLarge { .. } => "LimitExceeded",
             Self::Timeout => "BuildTimeout",
-            Self::NothingToDeploy(_) => "NothingToDeploy",
+            Self::Downgrade { .. } => "DependencyDowngrade",
             Self::NameClash { .. } => "BundleNameClash",
             Self::Unreadable { .. } => "TreeUnreadable",
         }

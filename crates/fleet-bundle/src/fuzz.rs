@@ -57,10 +57,7 @@ pub fn fleetignore(data: &[u8]) {
 fn kept_files(files: &[&str], rules: &[u8]) -> Result<BTreeSet<String>, Error> {
     let mut tree: Vec<_> = files.iter().map(|name| (*name, &b""[..])).collect();
     tree.push((".fleetignore", rules));
-    let bundle = match build(&tree) {
-        Err(Error::NothingToDeploy(_)) => None,
-        other => other?,
-    };
+    let bundle = build(&tree)?;
     let resources = bundle
         .iter()
         .flat_map(|bundle| json::items(&bundle.spec, "resources"));
@@ -161,7 +158,7 @@ fn build(files: &[(&str, &[u8])]) -> Result<Option<Bundle>, Error> {
     };
     Ok(
         match crate::build(&tree, &options, &Charts::new(), deadline())? {
-            Outcome::Built(mut bundles) => bundles.pop(),
+            Outcome::Built(mut build) => build.bundles.pop(),
             Outcome::NeedsCharts(_) | Outcome::NeedsJob(_) => None,
         },
     )

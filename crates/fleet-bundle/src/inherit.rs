@@ -4,32 +4,35 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::Options;
+use crate::{CorrectDrift, Options};
 
 const REPO_LABEL: &str = "fleet.cattle.io/repo-name";
 const COMMIT_LABEL: &str = "fleet.cattle.io/commit";
 
-/// fleet.yaml's labels win, but for the one that says whose Bundle this is.
+/// They say whose Bundle this is, and whether it is up to date.
+pub(crate) const OWN_LABELS: [&str; 2] = [REPO_LABEL, COMMIT_LABEL];
+
+/// fleet.yaml's labels win, but for [`OWN_LABELS`].
 pub(crate) fn labels(options: &Options, own: BTreeMap<String, String>) -> BTreeMap<String, String> {
     let mut labels = options.labels.clone();
+    labels.extend(own);
     if !options.commit.is_empty() {
         labels.insert(COMMIT_LABEL.into(), options.commit.clone());
     }
-    labels.extend(own);
     labels.insert(REPO_LABEL.into(), options.name.clone());
     labels
 }
 
-pub(crate) fn spec(
-    options: &Options,
-    mut spec: Value,
-    override_targets: Option<Vec<Value>>,
-) -> Value {
-    let targets = override_targets.unwrap_or_else(|| match options.targets.as_slice() {
+/// The targets that say where a Bundle goes, as opposed to its customizations.
+pub(crate) fn destinations(options: &Options, override_targets: Option<Vec<Value>>) -> Vec<Value> {
+    override_targets.unwrap_or_else(|| match options.targets.as_slice() {
         [] => vec![default_target()],
         targets => targets.to_vec(),
-    });
-    for target in targets {
+    })
+}
+
+pub(crate) fn spec(options: &Options, mut spec: Value, destinations: Vec<Value>) -> Value {
+    for target in destinations {
         push(&mut spec, "targetRestrictions", target.clone());
         push(&mut spec, "targets", target);
     }
@@ -48,6 +51,9 @@ pub(crate) fn spec(
     if !options.service_account.is_empty() {
         spec["serviceAccount"] = json!(options.service_account);
     }
+    if let Some(fields) = spec.as_object_mut() {
+        fields.remove("forceSyncGeneration");
+    }
     if options.force_sync_generation != 0 {
         spec["forceSyncGeneration"] = json!(options.force_sync_generation);
     }
@@ -55,15 +61,16 @@ pub(crate) fn spec(
     switch_on(&mut spec, "keepResources", options.keep_resources);
     switch_on(&mut spec, "deleteNamespace", options.delete_namespace);
     if let Some(drift) = options.correct_drift {
-        spec["correctDrift"] = json!({ "enabled": true });
-        switch_on(&mut spec["correctDrift"], "force", drift.force);
-        switch_on(
-            &mut spec["correctDrift"],
-            "keepFailHistory",
-            drift.keep_fail_history,
-        );
+        spec["correctDrift"] = correct_drift(drift);
     }
     spec
+}
+
+pub(crate) fn correct_drift(drift: CorrectDrift) -> Value {
+    let mut field = json!({ "enabled": true });
+    switch_on(&mut field, "force", drift.force);
+    switch_on(&mut field, "keepFailHistory", drift.keep_fail_history);
+    field
 }
 
 fn default_target() -> Value {

@@ -36,6 +36,18 @@ pub(crate) fn items<'a>(object: &'a Value, key: &str) -> &'a [Value] {
     object[key].as_array().map_or(&[], Vec::as_slice)
 }
 
+/// Maps merge key by key. Anything else replaces what was there.
+pub(crate) fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            for (key, value) in over {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, over) => *base = over,
+    }
+}
+
 fn write(value: &Value, memory: impl Write) {
     let written = value.serialize(&mut Serializer::with_formatter(memory, Go));
     debug_assert!(written.is_ok(), "writing a Value to memory cannot fail");

@@ -15,45 +15,55 @@
 //!
 //! let options = Options { name: "app".into(), ..Options::default() };
 //! let deadline = Instant::now() + Duration::from_secs(60);
-//! let Outcome::Built(bundles) = build(&tree, &options, &Charts::new(), deadline)? else {
+//! let Outcome::Built(built) = build(&tree, &options, &Charts::new(), deadline)? else {
 //!     panic!("this tree needs nothing else");
 //! };
-//! assert_eq!(bundles[0].name, "app-web");
-//! assert_eq!(bundles[0].spec["defaultNamespace"], "shop");
+//! assert_eq!(built.bundles[0].name, "app-web");
+//! assert_eq!(built.bundles[0].spec["defaultNamespace"], "shop");
 //! # Ok::<(), fleet_bundle::Error>(())
 //! ```
 //!
 //! `discover` finds the directories. For each, `config` reads fleet.yaml, `values` merges values
 //! files, `resources` gathers files, `helm` adds charts and `inherit` applies the GitRepo's settings.
+//! What would be wrong in silence is refused, and what has no effect gets a [`Warning`].
 
 mod build;
 mod bundle;
 mod config;
+mod content;
+mod deploy_settings;
 mod discover;
+mod empty_path;
 mod error;
+mod footprint;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod glob;
 mod helm;
+mod ineffective;
 mod inherit;
 mod json;
 pub mod limits;
 mod names;
 mod options;
-mod overwrites;
 mod resources;
+mod targets;
 mod text;
 mod tree;
 mod values;
+mod warning;
 mod yaml;
 
-pub use build::{Outcome, build};
+pub use build::{Build, Outcome, build};
 pub use bundle::Bundle;
+pub use deploy_settings::{Setting, SettingField, deploy_settings};
+pub use empty_path::EmptyPath;
 pub use error::{Error, Place, Unsupported};
+pub use footprint::Footprint;
 pub use helm::{Chart, ChartSource, Charts, Index, Release, VersionRange, is_damaged_chart};
 pub use options::{BundlePath, CorrectDrift, Options};
-pub use overwrites::Handover;
 pub use tree::{Directory, Kind, MemoryTree, Tree};
+pub use warning::Warning;
 
 /// Makes a property test try the same cases in every run.
 #[cfg(test)]

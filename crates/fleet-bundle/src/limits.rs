@@ -112,6 +112,10 @@ impl Budget {
         }
     }
 
+    pub(crate) fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
     pub(crate) fn check_time(&self) -> Result<(), Error> {
         if Instant::now() >= self.deadline {
             return Err(Error::Timeout);

@@ -1,14 +1,15 @@
 //! Helm values: merged from their files, then moved from the Bundle to its Secret.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::config::Config;
+use crate::config::{Config, HelmBlock};
 use crate::error::Stop;
-use crate::tree::Reader;
-use crate::{Place, json, limits, names, yaml};
+use crate::tree::{Found, Reader};
+use crate::warning::quoted;
+use crate::{Error, Place, json, limits, names, targets, yaml};
 
 const ROOT_KEY: &str = "values.yaml";
 
@@ -17,24 +18,13 @@ pub(crate) fn extract(
     reader: Reader<'_>,
     directory: &str,
     config: &mut Config,
+    destinations: &[Value],
 ) -> Result<BTreeMap<String, String>, Stop> {
     let mut data = BTreeMap::new();
+    let mut by_field = HashMap::new();
     let mut size = 0;
     for block in config.helm_blocks() {
-        let mut values = block
-            .helm
-            .get("values")
-            .cloned()
-            .unwrap_or_else(|| json!({}));
-        // Fleet skips the top level's files unless it names a chart. Reading them would change
-        // what is deployed.
-        if block.target.is_some() || block.names_chart() {
-            for (index, file) in block.values_files().enumerate() {
-                let at = config.place(&format!("{}.valuesFiles[{index}]", block.field));
-                merge(&mut values, read(reader, directory, file, at)?);
-                limits::VALUES.check(json::size(&values), || config.place(&block.field))?;
-            }
-        }
+        let values = merged(reader, directory, config, &block)?;
         if values == json!({}) {
             continue;
         }
@@ -48,8 +38,10 @@ pub(crate) fn extract(
         let text = json::canonical(values);
         size += text.len();
         limits::VALUES.check(size, || config.place(&block.field))?;
+        by_field.insert(block.field, text.clone());
         data.insert(key.to_owned(), text);
     }
+    check_names(config, &data, &by_field, destinations)?;
     if !data.is_empty() {
         remove_values(&mut config.spec);
         let targets = config.spec.get_mut("targets").and_then(Value::as_array_mut);
@@ -59,24 +51,102 @@ pub(crate) fn extract(
     Ok(data)
 }
 
+/// One block's values, with those of its files laid over them.
+fn merged(
+    reader: Reader<'_>,
+    directory: &str,
+    config: &Config,
+    block: &HelmBlock<'_>,
+) -> Result<Value, Stop> {
+    let mut values = block
+        .helm
+        .get("values")
+        .cloned()
+        .unwrap_or_else(|| json!({}));
+    // Fleet skips the top level's files unless it names a chart. Reading them would change what is
+    // deployed, and skipping them would deploy without them.
+    let is_skipped = block.target.is_none() && !block.names_chart();
+    for (index, file) in block.values_files().enumerate() {
+        let at = config.place(&format!("{}.valuesFiles[{index}]", block.field));
+        if is_skipped && reader.find(directory, file)? == Found::Missing {
+            reader.warn(at, format!("there is no file {}", quoted(file)));
+            continue;
+        }
+        let more = read(reader, directory, file, at.clone())?;
+        if is_skipped && more != json!({}) {
+            let problem = "would be ignored, since helm names no chart; add `chart: .` under helm";
+            return Err(at
+                .invalid(format!("the values in {file:?} {problem}"))
+                .into());
+        }
+        json::merge(&mut values, more);
+        limits::VALUES.check(json::size(&values), || config.place(&block.field))?;
+    }
+    Ok(values)
+}
+
+/// Fleet's controller gives each target the values that are stored under its name, whoever they
+/// were written for.
+fn check_names(
+    config: &Config,
+    data: &BTreeMap<String, String>,
+    by_field: &HashMap<String, String>,
+    destinations: &[Value],
+) -> Result<(), Error> {
+    let refuse = |field: &str, name: &str, other: &str| {
+        let problem = format!(
+            "{field} shares the name {name:?} with {other}, so both would get the same Helm values"
+        );
+        Err(config
+            .place(field)
+            .invalid(format!("{problem}; give it a name of its own")))
+    };
+    let own_targets = || config.scopes().skip(1);
+    // The first target of each name that has values stored under it.
+    let mut first = HashMap::new();
+    for scope in own_targets() {
+        let name = json::text(scope.settings, "name");
+        let own = by_field.get(&scope.field("helm"));
+        if name == ROOT_KEY && own.is_some() && own != by_field.get("helm") {
+            return refuse(&scope.path, name, "the top level's values");
+        }
+        let is_unused = own.is_none() && scope.settings["doNotDeploy"] == true;
+        if name == ROOT_KEY || is_unused || !data.contains_key(name) {
+            continue;
+        }
+        let (path, _, values) =
+            first
+                .entry(name)
+                .or_insert((scope.path.clone(), scope.settings, own));
+        if *values != own {
+            return refuse(&scope.path, name, path);
+        }
+    }
+
+    // A destination's own settings count only on a cluster that no customization replaces them for.
+    if targets::is_first_match(&config.spec)
+        && own_targets().any(|scope| targets::selects_all(scope.settings))
+    {
+        return Ok(());
+    }
+    for destination in destinations {
+        let name = json::text(destination, "name");
+        if let Some((path, target, _)) = first.get(name)
+            && !targets::selects_all(target)
+            && !targets::select_alike(target, destination)
+        {
+            return refuse(path, name, "a target of the GitRepo or of overrideTargets");
+        }
+    }
+    Ok(())
+}
+
 /// The Secret's `data` field. Fleet's controller hashes it and compares that with `valuesHash`.
 pub(crate) fn secret_data(values: &BTreeMap<String, String>) -> Value {
     values
         .iter()
         .map(|(key, text)| (key.clone(), BASE64_STANDARD.encode(text)))
         .collect()
-}
-
-/// Maps merge key by key. Anything else replaces what was there.
-pub(crate) fn merge(base: &mut Value, over: Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            for (key, value) in over {
-                merge(base.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (base, over) => *base = over,
-    }
 }
 
 fn read(reader: Reader<'_>, directory: &str, file: &str, at: Place) -> Result<Value, Stop> {

@@ -1,18 +1,22 @@
 //! Checks fleet.yaml against its schema, and gives the JSON that Fleet would store.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Map, Value, json};
 
 use super::schema::{FLEET_YAML, Fields, Shape};
-use crate::yaml::{Data, Node};
-use crate::{Error, Place, values};
+use super::unknown::UnknownKey;
+use crate::tree::Reader;
+use crate::warning::quoted;
+use crate::yaml::{Data, Node, Spelling};
+use crate::{Error, Place, json};
 
 /// The line of each field, by a path such as `targets[0].helm.chart`.
 pub(super) type Lines = HashMap<String, usize>;
 
-pub(super) fn decode(root: &Node, file: &str) -> Result<(Value, Lines), Error> {
+pub(super) fn decode(reader: Reader<'_>, root: &Node, file: &str) -> Result<(Value, Lines), Error> {
     let mut decoder = Decoder {
+        reader,
         file,
         lines: Lines::new(),
     };
@@ -21,6 +25,7 @@ pub(super) fn decode(root: &Node, file: &str) -> Result<(Value, Lines), Error> {
 }
 
 struct Decoder<'a> {
+    reader: Reader<'a>,
     file: &'a str,
     lines: Lines,
 }
@@ -38,7 +43,13 @@ impl Decoder<'_> {
             (Shape::Lenient(inner), _) => return self.value(node, *inner, path, true),
             (Shape::Text | Shape::RequiredText, Data::Null) => Some(json!("")),
             (Shape::Text | Shape::RequiredText, data) if lenient => {
-                data.as_text().map(Value::String)
+                let text = data.as_text();
+                if let Some(text) = text.as_ref().filter(|_| node.spelling == Spelling::Changed) {
+                    let problem =
+                        format!("{} is read as {text:?}; put it in quotes", quoted(&path));
+                    self.reader.warn(Place::line(self.file, node.line), problem);
+                }
+                text.map(Value::String)
             }
             (Shape::Text | Shape::RequiredText | Shape::IntegerOrText, Data::Text(text)) => {
                 Some(json!(text))
@@ -95,25 +106,41 @@ impl Decoder<'_> {
         let mut record: Map<_, _> = required
             .map(|(name, _)| ((*name).to_owned(), json!("")))
             .collect();
-        for (key, node) in entries
-            .iter()
-            .filter(|(_, node)| !matches!(*node.data, Data::Null))
-        {
+        let mut seen = HashSet::new();
+        for (key, node) in entries {
+            self.reader.budget.check_time()?;
             // Go matches field names in any case, so repositories in use have `valuesfiles`.
             let Some(&(name, shape)) = fields().find(|(name, _)| name.eq_ignore_ascii_case(key))
             else {
+                // A record without fields is only passed on to the Job.
+                if !groups.is_empty() {
+                    UnknownKey {
+                        key,
+                        node,
+                        path,
+                        groups,
+                    }
+                    .report(self.file, self.reader.warnings)?;
+                }
                 continue;
             };
+            if matches!(*node.data, Data::Null) {
+                continue;
+            }
             let path = if path.is_empty() {
                 name.to_owned()
             } else {
                 format!("{path}.{name}")
             };
+            if !seen.insert(name) {
+                let problem = format!("{path} is also written in another case; keep one");
+                self.reader.warn(Place::line(self.file, node.line), problem);
+            }
             let value = self.value(node, shape, path, lenient)?;
             if is_unset(&value, shape) {
                 record.remove(name);
             } else {
-                values::merge(record.entry(name).or_insert(Value::Null), value);
+                json::merge(record.entry(name).or_insert(Value::Null), value);
             }
         }
         Ok(record.into())

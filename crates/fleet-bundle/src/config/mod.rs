@@ -2,15 +2,17 @@
 
 mod decode;
 mod schema;
+mod unknown;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use self::decode::Lines;
-use crate::discover::{self, Source};
+pub(crate) use self::schema::CRITERIA;
+use crate::discover::{self, BundleDir};
 use crate::error::Stop;
-use crate::tree::{self, Reader};
+use crate::tree::{self, Found, Reader};
 use crate::yaml::Node;
 use crate::{Error, Place, Unsupported, inherit, json, limits, names};
 
@@ -37,6 +39,23 @@ pub(crate) struct Config {
     plain_targets: usize,
 }
 
+/// The top level, or one of its targets.
+pub(crate) struct Scope<'a> {
+    pub(crate) settings: &'a Value,
+    /// Its path in fleet.yaml, which is empty for the top level.
+    pub(crate) path: String,
+}
+
+impl Scope<'_> {
+    /// The path of one of its fields.
+    pub(crate) fn field(&self, name: &str) -> String {
+        match self.path.as_str() {
+            "" => name.to_owned(),
+            path => format!("{path}.{name}"),
+        }
+    }
+}
+
 /// The `helm` field of the top level or of a target.
 pub(crate) struct HelmBlock<'a> {
     pub(crate) helm: &'a Value,
@@ -58,20 +77,22 @@ impl<'a> HelmBlock<'a> {
 }
 
 impl Config {
-    pub(crate) fn read(reader: Reader<'_>, source: &Source) -> Result<Self, Stop> {
-        let directory = &source.directory;
-        let (file, root) = if !source.options_file.is_empty() {
-            reader.yaml_named_at(directory, &source.options_file, reader.place(directory))?
+    pub(crate) fn read(reader: Reader<'_>, bundle: &BundleDir) -> Result<Self, Stop> {
+        let directory = &bundle.directory;
+        let (file, root) = if !bundle.options_file.is_empty() {
+            reader.yaml_named_at(directory, &bundle.options_file, reader.place(directory))?
         } else if let Some(name) = discover::fleet_yaml(reader, directory)? {
+            if name != "fleet.yml" && reader.find(directory, "fleet.yml")? != Found::Missing {
+                let at = reader.place(&tree::join(directory, "fleet.yml"));
+                reader.warn(at, "this is ignored, since there is a fleet.yaml; keep one");
+            }
             reader.yaml_named_at(directory, name, reader.place(directory))?
         } else {
             (tree::join(directory, "fleet.yaml"), Node::null(1))
         };
-        let (mut spec, lines) = decode::decode(&root, &file)?;
+        let (mut spec, lines) = decode::decode(reader, &root, &file)?;
 
         let mut take = |field| spec.as_object_mut().and_then(|spec| spec.remove(field));
-        // The GitRepo's value always replaces this one.
-        take("forceSyncGeneration");
         let customizations = take("targetCustomizations").map(into_items);
         let mut config = Self {
             name: take("name").and_then(|name| name.as_str().map(str::to_owned)),
@@ -84,9 +105,9 @@ impl Config {
             lines,
         };
         config.complete_targets(customizations.unwrap_or_default())?;
-        config.check_support()?;
         config.check_metadata()?;
         config.check_depends_on()?;
+        config.check_mode()?;
         Ok(config)
     }
 
@@ -98,25 +119,37 @@ impl Config {
         }
     }
 
-    pub(crate) fn helm_blocks(&self) -> impl Iterator<Item = HelmBlock<'_>> {
-        let root = self.spec.get("helm").map(|helm| HelmBlock {
-            helm,
-            target: None,
-            field: "helm".into(),
-        });
+    /// The top level, and then each target.
+    pub(crate) fn scopes(&self) -> impl Iterator<Item = Scope<'_>> {
+        let top = Scope {
+            settings: &self.spec,
+            path: String::new(),
+        };
         let targets = json::items(&self.spec, "targets").iter().enumerate();
-        root.into_iter()
-            .chain(targets.filter_map(|(index, target)| {
-                let field = match index.checked_sub(self.plain_targets) {
-                    Some(index) => format!("targetCustomizations[{index}].helm"),
-                    None => format!("targets[{index}].helm"),
-                };
-                Some(HelmBlock {
-                    helm: target.get("helm")?,
-                    target: Some(json::text(target, "name")),
-                    field,
-                })
-            }))
+        let targets = targets.map(|(index, settings)| Scope {
+            settings,
+            path: match index.checked_sub(self.plain_targets) {
+                Some(index) => format!("targetCustomizations[{index}]"),
+                None => format!("targets[{index}]"),
+            },
+        });
+        [top].into_iter().chain(targets)
+    }
+
+    /// The path and the value of the text field `name`, at the top level and in each target.
+    pub(crate) fn texts<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (String, &'a str)> {
+        self.scopes()
+            .filter_map(move |scope| Some((scope.field(name), scope.settings.get(name)?.as_str()?)))
+    }
+
+    pub(crate) fn helm_blocks(&self) -> impl Iterator<Item = HelmBlock<'_>> {
+        self.scopes().filter_map(|scope| {
+            Some(HelmBlock {
+                helm: scope.settings.get("helm")?,
+                target: (!scope.path.is_empty()).then(|| json::text(scope.settings, "name")),
+                field: scope.field("helm"),
+            })
+        })
     }
 
     fn complete_targets(&mut self, customizations: Vec<Value>) -> Result<(), Error> {
@@ -147,7 +180,7 @@ impl Config {
         Ok(())
     }
 
-    fn check_support(&self) -> Result<(), Unsupported> {
+    pub(crate) fn check_support(&self) -> Result<(), Unsupported> {
         let is_set = |field: &&str| self.spec.get(*field).is_some();
         if is_set(&"imageScans") {
             return Err(Unsupported::ImageScans(self.place("imageScans")));
@@ -186,6 +219,16 @@ impl Config {
                 Err(self.place(&format!("annotations.{key}")).invalid(problem))
             }
             None => Ok(()),
+        }
+    }
+
+    fn check_mode(&self) -> Result<(), Error> {
+        const FIELD: &str = "targetCustomizationMode";
+        match json::text(&self.spec, FIELD) {
+            "" | "FirstMatch" | "AllMatches" => Ok(()),
+            _ => Err(self
+                .place(FIELD)
+                .invalid(format!("{FIELD} must be FirstMatch or AllMatches"))),
         }
     }
 

@@ -64,6 +64,14 @@ pub(super) const FLEET_YAML: Shape = Record(&[
     ],
 ]);
 
+/// The fields by which a target selects clusters. All that are set must match.
+pub(crate) const CRITERIA: [&str; 4] = [
+    "clusterName",
+    "clusterSelector",
+    "clusterGroup",
+    "clusterGroupSelector",
+];
+
 const CLUSTERS: Fields = &[
     ("name", Text),
     ("clusterName", Text),
@@ -120,7 +128,7 @@ const DEPLOYMENT: Fields = &[
     ("keepResources", Flag),
     ("deleteNamespace", Flag),
     ("deleteCRDResources", Flag),
-    ("helm", HELM),
+    ("helm", Record(&[HELM_FIELDS])),
     ("kustomize", Record(&[&[("dir", Text)]])),
     ("yaml", Record(&[&[("overlays", TEXTS)]])),
     (
@@ -157,7 +165,7 @@ const COMPARE_PATCH: Shape = Record(&[
     ],
 ]);
 
-const HELM: Shape = Record(&[&[
+pub(super) const HELM_FIELDS: Fields = &[
     ("chart", Text),
     ("repo", Text),
     ("version", Text),
@@ -182,7 +190,7 @@ const HELM: Shape = Record(&[&[
     ("disableDNS", Flag),
     ("skipSchemaValidation", Flag),
     ("disableDependencyUpdate", Flag),
-]]);
+];
 
 const KEY_REF: Shape = Record(&[&[
     ("name", Shape::RequiredText),

@@ -1,4 +1,4 @@
-//! What `helm dependency update` would do to a chart that lacks a dependency.
+//! What `helm dependency build` would do to a chart that lacks a dependency.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,9 +6,10 @@ use bytes::Bytes;
 
 use super::lock::{self, Dependency};
 use super::subcharts::{self, Subchart};
-use super::{ChartSource, Supply, VersionRange, source, version};
+use super::{ChartSource, Pin, Supply, VersionRange, source, version};
 use crate::error::Stop;
 use crate::tree::Reader;
+use crate::warning::quoted;
 use crate::yaml::Node;
 use crate::{Error, Place, Unsupported, limits};
 
@@ -20,9 +21,12 @@ pub(crate) struct Update {
     pub(crate) outdated: HashSet<String>,
     /// The lock file's name and text, unless the present one is right.
     pub(crate) lock: Option<(&'static str, String)>,
+    /// The downloads that the lock file chose.
+    pub(crate) pins: Vec<Pin>,
 }
 
-/// Checks the chart in `directory`. If any dependency is missing, all are resolved afresh.
+/// Checks the chart in `directory`. If any dependency is missing, all are fetched: in the version
+/// that the lock file has, or else in the newest that is allowed.
 pub(crate) fn update_dependencies(
     reader: Reader<'_>,
     directory: &str,
@@ -49,16 +53,48 @@ pub(crate) fn update_dependencies(
         .iter()
         .all(|dependency| visible.contains(&dependency.name))
     {
+        warn_of_other_versions(reader, &wanted, &present);
         return Ok(None);
     }
 
+    let is_legacy = matches!(chart.text("apiVersion").as_str(), "" | "v1");
+    let lock_file = if is_legacy {
+        "requirements.lock"
+    } else {
+        "Chart.lock"
+    };
+    let old_lock = reader.yaml(directory, lock_file)?;
     let mut archives = BTreeMap::new();
+    let mut pins = Vec::new();
     let mut versions = Vec::new();
-    for dependency in &wanted {
-        let Some(source) = origin(dependency, &present)? else {
+    for (index, dependency) in wanted.iter().enumerate() {
+        let Some(mut source) = origin(dependency, &present)? else {
             versions.push(dependency.version.as_str());
             continue;
         };
+        if let Some((file, lock)) = &old_lock
+            && let ChartSource::Repository { version, .. } | ChartSource::Registry { version, .. } =
+                &mut source
+        {
+            if let Some(entry) = lock::entry(lock, index, dependency) {
+                *version = entry.text("version");
+                pins.push(Pin {
+                    name: dependency.name.clone(),
+                    version: version.clone(),
+                    range: dependency.version.clone(),
+                    at: Place::line(file, entry.line),
+                    lock_file,
+                    chart: String::new(),
+                });
+            } else {
+                let problem =
+                    "is out of date, so the newest is taken; run `helm dependency update`";
+                reader.warn(
+                    Place::file(file),
+                    format!("the version of {} {problem}", quoted(&dependency.name)),
+                );
+            }
+        }
         if let Some(chart) = supply.get(source, &dependency.at)? {
             let label = format!("{}: {}", dependency.at, chart.file_name);
             if subcharts::archive_identity(reader, &chart.archive, &label)?.is_none() {
@@ -82,21 +118,31 @@ pub(crate) fn update_dependencies(
     let outdated = present
         .into_iter()
         .filter(|chart| chart.is_archive && !is_vendored(&chart.name));
-    let is_legacy = matches!(chart.text("apiVersion").as_str(), "" | "v1");
-    let lock_file = if is_legacy {
-        "requirements.lock"
-    } else {
-        "Chart.lock"
-    };
-    let old_digest = reader
-        .yaml(directory, lock_file)?
-        .map(|(_, lock)| lock.text("digest"));
+    let old_digest = old_lock.map(|(_, lock)| lock.text("digest"));
     let (digest, text) = lock::write(&wanted, &versions);
     Ok(Some(Update {
         archives,
         outdated: outdated.map(|chart| chart.entry).collect(),
         lock: (old_digest != Some(digest)).then_some((lock_file, text)),
+        pins,
     }))
+}
+
+/// Helm uses what is in `charts`, whatever version the chart asks for.
+fn warn_of_other_versions(reader: Reader<'_>, wanted: &[Dependency], present: &[Subchart]) {
+    for dependency in wanted.iter().filter(|wanted| !wanted.version.is_empty()) {
+        let own = present.iter().filter(|chart| chart.name == dependency.name);
+        let versions = own.map(|chart| chart.version.as_str());
+        if VersionRange::parse(&dependency.version)
+            .is_some_and(|range| range.best(versions).is_none())
+        {
+            let problem = "is ignored, since charts/ holds another; run `helm dependency update`";
+            reader.warn(
+                dependency.at.clone(),
+                format!("the version of {} {problem}", quoted(&dependency.name)),
+            );
+        }
+    }
 }
 
 fn check_chart(chart: &Node, file: &str) -> Result<(), Error> {

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::VersionRange;
 use crate::yaml::{self, Node};
-use crate::{Error, Place, json};
+use crate::{Error, Place, json, limits};
 
 /// Helm writes the present time, which would make every build differ from the last.
 const GENERATED: &str = "0001-01-01T00:00:00Z";
@@ -48,6 +49,23 @@ impl Dependency {
             .collect();
         format!("{{{}}}", fields.join(","))
     }
+}
+
+/// The entry of `lock` that pins the chart's dependency number `index` to a version that it allows.
+pub(super) fn entry<'a>(lock: &'a Node, index: usize, dependency: &Dependency) -> Option<&'a Node> {
+    let range = VersionRange::parse(&dependency.version)?;
+    let fits = |entry: &&Node| {
+        let version = entry.text("version");
+        entry.text("name") == dependency.name
+            && entry.text("repository").trim_end_matches('/')
+                == dependency.repository.trim_end_matches('/')
+            && VersionRange::parse(&version).is_some_and(|exact| exact.is_version())
+            && range.best([version.as_str()]).is_some()
+    };
+    // Entries have no alias, so only their order tells two uses of one chart apart.
+    let entries = lock.get("dependencies")?.items();
+    let others = entries.iter().take(limits::CHARTS.max);
+    entries.get(index).into_iter().chain(others).find(fits)
 }
 
 /// The digest and text of the lock file that pins `dependencies` to `versions`.

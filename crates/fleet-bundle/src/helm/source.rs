@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::archive::is_archive_name;
 use crate::config::Config;
-use crate::discover::Source;
+use crate::discover::BundleDir;
 use crate::error::Stop;
 use crate::tree::{Found, Reader};
 use crate::{Place, Unsupported, json, limits};
@@ -57,7 +57,7 @@ impl ChartSource {
 /// The charts that a Bundle must download, by the directory where Fleet's agent looks for each.
 pub(crate) fn remote_charts(
     reader: Reader<'_>,
-    source: &Source,
+    bundle: &BundleDir,
     config: &Config,
 ) -> Result<BTreeMap<String, (ChartSource, Place)>, Stop> {
     let mut charts = BTreeMap::new();
@@ -70,7 +70,7 @@ pub(crate) fn remote_charts(
             ["chart", "repo", "version"].map(|field| json::text(block.helm, field));
         limits::PATH.check(chart.len() + repo.len() + version.len(), || at.clone())?;
         let remote = if repo.is_empty() {
-            match reader.find(&source.directory, chart)? {
+            match reader.find(&bundle.directory, chart)? {
                 Found::File(_) | Found::Directory(_) => continue,
                 Found::Outside => return Err(reader.outside(at, chart).into()),
                 Found::Missing => from_address(chart, version, &at)?,

@@ -62,7 +62,7 @@ pub(super) fn archive_identity(
     label: &str,
 ) -> Result<Option<(String, String)>, Stop> {
     let unpacked = archive::unpack(content, label, reader.budget)?;
-    let reader = Reader::of_archive(&unpacked, label, reader.budget);
+    let reader = reader.of_archive(&unpacked, label);
     for (top, _) in reader.list(tree::ROOT)? {
         if let Found::Directory(top) = reader.find(tree::ROOT, &top)? {
             return identity(reader, &top);

@@ -6,45 +6,51 @@ use bytes::Bytes;
 
 use super::Files;
 use super::ignore::{self, Rule};
+use super::settings_files::{self, NestedValues};
 use crate::config::Config;
-use crate::discover::Source;
+use crate::discover::{BundleDir, FLEET_YAML_NAMES};
 use crate::error::Stop;
-use crate::helm::{self, Supply};
+use crate::helm::{self, Pin, Supply};
 use crate::tree::{self, Found, Reader};
+use crate::warning::quoted;
 use crate::{Error, Kind, Place, Unsupported, limits};
 
 /// Collects one Bundle's files.
-pub(crate) struct Gatherer<'a> {
+pub(crate) struct Gatherer {
     bundle: Place,
-    /// Files that became settings, by their paths as written.
-    settings_files: HashSet<&'a str>,
+    settings_files: HashSet<String>,
+    /// The values files of nested Bundles, by their names in this one, and what names each.
+    nested_values_files: BTreeMap<String, Place>,
     fetches_dependencies: bool,
     files: Files,
     size: usize,
+    pins: Vec<Pin>,
 }
 
 /// A directory's entries, with the changes that fetching dependencies would make on disk.
 type Listing = BTreeMap<String, Item>;
 
 enum Item {
-    Stored(Kind),
+    InTree(Kind),
     Added(Bytes),
     Replaced(Listing),
 }
 
-impl<'a> Gatherer<'a> {
-    pub(crate) fn new(source: &'a Source, config: &'a Config) -> Self {
-        let values_files = config.helm_blocks().flat_map(|block| block.values_files());
-        let values_files = values_files.flat_map(|file| [file, tree::base_name(file)]);
-        Self {
-            bundle: source.place(),
-            settings_files: values_files
-                .chain(["fleet.yaml", &source.options_file])
-                .collect(),
+impl Gatherer {
+    pub(crate) fn new(
+        reader: Reader<'_>,
+        bundle: &BundleDir,
+        config: &Config,
+    ) -> Result<Self, Stop> {
+        Ok(Self {
+            bundle: bundle.place(),
+            settings_files: settings_files::paths(reader, bundle, config)?,
+            nested_values_files: BTreeMap::new(),
             fetches_dependencies: config.spec["helm"]["disableDependencyUpdate"] != true,
             files: Files::new(),
             size: 0,
-        }
+            pins: Vec::new(),
+        })
     }
 
     /// Takes what is below `root`, and puts `prefix` before the names.
@@ -62,11 +68,22 @@ impl<'a> Gatherer<'a> {
             prefix,
             rules: Vec::new(),
         };
-        walk.directory("", stored(reader, root)?, supply)
+        walk.directory("", listing_of(reader, root)?, supply)
     }
 
-    pub(crate) fn into_files(self) -> Files {
-        self.files
+    pub(crate) fn finish(self, reader: Reader<'_>) -> (Files, Vec<Pin>) {
+        // Leaving these out could break this Bundle, whose chart or kustomization may read them.
+        for (file, at) in self.nested_values_files {
+            if self.files.contains_key(&file) {
+                let problem = format!(
+                    "the values file {} can be read in the Bundle of {}, which takes all files below it; list the file or its directory in a .fleetignore there",
+                    quoted(&file),
+                    quoted(&self.bundle.path),
+                );
+                reader.warn(at, problem);
+            }
+        }
+        (self.files, self.pins)
     }
 
     fn keep(&mut self, name: String, content: Bytes) -> Result<(), Error> {
@@ -77,8 +94,8 @@ impl<'a> Gatherer<'a> {
     }
 }
 
-struct Walk<'a, 'b> {
-    gatherer: &'a mut Gatherer<'b>,
+struct Walk<'a> {
+    gatherer: &'a mut Gatherer,
     reader: Reader<'a>,
     root: &'a str,
     prefix: &'a str,
@@ -86,7 +103,7 @@ struct Walk<'a, 'b> {
     rules: Vec<Rule>,
 }
 
-impl Walk<'_, '_> {
+impl Walk<'_> {
     fn directory(
         &mut self,
         relative: &str,
@@ -101,47 +118,68 @@ impl Walk<'_, '_> {
         if listing.contains_key(".fleetignore")
             && let Some((file, content)) = self.reader.settings(&directory, ".fleetignore")?
         {
-            self.rules.extend(ignore::parse(&content, &file)?);
+            self.rules
+                .extend(ignore::parse(self.reader, &content, &file)?);
         }
         if self.gatherer.fetches_dependencies && listing.contains_key("Chart.yaml") {
-            self.add_dependencies(&directory, &mut listing, supply)?;
+            self.add_dependencies(relative, &mut listing, supply)?;
         }
 
         for (name, item) in listing {
             let is_directory = matches!(
                 item,
-                Item::Stored(Kind::Directory | Kind::Submodule) | Item::Replaced(_)
+                Item::InTree(Kind::Directory | Kind::Submodule) | Item::Replaced(_)
             );
             let relative = tree::join(relative, &name);
+            let path = tree::join(&directory, &name);
             let is_setting =
-                !is_directory && self.gatherer.settings_files.contains(relative.as_str());
+                !self.reader.is_archive() && self.gatherer.settings_files.contains(&path);
             if name.starts_with('.') || is_setting || self.is_ignored(&name, is_directory)? {
                 continue;
             }
-            let path = tree::join(&directory, &name);
-            let name_in_bundle = tree::join(self.prefix, &relative);
             match item {
-                Item::Stored(Kind::File) => {
-                    self.gatherer.keep(
-                        name_in_bundle,
-                        self.reader.read(&path, limits::BUNDLE_CONTENT)?,
-                    )?;
+                Item::InTree(Kind::File) => {
+                    self.keep(&relative, self.reader.read(&path, limits::BUNDLE_CONTENT)?)?;
                 }
-                Item::Stored(Kind::Symlink) => self
-                    .gatherer
-                    .keep(name_in_bundle, self.follow(&directory, &name)?)?,
-                Item::Added(content) => self.gatherer.keep(name_in_bundle, content)?,
-                Item::Stored(Kind::Directory) => {
-                    self.directory(&relative, stored(self.reader, &path)?, supply)?;
+                Item::InTree(Kind::Symlink) => {
+                    self.keep(&relative, self.follow(&directory, &name)?)?;
+                }
+                Item::Added(content) => self.keep(&relative, content)?,
+                Item::InTree(Kind::Directory) => {
+                    self.directory(&relative, listing_of(self.reader, &path)?, supply)?;
                 }
                 Item::Replaced(listing) => self.directory(&relative, listing, supply)?,
-                Item::Stored(Kind::Submodule) => {
+                Item::InTree(Kind::Submodule) => {
                     return Err(Unsupported::Submodule(self.reader.place(&path)).into());
                 }
             }
         }
         self.rules.truncate(inherited_rules);
         Ok(())
+    }
+
+    /// Fleet's agent needs a nested fleet.yaml only to exist: it then skips that directory.
+    fn keep(&mut self, relative: &str, mut content: Bytes) -> Result<(), Error> {
+        if let Some((directory, name)) = relative.rsplit_once('/')
+            && FLEET_YAML_NAMES.contains(&name)
+            && !self.reader.is_archive()
+        {
+            let nested = NestedValues::read(self.reader, &content);
+            if nested.are_inline {
+                content.clear();
+            }
+            let at = self.reader.place(&tree::join(self.root, relative));
+            let files = nested
+                .files
+                .iter()
+                .take(limits::BUNDLE_FILES.max - self.gatherer.nested_values_files.len());
+            let files = files.filter_map(|file| tree::clean(&tree::join(directory, file)));
+            self.gatherer
+                .nested_values_files
+                .extend(files.map(|file| (file, at.clone())));
+        }
+        self.gatherer
+            .keep(tree::join(self.prefix, relative), content)
     }
 
     fn is_ignored(&self, name: &str, is_directory: bool) -> Result<bool, Error> {
@@ -155,18 +193,23 @@ impl Walk<'_, '_> {
     }
 
     fn add_dependencies(
-        &self,
-        chart: &str,
+        &mut self,
+        relative: &str,
         listing: &mut Listing,
         supply: &mut Supply<'_>,
     ) -> Result<(), Stop> {
+        let chart = &tree::join(self.root, relative);
         let Some(update) = helm::update_dependencies(self.reader, chart, supply)? else {
             return Ok(());
         };
+        for mut pin in update.pins {
+            pin.chart = tree::join(self.prefix, relative);
+            self.gatherer.pins.push(pin);
+        }
         let path = tree::join(chart, "charts");
         let mut charts = match listing.get("charts") {
             None => Listing::new(),
-            Some(Item::Stored(Kind::Directory)) => stored(self.reader, &path)?,
+            Some(Item::InTree(Kind::Directory)) => listing_of(self.reader, &path)?,
             Some(_) => {
                 return Err(self
                     .reader
@@ -221,10 +264,10 @@ impl Walk<'_, '_> {
     }
 }
 
-fn stored(reader: Reader<'_>, directory: &str) -> Result<Listing, Error> {
+fn listing_of(reader: Reader<'_>, directory: &str) -> Result<Listing, Error> {
     Ok(reader
         .list(directory)?
         .into_iter()
-        .map(|(name, kind)| (name, Item::Stored(kind)))
+        .map(|(name, kind)| (name, Item::InTree(kind)))
         .collect())
 }

@@ -1,6 +1,7 @@
 //! `.fleetignore`: patterns for the names of files and directories.
 
 use crate::glob::Glob;
+use crate::tree::Reader;
 use crate::{Error, Place, limits, text};
 
 pub(super) enum Rule {
@@ -18,19 +19,37 @@ impl Rule {
     }
 }
 
-pub(super) fn parse(content: &[u8], file: &str) -> Result<Vec<Rule>, Error> {
+pub(super) fn parse(reader: Reader<'_>, content: &[u8], file: &str) -> Result<Vec<Rule>, Error> {
     // A comment in an old encoding does no harm.
     let text = text::decode(content, file).unwrap_or_else(|_| String::from_utf8_lossy(content));
     let mut rules = Vec::new();
     for (index, line) in text.lines().enumerate() {
         let at = || Place::line(file, index + 1);
         let pattern = trim_unescaped(line);
-        if let Some(directory) = pattern
-            .strip_suffix("/*")
-            .filter(|_| !pattern.starts_with('#'))
-        {
+        if pattern.is_empty() || pattern.starts_with('#') {
+            continue;
+        }
+        if pattern.starts_with('!') {
+            reader.warn(
+                at(),
+                "`!` does not negate a pattern here; list only what to leave out",
+            );
+        }
+        let directory = pattern.strip_suffix("/*");
+        if directory.unwrap_or(pattern).contains('/') {
+            reader.warn(
+                at(),
+                "a path matches nothing here; write a name, or `name/*` for a directory",
+            );
+        } else if let Some(directory) = directory {
+            if directory.contains(['*', '?']) {
+                reader.warn(
+                    at(),
+                    "there are no wildcards before `/*`; write the pattern without `/*`",
+                );
+            }
             rules.push(Rule::Directory(directory.to_owned()));
-        } else if !pattern.is_empty() && !pattern.starts_with('#') && !pattern.contains('/') {
+        } else {
             let glob = Glob::parse(pattern)
                 .map_err(|problem| at().invalid(format!("the pattern {problem}")))?;
             rules.push(Rule::Name(glob));

@@ -3,6 +3,7 @@
 mod encode;
 mod gather;
 mod ignore;
+mod settings_files;
 
 use std::collections::BTreeMap;
 

@@ -1,12 +1,13 @@
 //! The only way that a build touches a tree. It keeps paths inside, and counts what is read.
 
-use std::io;
+use std::{fmt, io};
 
 use bytes::Bytes;
 
 use super::{Kind, Tree};
 use crate::error::Stop;
 use crate::limits::{self, Budget, Limit};
+use crate::warning::Warnings;
 use crate::{Error, Place, Unsupported, yaml};
 
 #[derive(Clone, Copy)]
@@ -15,6 +16,7 @@ pub(crate) struct Reader<'a> {
     /// How messages name the tree, unless it is the repository.
     archive: Option<&'a str>,
     pub(crate) budget: &'a Budget,
+    pub(crate) warnings: &'a Warnings,
 }
 
 /// Where a path leads once links and `..` are resolved.
@@ -27,19 +29,36 @@ pub(crate) enum Found {
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(tree: &'a dyn Tree, budget: &'a Budget) -> Self {
+    pub(crate) fn new(tree: &'a dyn Tree, budget: &'a Budget, warnings: &'a Warnings) -> Self {
         Self {
             tree,
             archive: None,
             budget,
+            warnings,
         }
     }
 
-    pub(crate) fn of_archive(tree: &'a dyn Tree, label: &'a str, budget: &'a Budget) -> Self {
+    /// A reader of an unpacked chart, for the same build.
+    pub(crate) fn of_archive(self, tree: &'a dyn Tree, label: &'a str) -> Self {
         Self {
             tree,
             archive: Some(label),
-            budget,
+            ..self
+        }
+    }
+
+    pub(crate) fn tree(self) -> &'a dyn Tree {
+        self.tree
+    }
+
+    pub(crate) fn is_archive(self) -> bool {
+        self.archive.is_some()
+    }
+
+    /// A downloaded chart is not the repository's to correct, so it gets no warnings.
+    pub(crate) fn warn(self, at: Place, problem: impl fmt::Display) {
+        if !self.is_archive() {
+            self.warnings.add(at, problem);
         }
     }
 
@@ -152,7 +171,7 @@ impl<'a> Reader<'a> {
         Ok(Some((name, node)))
     }
 
-    /// Parses a file that must exist, because it is named `at` some place.
+    /// Parses a fleet.yaml or a values file, which must exist because it is named `at` some place.
     pub(crate) fn yaml_named_at(
         self,
         directory: &str,
@@ -162,7 +181,7 @@ impl<'a> Reader<'a> {
         let Some((name, content)) = self.settings_named_at(directory, file, at.clone())? else {
             return Err(at.invalid(format!("there is no file {file:?}")).into());
         };
-        let node = yaml::parse(&content, &name, self.budget)?;
+        let node = yaml::parse_settings(&content, &name, self.budget, self.warnings)?;
         Ok((name, node))
     }
 

@@ -7,8 +7,9 @@ use serde_saphyr::granit_parser::{
     self, ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag,
 };
 
-use super::{Data, Node, scalar};
+use super::{Data, Node, Spelling, scalar};
 use crate::limits::{self, Budget, Limit};
+use crate::warning::{Warnings, quoted};
 use crate::{Error, Place, text};
 
 /// What a node adds to the expanded size, beside its text.
@@ -21,6 +22,23 @@ pub(crate) fn parse(bytes: &[u8], file: &str, budget: &Budget) -> Result<Node, E
     parse_part(bytes, file, budget, limits::YAML_EXPANDED, |_, _| true)
 }
 
+/// The same, with a warning for whatever the file says in vain.
+pub(crate) fn parse_settings(
+    bytes: &[u8],
+    file: &str,
+    budget: &Budget,
+    warnings: &Warnings,
+) -> Result<Node, Error> {
+    load(
+        bytes,
+        file,
+        budget,
+        limits::YAML_EXPANDED,
+        |_, _| true,
+        Some(warnings),
+    )
+}
+
 /// The first document, with only the map entries whose depth and key are `wanted`.
 pub(crate) fn parse_part(
     bytes: &[u8],
@@ -28,6 +46,17 @@ pub(crate) fn parse_part(
     budget: &Budget,
     limit: Limit,
     wanted: fn(usize, &str) -> bool,
+) -> Result<Node, Error> {
+    load(bytes, file, budget, limit, wanted, None)
+}
+
+fn load(
+    bytes: &[u8],
+    file: &str,
+    budget: &Budget,
+    limit: Limit,
+    wanted: fn(usize, &str) -> bool,
+    warnings: Option<&Warnings>,
 ) -> Result<Node, Error> {
     let mut text = text::decode(bytes, file)?;
     if let Some(at) =
@@ -50,13 +79,16 @@ pub(crate) fn parse_part(
             budget,
             limit,
             wanted,
+            warnings,
             anchors: HashMap::new(),
             anchored_size: 0,
             tight_comment: None,
         };
         let root = loader.next(0);
         let Some(at) = loader.tight_comment.filter(|_| repairs < MAX_REPAIRS) else {
-            return Ok(root?.map_or_else(|| Node::null(1), |loaded| loaded.node));
+            let root = root?.map_or_else(|| Node::null(1), |loaded| loaded.node);
+            loader.warn_of_next_document();
+            return Ok(root);
         };
         drop(loader);
         text.to_mut().insert(at, ' ');
@@ -71,6 +103,7 @@ struct Loader<'a> {
     budget: &'a Budget,
     limit: Limit,
     wanted: fn(usize, &str) -> bool,
+    warnings: Option<&'a Warnings>,
     anchors: HashMap<usize, Loaded>,
     /// Anchored nodes stay in memory even where they are not wanted.
     anchored_size: usize,
@@ -108,12 +141,14 @@ impl Loader<'_> {
             self.budget.check_time()?;
             limits::DEPTH.check(depth, || self.at(line))?;
             let mut is_merge_key = false;
+            let mut spelling = Spelling::Kept;
             let (anchor, (data, extent)) = match event {
                 Event::Scalar(text, style, anchor, tag) => {
                     let tag = tag.as_deref();
                     is_merge_key = text == "<<" && (style == ScalarStyle::Plain || tag.is_some());
                     let data = resolve(&text, style, tag)
                         .map_err(|problem| self.at(line).invalid(problem))?;
+                    spelling = scalar::spelling(&text, &data);
                     (
                         anchor,
                         (
@@ -140,6 +175,7 @@ impl Loader<'_> {
                 node: Node {
                     line,
                     data: Rc::new(data),
+                    spelling,
                 },
                 extent,
                 is_merge_key,
@@ -165,6 +201,8 @@ impl Loader<'_> {
 
     fn map(&mut self, depth: usize) -> Result<(Data, Extent), Error> {
         let (mut entries, mut extent) = (BTreeMap::new(), Extent::LEAF);
+        // The lines of the keys that are written here, not merged in.
+        let mut written = HashMap::new();
         while let Some(key) = self.next(depth + 1)?
             && let Some(mut value) = self.next(depth + 1)?
         {
@@ -184,8 +222,11 @@ impl Loader<'_> {
             self.grow(&mut extent, &key)?;
             self.grow(&mut extent, &value)?;
             if key.is_merge_key {
-                self.merge(&mut entries, &value.node)?;
+                self.merge(&mut entries, &value.node, &mut written)?;
             } else {
+                if self.warnings.is_some() {
+                    self.warn_of_replaced(&name, written.insert(name.clone(), line), line);
+                }
                 entries.insert(name, value.node);
             }
         }
@@ -193,7 +234,12 @@ impl Loader<'_> {
     }
 
     /// Of several merged maps, the first wins.
-    fn merge(&self, entries: &mut BTreeMap<String, Node>, merged: &Node) -> Result<(), Error> {
+    fn merge(
+        &self,
+        entries: &mut BTreeMap<String, Node>,
+        merged: &Node,
+        written: &mut HashMap<String, usize>,
+    ) -> Result<(), Error> {
         let sources = match &*merged.data {
             Data::List(sources) => sources.as_slice(),
             _ => std::slice::from_ref(merged),
@@ -204,9 +250,37 @@ impl Loader<'_> {
                     .at(merged.line)
                     .invalid("<< takes a map or a list of maps"));
             };
+            for name in source.keys() {
+                self.warn_of_replaced(name, written.remove(name), merged.line);
+            }
             entries.extend(source.clone());
         }
         Ok(())
+    }
+
+    fn warn_of_replaced(&self, key: &str, earlier: Option<usize>, later: usize) {
+        if let (Some(warnings), Some(earlier)) = (self.warnings, earlier) {
+            let problem = format!("is ignored, since line {later} sets it again; keep one");
+            warnings.add(self.at(earlier), format!("{} {problem}", quoted(key)));
+        }
+    }
+
+    /// Fleet does not parse that far, so a mistake there is no error.
+    fn warn_of_next_document(&mut self) {
+        let Some(warnings) = self.warnings else {
+            return;
+        };
+        while let Some(Ok((event, span))) = self.parser.next_event() {
+            match event {
+                Event::Scalar(text, ..) if matches!(scalar::plain(&text), Data::Null) => {}
+                Event::Scalar(..) | Event::SequenceStart(..) | Event::MappingStart(..) => {
+                    let problem = "only the first YAML document is read; remove the `---` above";
+                    return warnings.add(self.at(span.start.line()), problem);
+                }
+                Event::StreamEnd => return,
+                _ => {}
+            }
+        }
     }
 
     fn grow(&self, parent: &mut Extent, child: &Loaded) -> Result<(), Error> {

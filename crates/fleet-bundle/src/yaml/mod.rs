@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 use serde_json::{Number, Value};
 
-pub(crate) use self::load::{parse, parse_part};
+pub(crate) use self::load::{parse, parse_part, parse_settings};
 pub(crate) use self::scalar::is_plain_text;
 use crate::{Error, Place};
 
@@ -22,6 +22,17 @@ use crate::{Error, Place};
 pub(crate) struct Node {
     pub(crate) line: usize,
     pub(crate) data: Rc<Data>,
+    pub(crate) spelling: Spelling,
+}
+
+/// What becomes of a scalar's text once it is read as a number or a boolean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Spelling {
+    Kept,
+    /// As a string it is another: `1.10` is `1.1`, and `yes` is `true`.
+    Changed,
+    /// A whole number with more digits than a 64-bit float keeps.
+    Rounded,
 }
 
 #[derive(Debug)]
@@ -40,6 +51,7 @@ impl Node {
         Self {
             line,
             data: Rc::new(Data::Null),
+            spelling: Spelling::Kept,
         }
     }
 
@@ -67,7 +79,7 @@ impl Node {
     /// Free-form JSON. Fleet holds every number there as a 64-bit float.
     #[expect(
         clippy::cast_precision_loss,
-        reason = "large integers must round as they do in Fleet"
+        reason = "an integer that would lose digits is refused first"
     )]
     pub(crate) fn to_json(&self, file: &str) -> Result<Value, Error> {
         let float = |number: f64| {
@@ -76,6 +88,10 @@ impl Node {
                 .ok_or_else(|| Place::line(file, self.line).invalid(problem));
             number.map(Value::Number)
         };
+        if self.spelling == Spelling::Rounded {
+            let problem = "this number has more digits than Fleet keeps; put it in quotes";
+            return Err(Place::line(file, self.line).invalid(problem));
+        }
         match &*self.data {
             Data::Null => Ok(Value::Null),
             Data::Bool(flag) => Ok(Value::Bool(*flag)),

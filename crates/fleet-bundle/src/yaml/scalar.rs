@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::Data;
+use super::{Data, Spelling};
 
 /// The meaning of a scalar with the tag `!!name`.
 pub(super) fn tagged(name: &str, text: &str) -> Result<Data, String> {
@@ -40,6 +40,33 @@ pub(super) fn plain(text: &str) -> Data {
         ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Data::Float(f64::INFINITY),
         "-.inf" | "-.Inf" | "-.INF" => Data::Float(f64::NEG_INFINITY),
         _ => number(text).unwrap_or_else(|| Data::Text(text.to_owned())),
+    }
+}
+
+/// How `data` compares with the `text` that it was read from.
+pub(super) fn spelling(text: &str, data: &Data) -> Spelling {
+    let whole = match data {
+        Data::Integer(number) => Some(number.to_string()),
+        // One that is too long for 64 bits is read as a float.
+        Data::Float(_) => Some(text.replace(['_', '+'], "")),
+        Data::Bool(_) => None,
+        _ => return Spelling::Kept,
+    };
+    let digits = whole
+        .as_deref()
+        .unwrap_or_default()
+        .trim_start_matches(['-', '0']);
+    let is_whole = digits.bytes().all(|byte| byte.is_ascii_digit());
+    if is_whole
+        && digits
+            .parse()
+            .is_ok_and(|float: f64| float.to_string() != digits)
+    {
+        Spelling::Rounded
+    } else if data.as_text().is_some_and(|own| own == text) {
+        Spelling::Kept
+    } else {
+        Spelling::Changed
     }
 }
 

@@ -1,4 +1,4 @@
-use fleet_bundle::ChartSource;
+use fleet_bundle::{Bundle, ChartSource};
 
 use crate::{Repo, chart, chart_yaml, content, file_names, repo};
 
@@ -51,6 +51,89 @@ fn a_lock_file_that_is_right_is_kept() {
     );
 }
 
+fn lock(versions: &[&str]) -> String {
+    let entry = |version| format!("- {{name: db, repository: 'https://h', version: {version}}}\n");
+    let entries: Vec<_> = versions.iter().map(entry).collect();
+    format!("dependencies:\n{}", entries.concat())
+}
+
+fn wanted_versions(repo: &Repo) -> Vec<String> {
+    let version = |source| match source {
+        ChartSource::Repository { version, .. } => version,
+        other => panic!("{other:?}"),
+    };
+    repo.wanted().into_iter().map(version).collect()
+}
+
+fn locked(dependencies: &str, version: &str) -> Bundle {
+    let repo = parent(dependencies).file("Chart.lock", lock(&[version]));
+    repo.supply("db", version, chart("db", version, ""))
+        .bundle()
+}
+
+#[test]
+fn a_lock_file_pins_each_use_of_a_dependency() {
+    let repo = parent(NEEDS_DB).file("Chart.lock", lock(&["1.0.0"]));
+    assert_eq!(wanted_versions(&repo), ["1.0.0"]);
+    let twice =
+        format!("{NEEDS_DB}- {{name: db, alias: b, version: ^1.0.0, repository: 'https://h/'}}");
+    let repo = parent(&twice).file("Chart.lock", lock(&["1.0.0", "1.5.0"]));
+    assert_eq!(wanted_versions(&repo), ["1.0.0", "1.5.0"]);
+}
+
+#[test]
+fn a_lock_file_that_is_out_of_date_pins_nothing_and_is_named() {
+    for stale in [
+        lock(&["0.9.0"]),
+        lock(&["1.0.0"]).replace("//h", "//old"),
+        lock(&[]),
+    ] {
+        let repo = parent(NEEDS_DB).file("Chart.lock", stale);
+        assert_eq!(wanted_versions(&repo), ["^1.0.0"]);
+        let repo = with_db(repo);
+        assert!(repo.warnings()[0].starts_with("Chart.lock: the version of \"db\" is out of date"));
+        assert!(!repo.bundle().has_locked_dependencies());
+    }
+}
+
+#[test]
+fn a_lock_file_does_not_take_a_deployed_dependency_back() {
+    let pinned = locked(NEEDS_DB, "1.0.0");
+    assert!(pinned.has_locked_dependencies());
+    let unpinned = || with_db(parent(NEEDS_DB));
+    let only_lock_tells = parent(NEEDS_DB)
+        .file("large", "a".repeat(1_000_000))
+        .supply("download", "1.2.0", chart("db", "1.2.0", ""));
+    for live in [
+        unpinned(),
+        unpinned().file(".fleetignore", "*.lock"),
+        only_lock_tells,
+    ] {
+        let error = pinned.check_downgrade(&live.bundle().spec).unwrap_err();
+        assert_eq!(error.reason(), "DependencyDowngrade");
+        assert_eq!(
+            error.to_string(),
+            "Chart.lock:2: the dependency \"db\" is pinned to 1.0.0, but 1.2.0 is deployed; run `helm \
+             dependency update` and commit the lock file, or to go back, write `version: 1.0.0` for it \
+             in the chart's dependencies"
+        );
+    }
+}
+
+#[test]
+fn either_remedy_for_a_downgrade_works() {
+    let live = with_db(parent(NEEDS_DB)).bundle().spec;
+    for bundle in [
+        locked(NEEDS_DB, "1.2.0"),
+        locked(NEEDS_DB, "1.9.0"),
+        locked(&NEEDS_DB.replace('^', ""), "1.0.0"),
+    ] {
+        bundle.check_downgrade(&live).unwrap();
+        bundle.check_downgrade(&bundle.spec).unwrap();
+        bundle.check_downgrade(&serde_json::Value::Null).unwrap();
+    }
+}
+
 #[test]
 fn a_dependency_is_present_by_its_own_name_in_any_version() {
     let packaged = parent(NEEDS_DB).file("charts/x.tgz", chart("db", "9.0.0", ""));
@@ -58,6 +141,7 @@ fn a_dependency_is_present_by_its_own_name_in_any_version() {
         file_names(&packaged.bundle()),
         ["Chart.yaml", "charts/x.tgz"]
     );
+    assert!(packaged.warnings()[0].starts_with("Chart.yaml:5: the version of \"db\" is ignored"));
     let unpacked = parent(NEEDS_DB).file("charts/x/Chart.yaml", chart_yaml("db", "9.0.0", ""));
     assert_eq!(
         file_names(&unpacked.bundle()),

@@ -42,7 +42,7 @@ fn a_bundle_holds_the_files_of_those_nested_in_it() {
     let bundles = monorepo().paths(&["apps/web"]).bundles();
     assert_eq!(
         file_names(&bundles[0]),
-        ["a.yaml", "db/b.yaml", "db/fleet.yaml", "fleet.yml"]
+        ["a.yaml", "db/b.yaml", "db/fleet.yaml"]
     );
     assert_eq!(file_names(&bundles[1]), ["b.yaml"]);
 }
@@ -51,25 +51,6 @@ fn a_bundle_holds_the_files_of_those_nested_in_it() {
 fn globs_match_directories_and_overlaps_count_once() {
     let repo = monorepo().paths(&["/*/[a-n]*", "./apps/../apps/api/", "apps/w?b/db"]);
     assert_eq!(repo.names(), ["app-apps-api", "app-apps-web-db"]);
-}
-
-#[test]
-fn a_path_that_matches_nothing_fails_the_whole_build() {
-    let message = monorepo()
-        .paths(&["apps/api", "aps/web", "README.md", "x*"])
-        .message();
-    assert_eq!(
-        message,
-        "no resource found at the following paths to deploy: [aps/web README.md x*]"
-    );
-}
-
-#[test]
-fn a_build_without_any_resource_fails() {
-    assert_eq!(
-        repo(&[("fleet.yaml", "")]).message(),
-        "no resource found at the following paths to deploy: [.]"
-    );
 }
 
 #[test]

@@ -3,7 +3,7 @@ use std::fs;
 use fleet_bundle::Directory;
 use serde_json::json;
 
-use crate::{built, content, deadline, file_names, repo, resources};
+use crate::{built, content, file_names, repo, resources};
 
 #[test]
 fn files_are_sorted_and_hidden_ones_left_out() {
@@ -116,56 +116,4 @@ fn a_directory_on_disk_gives_what_a_tree_in_memory_does() {
     let on_disk = built(repo.build_from(&Directory::new(root.path())));
     assert_eq!(content(&on_disk[0], "b.yaml"), b"a");
     assert!(on_disk == repo.bundles());
-}
-
-#[test]
-fn an_object_that_moves_from_a_pruned_bundle_is_listed_as_overwritten() {
-    let moved = "kind: ConfigMap\nmetadata: {name: a, namespace: {{ .Release.Namespace }} }";
-    let files = |name: &str| {
-        let other = format!("kind: Secret\nmetadata: {{name: {name}}}");
-        repo(&[
-            ("a.yaml", moved),
-            ("b.yaml", &other),
-            ("values.yaml", "a: 1"),
-        ])
-        .bundle()
-    };
-    let built = [files("new")];
-    let mut handover = fleet_bundle::Handover::new(&built);
-    assert!(handover.successors(deadline()).unwrap().is_none());
-    for pruned in ["old", "older"] {
-        handover
-            .note_pruned(&files(pruned).spec, deadline())
-            .unwrap();
-    }
-    assert_eq!(
-        handover.successors(deadline()).unwrap().unwrap()[0].spec["overwrites"],
-        json!([{ "kind": "ConfigMap", "name": "a", "namespace": "TEMPLATED" }])
-    );
-}
-
-#[test]
-fn each_of_many_renamed_bundles_takes_over_only_its_own_objects() {
-    let object = |n: usize| format!("kind: Secret\nmetadata: {{name: s{n}}}");
-    let under = |parent: &str, other_file: &str| {
-        let all = (0..300).fold(repo(&[]), |repo, n| {
-            repo.file(&format!("{parent}/{n:03}/fleet.yaml"), "")
-                .file(&format!("{parent}/{n:03}/a.yaml"), object(n))
-                .file(&format!("{parent}/{n:03}/{other_file}"), object(n + 300))
-        });
-        all.bundles()
-    };
-    let built = under("new", "b.yaml");
-    let mut handover = fleet_bundle::Handover::new(&built);
-    for pruned in under("old", "c.yaml") {
-        handover.note_pruned(&pruned.spec, deadline()).unwrap();
-    }
-    let successors = handover.successors(deadline()).unwrap().unwrap();
-    assert_eq!(successors.len(), 300);
-    for (n, bundle) in successors.iter().enumerate() {
-        assert_eq!(
-            bundle.spec["overwrites"],
-            json!([{ "kind": "Secret", "name": format!("s{n}") }])
-        );
-    }
 }

@@ -4,11 +4,14 @@
 mod charts;
 mod dependencies;
 mod discovery;
+mod empty_paths;
 mod files;
 mod properties;
 mod settings;
+mod unknown_keys;
 mod untrusted;
 mod values;
+mod warnings;
 
 use std::io::Read;
 use std::time::{Duration, Instant};
@@ -18,7 +21,8 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use fleet_bundle::{
-    Bundle, Chart, ChartSource, Charts, Error, MemoryTree, Options, Outcome, Tree, Unsupported,
+    Build, Bundle, Chart, ChartSource, Charts, Error, MemoryTree, Options, Outcome, Tree,
+    Unsupported,
 };
 use serde_json::Value;
 
@@ -85,8 +89,20 @@ impl Repo {
         fleet_bundle::build(tree, &self.options, &self.charts, deadline())
     }
 
+    fn build(&self) -> Build {
+        finished(self.build_from(&self.tree))
+    }
+
     fn bundles(&self) -> Vec<Bundle> {
-        built(self.build_from(&self.tree))
+        self.build().bundles
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.build()
+            .warnings
+            .iter()
+            .map(ToString::to_string)
+            .collect()
     }
 
     fn bundle(&self) -> Bundle {
@@ -131,8 +147,12 @@ impl Repo {
 }
 
 fn built(outcome: Result<Outcome, Error>) -> Vec<Bundle> {
+    finished(outcome).bundles
+}
+
+fn finished(outcome: Result<Outcome, Error>) -> Build {
     match outcome.unwrap() {
-        Outcome::Built(bundles) => bundles,
+        Outcome::Built(build) => build,
         Outcome::NeedsCharts(charts) => panic!("the build wants {charts:?}"),
         Outcome::NeedsJob(why) => panic!("the build needs a Job: {why}"),
     }

@@ -1,4 +1,4 @@
-use fleet_bundle::CorrectDrift;
+use fleet_bundle::{CorrectDrift, Setting};
 use serde_json::{Value, json};
 
 use crate::configured;
@@ -150,6 +150,53 @@ fn the_gitrepos_settings_win() {
 }
 
 #[test]
+fn accounts_and_namespaces_are_listed_unless_the_gitrepo_replaces_them() {
+    let mut repo = configured(
+        "serviceAccount: a
+defaultNamespace: b
+targets: [{namespace: c}]
+targetCustomizations:
+- {clusterSelector: {}, serviceAccount: other, defaultNamespace: d}
+imageScans: [{image: web}]",
+    );
+    let listed = |repo: &crate::Repo| {
+        let settings = fleet_bundle::deploy_settings(&repo.tree, &repo.options, crate::deadline());
+        let text = |Setting { value, field, at }: &Setting| format!("{at} {field:?}={value}");
+        settings.unwrap().iter().map(text).collect::<Vec<_>>()
+    };
+    let other = "fleet.yaml:5 ServiceAccount=other";
+    assert_eq!(
+        listed(&repo),
+        [
+            "fleet.yaml:1 ServiceAccount=a",
+            other,
+            "fleet.yaml:3 Namespace=c",
+            "fleet.yaml:2 Namespace=b",
+            "fleet.yaml:5 Namespace=d",
+        ]
+    );
+
+    repo.options.service_account = "limited".into();
+    repo.options.target_namespace = "team".into();
+    assert_eq!(listed(&repo), [other]);
+
+    repo.tree.add_submodule("vendored").unwrap();
+    let refusal = fleet_bundle::deploy_settings(&repo.tree, &repo.options, crate::deadline());
+    let refusal = refusal.unwrap_err().to_string();
+    assert!(
+        refusal.starts_with("vendored: a Git submodule cannot be checked"),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn fleet_yaml_cannot_misstate_the_commit() {
+    let mut repo = configured("labels: {fleet.cattle.io/commit: other}");
+    repo.options.commit = "abc".into();
+    assert_eq!(repo.bundle().labels["fleet.cattle.io/commit"], "abc");
+}
+
+#[test]
 fn a_mistake_is_reported_with_its_file_and_line() {
     for (text, expected) in [
         (
@@ -181,6 +228,10 @@ fn a_mistake_is_reported_with_its_file_and_line() {
         (
             "annotations:\n  a b: c",
             "2: \"a b\" is not a valid Kubernetes annotation key",
+        ),
+        (
+            "targetCustomizationMode: All",
+            "1: targetCustomizationMode must be FirstMatch or AllMatches",
         ),
         ("a: 1\n\tb: 2", "2: YAML is indented with spaces, not tabs"),
     ] {

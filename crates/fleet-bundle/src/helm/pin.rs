@@ -1,0 +1,73 @@
+//! Dependencies whose version a lock file chose.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::{VersionRange, version};
+use crate::limits::{self, Budget};
+use crate::{Error, Place, content, json, tree, yaml};
+
+/// For parsing one stored lock file.
+const PARSE_TIME: Duration = Duration::from_secs(10);
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Pin {
+    pub(super) name: String,
+    pub(super) version: String,
+    /// What Chart.yaml allows.
+    pub(super) range: String,
+    /// The entry in the lock file.
+    pub(super) at: Place,
+    pub(super) lock_file: &'static str,
+    /// The directory of the chart that depends on it, as the Bundle names it.
+    pub(crate) chart: String,
+}
+
+impl Pin {
+    /// Fleet ignores lock files, so a Bundle that it built may be ahead of this one. A version that
+    /// Chart.yaml no longer allows is given up on purpose.
+    pub(crate) fn check_downgrade(&self, live_spec: &Value) -> Result<(), Error> {
+        let live = self.versions_in(json::items(live_spec, "resources"));
+        let pinned = version::parse(&self.version);
+        // Under aliases, a chart may have several versions of one dependency.
+        if live.iter().any(|live| version::parse(live) == pinned) {
+            return Ok(());
+        }
+        let range = VersionRange::parse(&self.range);
+        let newest = range.and_then(|range| range.best(live.iter().map(String::as_str)));
+        match newest.filter(|newest| version::parse(newest) > pinned) {
+            Some(deployed) => Err(Error::Downgrade {
+                at: self.at.clone(),
+                name: self.name.clone(),
+                pinned: self.version.clone(),
+                deployed: deployed.to_owned(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// An archive's name need not have its version, and the lock file may be among those ignored.
+    fn versions_in(&self, resources: &[Value]) -> Vec<String> {
+        let archive = tree::join(&self.chart, &format!("charts/{}-", self.name));
+        let lock = tree::join(&self.chart, self.lock_file);
+        let mut versions = Vec::new();
+        for file in resources {
+            let name = json::text(file, "name");
+            if name == lock {
+                versions.extend(self.versions_in_lock(file).unwrap_or_default());
+            } else if let Some(rest) = name.strip_prefix(&archive) {
+                versions.extend(rest.strip_suffix(".tgz").map(str::to_owned));
+            }
+        }
+        versions
+    }
+
+    fn versions_in_lock(&self, file: &Value) -> Option<Vec<String>> {
+        let text = content::decode(file, limits::SETTINGS_FILE)?;
+        let lock = yaml::parse(&text, "", &Budget::until(Instant::now() + PARSE_TIME)).ok()?;
+        let entries = lock.get("dependencies")?.items().iter();
+        let own = entries.filter(|entry| entry.text("name") == self.name);
+        Some(own.map(|entry| entry.text("version")).collect())
+    }
+}

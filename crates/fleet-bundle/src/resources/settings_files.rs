@@ -1,0 +1,88 @@
+//! The files that became a Bundle's settings. They may hold Helm values, so they are kept from those
+//! who may read Bundles but not Secrets.
+
+use std::collections::HashSet;
+
+use crate::config::Config;
+use crate::discover::{BundleDir, FLEET_YAML_NAMES};
+use crate::error::Stop;
+use crate::tree::{self, Found, Reader};
+use crate::yaml::{self, Data, Node};
+
+/// Their paths in the repository, as written and with links resolved.
+pub(super) fn paths(
+    reader: Reader<'_>,
+    bundle: &BundleDir,
+    config: &Config,
+) -> Result<HashSet<String>, Stop> {
+    let mut files = HashSet::new();
+    let own = FLEET_YAML_NAMES
+        .into_iter()
+        .chain([bundle.options_file.as_str()]);
+    let own = own.map(|file| (file, true));
+    let values_files = config.helm_blocks().flat_map(|block| {
+        let is_for_all = block.target.is_none();
+        block.values_files().map(move |file| (file, is_for_all))
+    });
+    for (file, is_for_all) in own.chain(values_files) {
+        let Found::File(resolved) = reader.find(&bundle.directory, file)? else {
+            continue;
+        };
+        let written = tree::clean(&tree::join(&bundle.directory, file));
+        for path in written.into_iter().chain([resolved]) {
+            // The other targets still need the chart's defaults.
+            if is_for_all || !is_chart_defaults(reader, &path)? {
+                files.insert(path);
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn is_chart_defaults(reader: Reader<'_>, path: &str) -> Result<bool, Stop> {
+    let (directory, name) = path.rsplit_once('/').unwrap_or((tree::ROOT, path));
+    let chart_yaml = tree::join(directory, "Chart.yaml");
+    Ok(name == "values.yaml" && reader.find(tree::ROOT, &chart_yaml)? != Found::Missing)
+}
+
+/// What the fleet.yaml of a nested Bundle says about values.
+#[derive(Default)]
+pub(super) struct NestedValues {
+    pub(super) are_inline: bool,
+    /// Relative to its directory.
+    pub(super) files: Vec<String>,
+}
+
+impl NestedValues {
+    /// A mistake in the file is for its own Bundle to report.
+    pub(super) fn read(reader: Reader<'_>, content: &[u8]) -> Self {
+        let mut found = Self::default();
+        let Ok(root) = yaml::parse(content, "", reader.budget) else {
+            return found;
+        };
+        let lists = fields(&root, "targets").chain(fields(&root, "targetCustomizations"));
+        for scope in lists.flat_map(Node::items).chain([&root]) {
+            for helm in fields(scope, "helm") {
+                found.are_inline |=
+                    fields(helm, "values").any(|values| entries(values).count() > 0);
+                let files = fields(helm, "valuesFiles").flat_map(Node::items);
+                found
+                    .files
+                    .extend(files.filter_map(|file| file.data.as_text()));
+            }
+        }
+        found
+    }
+}
+
+fn entries(node: &Node) -> impl Iterator<Item = (&String, &Node)> {
+    let map = match &*node.data {
+        Data::Map(entries) => Some(entries),
+        _ => None,
+    };
+    map.into_iter().flatten()
+}
+
+fn fields<'a>(node: &'a Node, name: &'a str) -> impl Iterator<Item = &'a Node> {
+    entries(node).filter_map(move |(key, node)| key.eq_ignore_ascii_case(name).then_some(node))
+}
