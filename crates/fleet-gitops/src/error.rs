@@ -1,43 +1,17 @@
-//! Why the process or a pass failed.
+//! Why a reconcile failed, and what happens next.
 
 use std::sync::Arc;
 
 use operator_core::Key;
 use operator_core::apply::ApplyError;
 use operator_core::error::{ApiError, Failure, Retry};
-use operator_core::flags::{InvalidAddress, InvalidDuration, InvalidName};
-use operator_core::process;
+use operator_core::flags::InvalidDuration;
 use operator_core::watch::Undecodable;
 
-use crate::build::NoSeparator;
-use crate::config::BadConfig;
+use crate::credentials::BadSecret;
 use crate::restrictions::Violation;
 
-/// Why the operator could not start, or had to stop.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Fatal {
-    /// `NAMESPACE` is malformed.
-    #[error("invalid NAMESPACE")]
-    Namespace(#[source] InvalidName),
-    /// `GITOPS_METRICS_BIND_ADDRESS` is malformed.
-    #[error("invalid GITOPS_METRICS_BIND_ADDRESS")]
-    MetricsAddress(#[source] InvalidAddress),
-    /// A proxy variable is malformed.
-    #[error(transparent)]
-    Proxy(#[from] git_remote::Error),
-    /// Fleet's ConfigMap is malformed.
-    #[error(transparent)]
-    Config(#[from] BadConfig),
-    /// The `bundle` command failed.
-    #[error(transparent)]
-    Bundle(#[from] crate::bundle_command::BundleError),
-    /// The process around the controllers failed.
-    #[error(transparent)]
-    Process(#[from] process::Error),
-}
-
-/// Why a pass failed. Where Fleet has a message for the same fault, this starts with it.
+/// Where Fleet has a message for the same fault, this starts with it.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -46,33 +20,33 @@ pub enum Error {
     Violation(#[from] Violation),
     #[error("the GitRepoRestriction or Policy {name} allows nothing, because {0}", name = Key::from(&.0.metadata))]
     UndecodableRule(Arc<Undecodable>),
+    #[error("repo is empty; set it to the repository's address")]
+    NoRepo,
     #[error("invalid pollingInterval: {0}")]
     PollingInterval(InvalidDuration),
+    /// `fleet apply` takes a Bundle's two paths as one argument, and no character is left to part them.
+    #[error("the paths in spec.bundles use all of {0}; rename them to leave one out")]
+    NoSeparator(String),
     #[error(transparent)]
-    BundlePaths(#[from] NoSeparator),
-
-    #[error(
-        "error validating external secrets: failed to look up {field}, error: Secret {name:?} not found"
-    )]
-    NoHelmSecret { field: &'static str, name: String },
-    #[error("clientSecretName names the Secret {0}, which does not exist; create it")]
-    NoClientSecret(Key),
-    #[error(
-        "missing Github App keys in secret {0}; for a password or an SSH key, give it the type kubernetes.io/basic-auth or kubernetes.io/ssh-auth"
-    )]
-    UnusableClientSecret(Key),
-    #[error("{entry} in secret {secret} is not a number")]
-    NotANumber { secret: Key, entry: &'static str },
-    #[error("no field {entry} found in secret {secret}")]
-    NoCertificates { secret: Key, entry: &'static str },
+    Secret(#[from] BadSecret),
 
     #[error(transparent)]
-    Remote(git_remote::Error),
+    Remote(#[from] git_remote::Error),
+    #[error("the commit {0:?} is not a hash")]
+    NoHash(String),
     #[error(transparent)]
-    Bundle(fleet_bundle::Error),
-    #[error("the Bundle {0} is being deleted, and can be written again once it has gone")]
+    Bundle(#[from] fleet_bundle::Error),
+    #[error("the Bundle {0} is still being deleted; see what holds its finalizers")]
     BundleTerminating(Key),
+    #[error("the GitRepo changed while its Bundles were being stored")]
+    Outdated,
+    #[error("the build was dropped, because the status could not be written first")]
+    Unannounced,
 
+    #[error(
+        "this build needs Fleet's Job, whose image is unknown: there is no Deployment {0}; set --gitjob-image"
+    )]
+    NoJobImage(Key),
     #[error(transparent)]
     ReadJob(ApiError),
     #[error(transparent)]
@@ -84,17 +58,12 @@ pub enum Error {
 impl Error {
     /// The action of this failure's Event.
     pub fn action(&self) -> &'static str {
-        match self.reason() {
-            "PolicyViolation" => "ApplyGitRepoRestrictions",
-            "FailedValidatingSecret" => "ValidateSecret",
-            "FailedToGetGitJob" => "GetGitJob",
+        match self {
+            Self::Violation(_) | Self::UndecodableRule(_) => "ApplyGitRepoRestrictions",
+            Self::Secret(_) => "ValidateSecret",
+            Self::ReadJob(_) => "GetGitJob",
             _ => "Reconcile",
         }
-    }
-
-    /// A write lost a race, which the next pass repairs.
-    pub fn is_conflict(&self) -> bool {
-        self.reason() == ApiError::CONFLICT
     }
 }
 
@@ -102,16 +71,17 @@ impl Failure for Error {
     fn reason(&self) -> &'static str {
         match self {
             Self::Undecodable(error) => error.reason(),
-            Self::Violation(_) | Self::UndecodableRule(_) => "PolicyViolation",
-            Self::PollingInterval(_) | Self::BundlePaths(_) => "InvalidSpec",
-            Self::NoHelmSecret { .. }
-            | Self::NoClientSecret(_)
-            | Self::UnusableClientSecret(_)
-            | Self::NotANumber { .. }
-            | Self::NoCertificates { .. } => "FailedValidatingSecret",
+            Self::Violation(_) | Self::UndecodableRule(_) => Violation::REASON,
+            Self::NoRepo | Self::NoHash(_) | Self::PollingInterval(_) | Self::NoSeparator(_) => {
+                "InvalidSpec"
+            }
+            Self::Secret(_) => "FailedValidatingSecret",
             Self::Remote(error) => error.reason(),
             Self::Bundle(error) => error.reason(),
             Self::BundleTerminating(_) => "BundleTerminating",
+            Self::Outdated => "Conflict",
+            Self::Unannounced => "StatusNotWritten",
+            Self::NoJobImage(_) => "NoJobImage",
             Self::ReadJob(_) => "FailedToGetGitJob",
             Self::Apply(error) => error.reason(),
             Self::Api(error) => error.reason(),
@@ -122,6 +92,8 @@ impl Failure for Error {
         match self {
             Self::ReadJob(error) | Self::Api(error) => error.retry(),
             Self::Apply(error) => error.retry(),
+            Self::Outdated => Retry::Conflict,
+            Self::BundleTerminating(_) | Self::Unannounced | Self::NoJobImage(_) => Retry::Backoff,
             // The cure for each of the others is a change to something that is watched.
             _ => Retry::Stall,
         }

@@ -1,65 +1,47 @@
 //! Follows Git repositories for Fleet, in place of its `gitjob` controller.
 //!
-//! Four parts share one `Context`:
+//! There is one controller, with one queue and one status writer:
 //!
-//! - `poll` asks the remotes, once for all GitRepos with the same URL and credential.
-//! - `webhook` writes an announced commit into the status of the GitRepos that it concerns.
-//! - `reconcile` starts one build for each new commit or spec, and reports how it went. A build is
-//!   one of Fleet's `jobs`, or runs in `native`.
+//! - `source` finds the commit. Its poller asks the remotes, and a webhook only says when to ask.
+//! - `builder` turns a commit into Bundles, in memory or by Fleet's Job.
 //! - `rollout` sums up what the clusters report.
+//! - `reconcile` compares all that with what is stored, closes the gap and reports.
 //!
-//! Caches only decide when a pass runs. A pass reads its GitRepo and its Jobs from the API server,
-//! because acting on an old copy of either would build a commit twice. `turns` has the exception.
+//! Caches only decide when a reconcile runs. It reads its GitRepo and its Jobs from the API server,
+//! because acting on an old copy of either would build a commit twice.
 
 mod api;
 mod args;
-mod blocking;
-mod build;
-mod bundle_command;
-mod cache;
-mod charts;
-mod cleanup;
+mod builder;
+mod cli;
 mod config;
 mod context;
+mod credentials;
 mod error;
-mod jitter;
-mod jobs;
 mod metrics;
-mod names;
-mod native;
-mod plan;
-mod poll;
-mod precedence;
-mod read;
 mod reconcile;
-mod redact;
-mod report;
 mod restrictions;
 mod rollout;
-mod slots;
-mod trigger;
-mod turns;
-mod validate;
+mod source;
 mod watches;
-mod webhook;
 
 use std::sync::Arc;
 
-use operator_core::controller::Controller;
+use operator_core::controller::{Controller, Queue};
 use operator_core::process::{Identity, Process};
+use operator_core::reconcile::ForResource;
 
 pub use crate::api::crds;
 pub use crate::args::Args;
-use crate::args::Settings;
+use crate::args::{Command, Settings};
 use crate::context::Context;
-pub use crate::error::Fatal;
 
 const BINARY: &str = env!("CARGO_PKG_NAME");
 
-/// Runs the operator until it is told to stop.
-pub async fn run(args: Args) -> Result<(), Fatal> {
-    if let Some(bundle_command::Command::Bundle(args)) = &args.command {
-        return Ok(bundle_command::run(args).await?);
+/// Runs the operator until it is told to stop, or else the command that was given.
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    if let Some(Command::Bundle(args)) = &args.command {
+        return Ok(cli::run(args).await?);
     }
     let settings = Settings::new(args, |name| std::env::var(name).ok())?;
     let identity = Identity::new(BINARY, env!("CARGO_PKG_VERSION"))
@@ -70,34 +52,24 @@ pub async fn run(args: Args) -> Result<(), Fatal> {
     let mut process = Process::start(identity, &settings.process).await?;
 
     let client = process.client();
-    let Some(checked) = process
-        .unless_stopped(config::check(&client, &settings.namespace))
-        .await
-    else {
+    let check = config::check(&client, &settings.namespace);
+    let Some(checked) = process.unless_stopped(check).await else {
         return Ok(());
     };
     checked?;
 
-    let workers = settings.workers;
-    let context = Arc::new(Context::new(&mut process, settings)?);
-    webhook::serve(&mut process, &context).await?;
+    let queue = Queue::new();
+    let context = Arc::new(Context::new(&mut process, BINARY, settings, &queue)?);
+    source::webhook::serve(&mut process, &context.settings, &context.watches, &queue).await?;
 
-    let poller = poll::run(Arc::clone(&context));
-    let shutdown = process.shutdown();
+    let (poller, shutdown) = (Arc::clone(&context.poller), process.shutdown());
     process.spawn_on_leader("poller", async move {
-        shutdown.run_until_cancelled(poller).await;
+        shutdown.run_until_cancelled(poller.run()).await;
     });
 
-    let lifecycle = Controller::new("gitrepo", "GitRepo", &context.queues.lifecycle);
-    let shared = Arc::clone(&context);
-    process.controller(lifecycle.concurrency(workers), move |key| {
-        reconcile::reconcile(Arc::clone(&shared), key)
-    });
-
-    let status = Controller::new("GitRepoStatus", "GitRepoStatus", &context.queues.rollout);
-    process.controller(status.concurrency(workers), move |key| {
-        rollout::reconcile(Arc::clone(&context), key)
-    });
-
+    let controller =
+        Controller::new("gitrepo", "GitRepo", &queue).concurrency(context.settings.workers);
+    let events = context.events.clone();
+    process.reconcile(controller, ForResource::new(context, client, events));
     Ok(process.run().await?)
 }

@@ -4,5 +4,5 @@ use fleet_gitops_operator::{crds, run};
 use operator_core::{flags, process};
 
 fn main() -> anyhow::Result<()> {
-    Ok(process::block_on(run(flags::parse(crds)))??)
+    process::block_on(run(flags::parse(crds)))?
 }

@@ -1,11 +1,11 @@
-//! Fleet's series about GitRepos and their Jobs.
+//! Fleet's series about GitRepos and their builds.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use operator_core::{Key, text};
+use operator_core::Key;
 use parking_lot::Mutex;
 use prometheus_client::encoding::{EncodeLabelSet, LabelSetEncoder};
 use prometheus_client::metrics::counter::Counter;
@@ -14,15 +14,12 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::{GitRepoSpec, Rollout, Text};
-use crate::redact::without_password;
+use crate::api::Rollout;
 
 const LOOKUP_BUCKETS: [f64; 8] = [0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0];
 const JOB_BUCKETS: [f64; 12] = [
     1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 180.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0,
 ];
-/// Ten series repeat each label that comes from a spec.
-const MAX_LABEL_BYTES: usize = 1024;
 /// How long the latest Job's duration is shown.
 const LATEST_JOB_LIFETIME: Duration = Duration::from_mins(2);
 
@@ -98,8 +95,6 @@ pub struct Metrics {
     lookups_failed: Family<Labels, Counter>,
     lookup_durations: Histograms,
     rollout: [Family<Labels, Gauge>; 10],
-    /// The labels of each GitRepo's rollout gauges, which change with its spec.
-    rollout_labels: Mutex<HashMap<Key, Labels>>,
     /// Dropping an entry cancels the removal of that GitRepo's `latest_job` series.
     expiries: Mutex<HashMap<Key, AbortOnDropHandle<()>>>,
 }
@@ -110,10 +105,13 @@ impl Metrics {
         let histogram =
             |name, help, new| registry.register(name, help, Histograms::new_with_constructor(new));
         Self {
-            jobs_created: counter("fleet_gitjobs_created_success", "Jobs that were created"),
+            jobs_created: counter(
+                "fleet_gitjobs_created_success",
+                "Jobs that were created, and native builds that succeeded",
+            ),
             jobs_refused: counter(
                 "fleet_gitjobs_created_failure",
-                "Failed attempts to create a Job",
+                "Failed attempts to create a Job, and native builds that failed",
             ),
             job_durations: histogram(
                 "fleet_gitjob_duration_seconds",
@@ -141,7 +139,6 @@ impl Metrics {
             rollout: ROLLOUT_GAUGES.map(|(name, help)| {
                 registry.register(&format!("fleet_gitrepo_{name}"), help, Family::default())
             }),
-            rollout_labels: Mutex::default(),
             expiries: Mutex::default(),
         }
     }
@@ -184,27 +181,10 @@ impl Metrics {
         }
     }
 
-    pub fn rollout(&self, key: &Key, spec: &GitRepoSpec, rollout: &Rollout) {
-        let shown = |value: &str| text::lines(value, MAX_LABEL_BYTES);
-        let labels = Labels(Arc::new([
-            ("name", key.name.clone()),
-            ("namespace", key.namespace.clone()),
-            ("repo", shown(&without_password(&spec.repo, &spec.repo))),
-            ("branch", shown(spec.branch.text())),
-            (
-                "paths",
-                shown(&spec.paths.as_deref().unwrap_or_default().join(";")),
-            ),
-        ]));
+    pub fn rollout(&self, key: &Key, rollout: &Rollout) {
+        let labels = labels(key);
         for (family, value) in self.rollout.iter().zip(rollout_values(rollout)) {
             family.get_or_create(&labels).set(value);
-        }
-        let previous = self
-            .rollout_labels
-            .lock()
-            .insert(key.clone(), labels.clone());
-        if let Some(previous) = previous.filter(|previous| *previous != labels) {
-            self.remove_rollout(&previous);
         }
     }
 
@@ -222,14 +202,8 @@ impl Metrics {
         self.lookup_durations.remove(&labels);
         self.latest_job.remove(&labels);
         self.expiries.lock().remove(key);
-        if let Some(labels) = self.rollout_labels.lock().remove(key) {
-            self.remove_rollout(&labels);
-        }
-    }
-
-    fn remove_rollout(&self, labels: &Labels) {
         for family in &self.rollout {
-            family.remove(labels);
+            family.remove(&labels);
         }
     }
 }
@@ -274,21 +248,16 @@ mod tests {
     }
 
     #[test]
-    fn an_edit_replaces_the_series_and_its_labels_are_safe_to_show() {
+    fn a_gitrepos_series_show_only_its_name_and_go_with_it() {
         let registry = operator_core::metrics::Metrics::default();
         let (metrics, key) = (Metrics::register(&registry), Key::new("team", "app"));
-        let spec = GitRepoSpec {
-            repo: "https://me:hunter2@host/r".into(),
-            paths: Some(vec!["a\"b".into(), "c\\\n".into()]),
-            ..GitRepoSpec::default()
-        };
-        metrics.rollout(&key, &GitRepoSpec::default(), &Rollout::default());
-        metrics.rollout(&key, &spec, &Rollout::default());
+        let shown = || series(&registry, "fleet_gitrepo_ready_clusters");
+        metrics.rollout(&key, &Rollout::default());
         assert_eq!(
-            series(&registry, "fleet_gitrepo_ready_clusters"),
-            [
-                r#"fleet_gitrepo_ready_clusters{name="app",namespace="team",repo="https://***@host/r",branch="",paths="a\"b;c\\\n"} 0"#
-            ]
+            shown(),
+            [r#"fleet_gitrepo_ready_clusters{name="app",namespace="team"} 0"#]
         );
+        metrics.forget(&key);
+        assert_eq!(shown(), [""; 0]);
     }
 }

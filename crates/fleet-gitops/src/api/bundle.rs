@@ -16,7 +16,13 @@ use super::{Condition, ResourceCounts, Text, is_blank, is_default};
     namespaced,
     status = "BundleStatus"
 )]
-pub struct BundleSpec {}
+#[serde(rename_all = "camelCase")]
+pub struct BundleSpec {
+    /// The agent deploys again whenever this changes.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub force_sync_generation: i64,
+}
 
 /// What Fleet's controller says of a Bundle.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -42,6 +48,9 @@ pub struct BundleDeploymentSpec {
     /// The version that is next.
     #[serde(rename = "stagedDeploymentID")]
     pub staged_deployment_id: Option<String>,
+    /// What it has taken from its Bundle's spec.
+    #[schemars(skip)]
+    pub options: Option<BundleSpec>,
 }
 
 /// What a cluster's agent says of a deployment.

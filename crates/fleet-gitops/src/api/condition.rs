@@ -10,11 +10,13 @@ use super::is_default;
 pub const ACCEPTED: &str = "Accepted";
 /// The latest lookup succeeded.
 pub const GIT_POLLING: &str = "GitPolling";
-/// A Job is under way.
+/// A build is under way.
 pub const RECONCILING: &str = "Reconciling";
-/// The latest Job or lookup failed.
+/// The latest build or lookup failed.
 pub const STALLED: &str = "Stalled";
-/// Every deployment is ready.
+/// Its message sums up the Bundles that the latest build left, so that a loss shows after a restart.
+pub const BUNDLES_STORED: &str = "BundlesStored";
+/// The wanted commit is built, and no deployment is in trouble.
 pub const READY: &str = "Ready";
 
 /// One aspect of an object's state.

@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::Time};
 use kube::CustomResource;
-use operator_core::finalizers;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Rollout, Text, is_blank, is_default, keys};
+use super::{Condition, Rollout, Text, is_blank, is_default};
 
 /// A Git repository whose contents become Bundles.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -97,7 +96,7 @@ pub struct GitRepoSpec {
     /// Leaves deployed resources in place when the GitRepo is deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep_resources: bool,
-    /// Deletes `targetNamespace` when the GitRepo is deleted.
+    /// Deletes `targetNamespace` when the GitRepo is deleted, if that Namespace consents.
     #[serde(default, skip_serializing_if = "is_default")]
     pub delete_namespace: bool,
     /// Whether and how changes made on a cluster are undone.
@@ -220,25 +219,20 @@ pub struct GitRepoStatus {
     /// When a webhook last announced a commit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_webhook_time: Option<Time>,
-    /// `Accepted`, `GitPolling`, `Reconciling`, `Stalled` and `Ready`.
+    /// `Accepted`, `GitPolling`, `Reconciling`, `Stalled`, `BundlesStored` and `Ready`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// What the clusters report.
-    // It can be a thousand times the rest, so only the controller that writes it decodes it.
+    // It can be a thousand times the rest, so the watch and the answers to writes skip it.
     #[serde(flatten, skip_deserializing)]
     #[schemars(!skip_deserializing)]
     pub rollout: Rollout,
 }
 
 impl GitRepo {
-    /// Whether no pass has reported on it yet.
+    /// Whether no reconcile has reported on it yet.
     pub fn is_new(&self) -> bool {
         (self.status.as_ref()).is_none_or(|status| status.conditions.is_empty())
-    }
-
-    /// Whether it lacks even the finalizer, so that nothing can have been made for it.
-    pub(crate) fn is_untouched(&self) -> bool {
-        self.is_new() && !finalizers::has(&self.metadata, keys::FINALIZER)
     }
 }
 
@@ -251,6 +245,12 @@ impl GitRepoStatus {
             &self.polling_commit
         }
     }
+
+    /// The announced commit, if the remote was last seen to have another.
+    pub fn awaited_commit(&self) -> Option<&str> {
+        Some(&*self.webhook_commit)
+            .filter(|commit| !commit.is_empty() && *commit != self.known_commit())
+    }
 }
 
 /// The values of `status.gitJobStatus`.
@@ -259,7 +259,7 @@ pub enum JobState {
     /// The latest Job succeeded, or none has been due.
     #[default]
     Current,
-    /// A Job is running, or is waiting for its turn.
+    /// A Job is running, or is waiting for a slot.
     InProgress,
     /// The latest Job failed.
     Failed,

@@ -9,6 +9,11 @@ pub const CREATED_BY_USER_ID: &str = "fleet.cattle.io/created-by-user-id";
 /// On a GitRepo: a person's name, which older Rancher versions left behind.
 pub const CREATED_BY_DISPLAY_NAME: &str = "fleet.cattle.io/created-by-display-name";
 
+/// On a GitRepo: the time of a delivery, where the CRD drops `status.lastWebhookTime`.
+pub const ANNOUNCED_AT: &str = "fleet-gitops.quintet.dev/announced-at";
+/// On a Namespace: the GitRepo, as `namespace/name`, whose `deleteNamespace` may delete it.
+pub const DELETABLE_BY: &str = "fleet-gitops.quintet.dev/deletable-by";
+
 /// On a GitRepo and its Job: the content hash of `clientSecretName`.
 pub const CLIENT_SECRET_HASH: &str = "fleet.cattle.io/client-secret-hash";
 /// On a GitRepo and its Job: the content hash of `helmSecretName`.
@@ -18,6 +23,12 @@ pub const HELM_PATHS_SECRET_HASH: &str = "fleet.cattle.io/helm-secret-for-paths-
 
 /// On a Bundle or BundleDeployment: its GitRepo's name.
 pub const REPO_NAME: &str = "fleet.cattle.io/repo-name";
+/// On a Bundle or its values Secret: the commit that it was built from.
+pub const BUILT_COMMIT: &str = "fleet.cattle.io/commit";
+/// A Bundle's annotation: when it took objects over from another.
+pub const TOOK_OVER_AT: &str = "fleet-gitops.quintet.dev/took-over-at";
+/// A Bundle's annotation: when the agent was last asked to deploy it again.
+pub const REDEPLOYED_AT: &str = "fleet-gitops.quintet.dev/redeployed-at";
 /// On a BundleDeployment: its GitRepo's namespace.
 pub const BUNDLE_NAMESPACE: &str = "fleet.cattle.io/bundle-namespace";
 /// On a BundleDeployment: its cluster's name.
@@ -33,3 +44,8 @@ pub const FORCE_SYNC_GENERATION: &str = "fleet.cattle.io/force-sync-generation";
 pub const COMMIT: &str = "commit";
 /// A Job's annotation: how many Jobs for the same trigger failed before it.
 pub const RETRIES: &str = "fleet.cattle.io/retries";
+/// A Job's annotation: a newer commit waits for this Job.
+pub const PROTECTED: &str = "fleet-gitops.quintet.dev/protected";
+
+/// The longest label value, and so the longest name of a Job, or of a GitRepo that has Bundles.
+pub const MAX_LABEL_LEN: usize = 63;

@@ -6,12 +6,15 @@ mod gitrepo;
 pub mod keys;
 mod policy;
 mod rollout;
+mod shard;
+mod trigger;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
+use kube::api::ObjectMeta;
 use operator_core::crd::keep_unknown_fields;
 
-pub use self::{bundle::*, condition::*, gitrepo::*, policy::*, rollout::*};
+pub use self::{bundle::*, condition::*, gitrepo::*, policy::*, rollout::*, shard::*, trigger::*};
 
 /// The CRDs of every Fleet kind in use. They keep unknown fields, which Fleet's other parts need.
 pub fn crds() -> Vec<CustomResourceDefinition> {
@@ -26,6 +29,18 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     .into_iter()
     .map(keep_unknown_fields)
     .collect()
+}
+
+/// The metadata that says which object this is, in which version, and whether it is going.
+pub fn identity(meta: ObjectMeta) -> ObjectMeta {
+    ObjectMeta {
+        namespace: meta.namespace,
+        name: meta.name,
+        uid: meta.uid,
+        resource_version: meta.resource_version,
+        deletion_timestamp: meta.deletion_timestamp,
+        ..ObjectMeta::default()
+    }
 }
 
 /// Reads an optional string as Fleet does, to which absent, null and empty are one thing.

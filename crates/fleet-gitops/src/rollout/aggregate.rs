@@ -3,45 +3,23 @@
 use std::collections::BTreeMap;
 
 use operator_core::text;
-use serde::Serialize;
 
+use super::budget::{Budget, size};
 use super::deployment::{Deployment, State};
 use super::summary::MAX_MESSAGE_BYTES;
 use super::{resources, summary};
-use crate::api::{Bundle, Condition, Display, JobState, READY, ResourceCounts, Rollout};
+use crate::api::{Bundle, Condition, Display, READY, ResourceCounts, Rollout};
 
 /// etcd refuses objects over 1.5 MiB. The rest is left for the spec, metadata and conditions.
 const MAX_ROLLOUT_BYTES: usize = 1280 << 10;
 const MAX_CONDITION_BYTES: usize = 32 << 10;
 
-/// The bytes of JSON that the status may still grow by.
-pub struct Budget(usize);
-
-impl Budget {
-    /// Takes `bytes` if that many are left.
-    pub fn spend(&mut self, bytes: usize) -> bool {
-        let left = self.0.checked_sub(bytes);
-        self.0 = left.unwrap_or(self.0);
-        left.is_some()
-    }
-
-    /// Takes the room for one element of a list.
-    pub fn spend_on(&mut self, value: &impl Serialize) -> bool {
-        self.spend(size(value) + 1)
-    }
-}
-
-fn size(value: &impl Serialize) -> usize {
-    serde_json::to_vec(value).map_or(0, |json| json.len())
-}
-
-/// The rollout fields and the `Ready` condition.
+/// The rollout fields and what the clusters contribute to the `Ready` condition.
 pub fn aggregate(
-    job: JobState,
     mut bundles: Vec<&Bundle>,
     mut deployments: Vec<&Deployment>,
 ) -> (Rollout, Condition) {
-    // Wherever the first of several is shown, it must be the same one on every pass.
+    // Wherever the first of several is shown, it must be the same one every time.
     bundles.sort_by_key(|bundle| &bundle.metadata.uid);
     deployments.sort_by_key(|deployment| &deployment.metadata.uid);
 
@@ -66,7 +44,7 @@ pub fn aggregate(
         ),
         desired_ready_clusters: clusters.len().try_into().ok(),
         summary: Some(summary::summarise(&deployments)),
-        display: display(job, &deployments),
+        display: display(&deployments),
         resource_counts: Some(total),
         ..Rollout::default()
     };
@@ -85,7 +63,7 @@ pub fn aggregate(
     (rollout, ready(&bundles, &deployments))
 }
 
-fn display(job: JobState, deployments: &[&Deployment]) -> Display {
+fn display(deployments: &[&Deployment]) -> Display {
     let troubled = || {
         deployments
             .iter()
@@ -96,10 +74,7 @@ fn display(job: JobState, deployments: &[&Deployment]) -> Display {
         .rev()
         .max_by_key(|deployment| deployment.report.state);
     let message = worst.map_or("", |worst| &worst.report.message);
-    let state = match job {
-        JobState::Current => worst.map_or("", |worst| worst.report.state.as_str()),
-        _ => "GitUpdating",
-    };
+    let state = worst.map_or("", |worst| worst.report.state.as_str());
     Display {
         ready_bundle_deployments: format!(
             "{}/{}",

@@ -9,8 +9,7 @@ use operator_core::Key;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::api::{BundleDeployment, BundleDeploymentStatus, Condition, Text, keys};
-use crate::watches::identity;
+use crate::api::{BundleDeployment, BundleDeploymentStatus, Condition, Text, identity, keys};
 
 /// A deployment's state, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -53,8 +52,27 @@ pub struct Report {
     pub gitrepo: Option<Key>,
     pub state: State,
     pub message: String,
+    /// Its Bundle's `forceSyncGeneration`, as of the version that it should have.
+    pub force_sync: i64,
     /// Without its conditions, which the two fields above sum up.
     pub status: BundleDeploymentStatus,
+}
+
+impl Report {
+    /// Whether Helm refused to install an object, because another release still had it.
+    pub fn met_another_release(&self) -> bool {
+        self.is_applied() && self.message.contains("invalid ownership metadata")
+    }
+
+    /// Whether an object that was installed is not on the cluster.
+    pub fn lacks_an_object(&self) -> bool {
+        let mut modified = self.status.modified_status.iter().flatten();
+        self.is_applied() && modified.any(|object| object.missing)
+    }
+
+    fn is_applied(&self) -> bool {
+        !matches!(self.state, State::WaitApplied | State::ErrApplied)
+    }
 }
 
 /// Holds equal reports once, so that another cluster costs little more than its name.
@@ -112,6 +130,7 @@ impl From<BundleDeployment> for Deployment {
         let label = |key| object.labels().get(key).map(String::as_str);
         let gitrepo = label(keys::BUNDLE_NAMESPACE).zip(label(keys::REPO_NAME));
         let message = messages.find(|message| !message.is_empty());
+        let options = object.spec.options.as_ref();
         Self {
             cluster: [keys::CLUSTER_NAMESPACE, keys::CLUSTER]
                 .map(|key| label(key).unwrap_or_default())
@@ -120,6 +139,7 @@ impl From<BundleDeployment> for Deployment {
                 gitrepo: gitrepo.map(|(namespace, name)| Key::new(namespace, name)),
                 state,
                 message: message.unwrap_or_default().to_owned(),
+                force_sync: options.map_or(0, |options| options.force_sync_generation),
                 status,
             }),
             metadata: identity(object.metadata),

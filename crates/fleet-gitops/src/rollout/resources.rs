@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::aggregate::Budget;
+use super::budget::Budget;
 use super::deployment::{Deployment, State};
 use crate::api::{Resource, ResourceName, Text};
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::aggregate::aggregate;
 use super::deployment::{Deployment, Reports, State};
-use crate::api::{Bundle, BundleDeployment, Condition, JobState, Rollout, keys};
+use crate::api::{Bundle, BundleDeployment, Condition, Rollout, keys};
 
 /// A ready deployment of version `v1`, with `status` laid over it. Its UID sorts as its name does.
 fn deployment(name: &str, cluster: &str, status: &Value) -> BundleDeployment {
@@ -42,7 +42,7 @@ fn condition(type_: &str, status: &str, message: &str) -> Value {
 
 fn sum_up(deployments: &[BundleDeployment]) -> (Rollout, Condition) {
     let cached: Vec<Deployment> = deployments.iter().cloned().map(Into::into).collect();
-    aggregate(JobState::Current, Vec::new(), cached.iter().collect())
+    aggregate(Vec::new(), cached.iter().collect())
 }
 
 #[test]
@@ -160,9 +160,6 @@ fn the_first_of_the_worst_deployments_is_displayed() {
         (&*display.state, &*display.message, display.error),
         ("WaitApplied", "b", true)
     );
-
-    let (building, _) = aggregate(JobState::InProgress, Vec::new(), Vec::new());
-    assert_eq!(building.display.state, "GitUpdating");
 }
 
 #[test]
@@ -196,7 +193,7 @@ fn a_bundle_that_is_not_ready_supplies_the_condition() {
         bundle("1", "True"),
         bundle("2", "False"),
     ];
-    let (_, ready) = aggregate(JobState::Current, bundles.iter().collect(), Vec::new());
+    let (_, ready) = aggregate(bundles.iter().collect(), Vec::new());
     assert_eq!(ready, Condition::unless("Ready", Some("2")));
 }
 

@@ -1,27 +1,24 @@
-//! What is cached of a Job: whose it is, and how far it has come.
+//! What is cached of a Job: whose it is, and whether it has ended.
 
-use k8s_openapi::api::batch::v1::{Job, JobStatus};
+use k8s_openapi::api::batch::v1::{Job, JobCondition, JobStatus};
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use operator_core::{Key, fingerprint};
 use serde::Deserialize;
 
-use super::identity;
-use crate::api::keys;
-use crate::jobs;
-use crate::plan::Phase;
+use crate::api::{identity, keys};
 
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = Job)]
 #[serde(from = "WithoutSpec")]
-pub struct JobSighting {
+pub struct CachedJob {
     pub metadata: ObjectMeta,
     pub(super) gitrepo: Option<Key>,
     /// As a fingerprint, which is smaller.
     pub(super) gitrepo_uid: u64,
     /// The shard that started it.
     pub(super) shard: Option<String>,
-    pub(super) phase: Phase,
+    pub(super) has_ended: bool,
 }
 
 #[derive(Deserialize)]
@@ -30,7 +27,7 @@ struct WithoutSpec {
     status: Option<JobStatus>,
 }
 
-impl From<WithoutSpec> for JobSighting {
+impl From<WithoutSpec> for CachedJob {
     fn from(WithoutSpec { metadata, status }: WithoutSpec) -> Self {
         Self::from(Job {
             metadata,
@@ -40,7 +37,7 @@ impl From<WithoutSpec> for JobSighting {
     }
 }
 
-impl From<Job> for JobSighting {
+impl From<Job> for CachedJob {
     fn from(job: Job) -> Self {
         let mut owners = job.owner_references().iter();
         let owner = owners.find(|owner| owner.kind == "GitRepo");
@@ -48,8 +45,19 @@ impl From<Job> for JobSighting {
             gitrepo: owner.map(|owner| Key::of(&job).sibling(&owner.name)),
             gitrepo_uid: fingerprint(owner.map(|owner| &owner.uid)),
             shard: job.labels().get(keys::SHARD).cloned(),
-            phase: jobs::phase(&job),
+            has_ended: job_end(&job).is_some(),
             metadata: identity(job.metadata),
         }
     }
+}
+
+/// The condition that ended a Job. A failure wins.
+pub fn job_end(job: &Job) -> Option<&JobCondition> {
+    let conditions = job.status.as_ref()?.conditions.as_ref()?;
+    ["Stalled", "Failed", "Complete"]
+        .into_iter()
+        .find_map(|type_| {
+            let mut conditions = conditions.iter();
+            conditions.find(|condition| condition.type_ == type_ && condition.status == "True")
+        })
 }

@@ -1,0 +1,82 @@
+//! What a GitRepo's Secrets mean to Git and chart hosts, and how they are kept out of messages.
+
+mod charts;
+mod git;
+pub mod redact;
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+use operator_core::{Key, fingerprint, flags};
+
+pub use self::charts::helm_access;
+pub use self::git::{CloneLogin, LoginMethod, is_for_git};
+use crate::api::{GitRepoSpec, SecretHashes};
+
+/// The Git credential of a GitRepo that names none.
+pub const DEFAULT_CLIENT_SECRET: &str = "gitcredential";
+
+/// A Secret is missing or unusable. Where Fleet has a message for the same fault, this starts with it.
+#[derive(Debug, thiserror::Error)]
+pub enum BadSecret {
+    #[error(
+        "error validating external secrets: failed to look up {field}, error: Secret {name:?} not found"
+    )]
+    NoHelmSecret { field: &'static str, name: String },
+    #[error("clientSecretName names the Secret {0}, which does not exist; create it")]
+    NoClientSecret(Key),
+    #[error(
+        "missing Github App keys in secret {0}; for a password or an SSH key, give it the type kubernetes.io/basic-auth or kubernetes.io/ssh-auth"
+    )]
+    UnusableClientSecret(Key),
+    #[error("{entry} in secret {secret} is not a number")]
+    NotANumber { secret: Key, entry: &'static str },
+    #[error("no field {entry} found in secret {secret}")]
+    NoCertificates { secret: Key, entry: &'static str },
+}
+
+/// The Secrets and shared settings that bear on one GitRepo.
+#[derive(Default)]
+pub struct Credentials {
+    /// The one that `clientSecretName` names, or else the namespace's default.
+    pub client: Option<Arc<Secret>>,
+    /// The Helm Secret in force.
+    pub helm: Option<Arc<Secret>>,
+    pub hashes: SecretHashes,
+    pub known_hosts: String,
+    /// Empty outside Rancher.
+    pub rancher_ca: Vec<u8>,
+    /// Only the native builder asks; a Job looks for itself.
+    pub has_default_oci_secret: bool,
+}
+
+impl Credentials {
+    /// Fails if the spec names a Helm Secret that does not exist.
+    pub fn check_helm_secret(&self, spec: &GitRepoSpec) -> Result<(), BadSecret> {
+        match (spec.helm_secret(), &self.helm) {
+            (Some((field, name)), None) => Err(BadSecret::NoHelmSecret {
+                field,
+                name: name.to_owned(),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Changes with whatever changes no Bundle, but may cure a failed fetch.
+    pub fn fingerprint(&self) -> u64 {
+        let client = self.client.as_deref();
+        let client = client.map(operator_core::secrets::content_hash);
+        fingerprint((client, &self.known_hosts, &self.rancher_ca))
+    }
+}
+
+/// A Secret's entry, if it has that key.
+pub fn text(secret: &Secret, entry: &str) -> Option<String> {
+    let bytes = &secret.data.as_ref()?.get(entry)?.0;
+    Some(String::from_utf8_lossy(bytes).into_owned())
+}
+
+/// Whether a Secret's entry says true. One made from a file often ends in a newline.
+fn is_on(secret: &Secret, entry: &str) -> bool {
+    text(secret, entry).is_some_and(|value| flags::boolean(value.trim()).unwrap_or(false))
+}

@@ -1,0 +1,213 @@
+//! Reads and writes one Bundle with its values Secret.
+
+use std::sync::Arc;
+
+use fleet_bundle::Bundle;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{ObjectMeta, PostParams, TypeMeta};
+use kube::{Api, Client, Resource};
+use operator_core::apply::{Applier, ApplyError};
+use operator_core::error::ApiError;
+use operator_core::ownership::{self, Claim};
+use operator_core::{Key, objects};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::api::{self, Text, keys};
+
+/// A Bundle with its whole spec, which the cached type leaves out.
+#[derive(Resource, Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[resource(inherit = api::Bundle)]
+pub struct WholeBundle {
+    #[serde(flatten)]
+    types: Option<TypeMeta>,
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    pub spec: Value,
+}
+
+/// What has a built Bundle's name now.
+pub struct Live {
+    pub bundle: Option<WholeBundle>,
+    values: Option<Arc<Secret>>,
+}
+
+/// One GitRepo's access to Bundles.
+pub struct Bundles<'a> {
+    pub client: &'a Client,
+    applier: &'a Applier,
+    pub gitrepo: Key,
+}
+
+/// What makes a Bundle or a values Secret a GitRepo's own.
+pub fn claim(gitrepo: &Key) -> Claim<'_> {
+    Claim::Labelled(keys::REPO_NAME, &gitrepo.name)
+}
+
+impl<'a> Bundles<'a> {
+    pub fn new(client: &'a Client, applier: &'a Applier, gitrepo: Key) -> Self {
+        Self {
+            client,
+            applier,
+            gitrepo,
+        }
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<WholeBundle>, ApiError> {
+        objects::get(self.client, &self.gitrepo.sibling(name)).await
+    }
+
+    /// fleet.yaml can choose any name, so whatever has it already must be this GitRepo's own.
+    pub async fn inspect(&self, built: &Bundle) -> Result<Live, ApplyError> {
+        let (key, claim) = (self.gitrepo.sibling(&built.name), claim(&self.gitrepo));
+        let bundle = self.get(&built.name).await?;
+        let is_ours = |bundle: &WholeBundle| {
+            claim.permits(&bundle.metadata) && bundle.spec["helmOpOptions"].is_null()
+        };
+        if !bundle.as_ref().is_none_or(is_ours) {
+            return Err(ApplyError::NotOwned(format!("Bundle {key}")));
+        }
+        let values = if built.values.is_empty() {
+            None
+        } else {
+            objects::get::<Secret>(self.client, &key).await?
+        };
+        let is_ours = |secret: &Secret| {
+            secret.type_.text() == Bundle::VALUES_SECRET_TYPE && claim.permits(&secret.metadata)
+        };
+        if !values.as_ref().is_none_or(is_ours) {
+            return Err(ApplyError::NotOwned(format!("Secret {key}")));
+        }
+        Ok(Live {
+            bundle,
+            values: values.map(Arc::new),
+        })
+    }
+
+    /// Asks whether the API server would take the Bundle, and stores nothing.
+    pub async fn try_out(&self, built: &Bundle, live: &Live) -> Result<(), ApiError> {
+        let api = Api::<WholeBundle>::namespaced(self.client.clone(), &self.gitrepo.namespace);
+        let params = PostParams {
+            dry_run: true,
+            ..PostParams::default()
+        };
+        let desired: WholeBundle = typed(built, built.manifest())?;
+        let answer = match live.bundle.clone() {
+            Some(mut bundle) => {
+                overwrite(&mut bundle, &desired);
+                api.replace(&built.name, &params, &bundle).await
+            }
+            None => api.create(&params, &desired).await,
+        };
+        let action = || format!("write Bundle {}", Key::of(&desired));
+        match answer.map_err(|error| ApiError::new(action(), error)) {
+            Err(error) if !error.is_conflict() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Stores the Bundle, unless it has changed since it was `live`. Returns its metadata.
+    ///
+    /// The whole spec is sent, so nothing of an earlier one lingers. If only the server's own
+    /// defaults differ, the server stores nothing.
+    pub async fn put(
+        &self,
+        built: &Bundle,
+        live: &Live,
+        took_over_at: Option<&str>,
+    ) -> Result<ObjectMeta, ApplyError> {
+        let mut desired: WholeBundle = typed(built, built.manifest())?;
+        if let Some(time) = took_over_at {
+            let annotations = desired.metadata.annotations.get_or_insert_default();
+            annotations.insert(keys::TOOK_OVER_AT.into(), time.into());
+        }
+        let stored = match &live.bundle {
+            Some(bundle) => {
+                let edit = |bundle: &mut WholeBundle| overwrite(bundle, &desired);
+                self.applier
+                    .update(&desired, bundle, claim(&self.gitrepo), edit)
+                    .await?
+            }
+            None => self.applier.create(&desired).await?,
+        };
+        Ok(stored.object.metadata.clone())
+    }
+
+    /// Stores the values of a Bundle that is `stored`, if it has any. Returns their metadata.
+    pub async fn put_values(
+        &self,
+        built: &Bundle,
+        live: &Live,
+        stored: &ObjectMeta,
+    ) -> Result<Option<ObjectMeta>, ApplyError> {
+        let Some(values) = built.values_secret(stored.uid.as_deref()) else {
+            return Ok(None);
+        };
+        let mut desired: Secret = typed(built, values)?;
+        // Where that is enforced, setting it takes a right to the Bundle's finalizers.
+        for owner in desired.metadata.owner_references.iter_mut().flatten() {
+            owner.block_owner_deletion = None;
+        }
+        let edit = |secret: &mut Secret| {
+            let (meta, wanted) = (&mut secret.metadata, &desired.metadata);
+            meta.labels.clone_from(&wanted.labels);
+            meta.owner_references.clone_from(&wanted.owner_references);
+            secret.data.clone_from(&desired.data);
+        };
+        let (live, claim) = (live.values.clone(), claim(&self.gitrepo));
+        let stored = self
+            .applier
+            .create_or_update(&desired, live, claim, edit)
+            .await?;
+        Ok(Some(stored.object.metadata.clone()))
+    }
+
+    /// Lowers `forceSyncGeneration` by one, if it still is `from`. Returns whether it did.
+    pub async fn force_sync(
+        &self,
+        bundle: &ObjectMeta,
+        from: i64,
+        now: Timestamp,
+    ) -> Result<bool, ApplyError> {
+        const FIELD: &str = "forceSyncGeneration";
+        let live = self.get(bundle.name.text()).await?;
+        let Some(live) = live.filter(|live| live.spec[FIELD].as_i64().unwrap_or(0) == from) else {
+            return Ok(false);
+        };
+        let mut desired = live.clone();
+        desired.spec[FIELD] = from.saturating_sub(1).into();
+        let annotations = desired.metadata.annotations.get_or_insert_default();
+        annotations.insert(keys::REDEPLOYED_AT.into(), format!("{now:.3}"));
+        let edit = |bundle: &mut WholeBundle| overwrite(bundle, &desired);
+        self.applier
+            .update(&desired, &live, claim(&self.gitrepo), edit)
+            .await?;
+        Ok(true)
+    }
+
+    pub async fn delete(&self, bundle: &ObjectMeta) -> Result<bool, ApiError> {
+        ownership::delete::<api::Bundle>(self.client, bundle, claim(&self.gitrepo)).await
+    }
+
+    pub async fn delete_values(&self, values: &ObjectMeta) -> Result<bool, ApiError> {
+        ownership::delete::<Secret>(self.client, values, claim(&self.gitrepo)).await
+    }
+}
+
+fn overwrite(bundle: &mut WholeBundle, desired: &WholeBundle) {
+    let (meta, wanted) = (&mut bundle.metadata, &desired.metadata);
+    meta.labels.clone_from(&wanted.labels);
+    meta.annotations.clone_from(&wanted.annotations);
+    bundle.spec.clone_from(&desired.spec);
+}
+
+fn typed<K: DeserializeOwned>(built: &Bundle, object: Value) -> Result<K, ApiError> {
+    serde_json::from_value(object).map_err(|error| {
+        ApiError::new(
+            format!("encode Bundle {}", built.name),
+            kube::Error::SerdeError(error),
+        )
+    })
+}

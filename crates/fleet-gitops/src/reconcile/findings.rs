@@ -1,0 +1,71 @@
+//! What a reconcile learns on its way, for its report.
+
+use std::time::Duration;
+
+use crate::api::{Condition, JobState, Rollout, SecretHashes, Trigger};
+use crate::source::Tip;
+
+/// What a reconcile did not get to stays as it is in the status.
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub secrets: Option<SecretHashes>,
+    pub tip: Option<Tip>,
+    /// A lookup is under way, so the reconcile could not tell what is due.
+    pub awaits_answer: bool,
+    pub progress: Option<Progress>,
+    /// Sums up the Bundles of the commit that is `Current`, if the status lacks that or has another's.
+    pub inventory: Option<String>,
+    /// The rollout, and what the clusters contribute to `Ready`.
+    pub rollout: Option<(Rollout, Condition)>,
+    /// The time until something is due that no watch will announce.
+    pub timer: Option<Duration>,
+}
+
+impl Findings {
+    /// The commit that the remote shows.
+    pub fn commit(&self) -> Option<&str> {
+        self.tip.as_ref()?.answer.commit.as_deref().ok()
+    }
+
+    pub fn look_again_in(&mut self, delay: Duration) {
+        self.timer = Some(self.timer.map_or(delay, |timer| timer.min(delay)));
+    }
+}
+
+/// Where the build stands.
+#[derive(Debug)]
+pub struct Progress {
+    /// What it is for, once it has started.
+    pub trigger: Option<Trigger>,
+    pub state: JobState,
+    /// Why it failed, or what it waits for.
+    pub cause: Option<Cause>,
+    /// Whether it would be found or made again after a crash, so that its Secrets may go on record.
+    pub is_durable: bool,
+}
+
+#[derive(Debug)]
+pub struct Cause {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Progress {
+    /// A build that has not started.
+    pub fn pending(state: JobState) -> Self {
+        Self {
+            trigger: None,
+            state,
+            cause: None,
+            is_durable: false,
+        }
+    }
+
+    pub fn because(self, reason: &'static str, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self {
+            cause: Some(Cause { reason, message }),
+            ..self
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! One reconcile of a GitRepo: find its commit, and see that the stored Bundles are that commit's.
+
+mod apply;
+mod build;
+mod cleanup;
+mod findings;
+mod plan;
+mod read;
+mod report;
+mod validate;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::api::ObjectMeta;
+use operator_core::Key;
+use operator_core::controller::Next;
+use operator_core::events::Event;
+use operator_core::reconcile::{Lookup, ResourceReconciler};
+use tracing::{Span, info_span};
+
+use self::apply::bundles::Bundles;
+use self::apply::{gitrepo, redeploy};
+use self::findings::Findings;
+use crate::api::{Condition, GitRepo, GitRepoStatus, JobState, Rollout, Trigger, keys};
+use crate::builder::Wanted;
+use crate::context::Context;
+use crate::error::Error;
+use crate::rollout::aggregate;
+use crate::source::{Verdict, Wish};
+use crate::watches::Children;
+
+const AFTER_RELIST: Next = Next::After(Duration::from_millis(250));
+/// Summing up more deployments than this takes long enough to hold up a probe.
+const MANY_DEPLOYMENTS: usize = 1000;
+
+impl ResourceReconciler for Context {
+    type Object = GitRepo;
+    type Status = GitRepoStatus;
+    type Findings = Findings;
+    type Error = Error;
+
+    const FINALIZER: Option<&'static str> = Some(keys::FINALIZER);
+
+    async fn get(&self, key: &Key) -> Result<Lookup<GitRepo>, Error> {
+        Ok(read::gitrepo(&self.client, &self.watches, &self.settings.shard, key).await?)
+    }
+
+    async fn converge(
+        &self,
+        repo: &mut Arc<GitRepo>,
+        findings: &mut Findings,
+    ) -> Result<Next, Error> {
+        let (repo, children) = (Arc::make_mut(repo), &self.watches.children);
+        // A GitRepo that has just come from another shard has Jobs and Bundles that are not cached yet.
+        if !children.is_complete() {
+            findings.awaits_answer = true;
+            return Ok(AFTER_RELIST);
+        }
+
+        // A GitRepo that cannot go on still has its running Job seen to the end, and its rollout shown.
+        let wanted = want(self, repo, findings).await;
+        if let Some(commit) = findings.commit() {
+            Span::current().record("vcs.ref.head.revision", commit);
+        }
+        let advanced = build::advance(
+            self,
+            repo,
+            wanted.as_ref().ok().and_then(Option::as_ref),
+            findings,
+        )
+        .await;
+        let annotated = gitrepo::annotate(&self.client, repo, findings).await;
+        findings.rollout = sum_up(children, &Key::of(repo));
+        wanted.and(advanced).and(annotated)?;
+
+        let state = findings.progress.as_ref().map(|progress| progress.state);
+        let bundles = Bundles::new(&self.client, &self.applier, Key::of(repo));
+        if state.is_none_or(|state| state == JobState::Failed)
+            && let Some(delay) = redeploy::mend(&bundles, &self.events, children, repo).await?
+        {
+            findings.look_again_in(delay);
+        }
+        if !repo.spec.disable_polling {
+            findings.look_again_in(report::until_refresh(&repo.metadata));
+        }
+        findings.look_again_in(self.settings.sync_period);
+        Ok(findings.timer.map_or(Next::Wait, Next::After))
+    }
+
+    async fn finalize(&self, meta: &ObjectMeta, repo: Option<&GitRepo>) -> Result<Next, Error> {
+        if !self.watches.children.is_complete() {
+            return Ok(AFTER_RELIST);
+        }
+        // A refused GitRepo can be deleted, but must not take a namespace with it.
+        let rules = read::rules(&self.watches, meta).ok();
+        let admitted = rules
+            .zip(repo)
+            .and_then(|(rules, repo)| rules.admit(&repo.spec).ok());
+        cleanup::run(self, meta, admitted.as_ref()).await
+    }
+
+    fn report(
+        &self,
+        _: &ObjectMeta,
+        repo: Option<&GitRepo>,
+        findings: &Findings,
+        failure: Option<&Error>,
+        status: &mut GitRepoStatus,
+    ) -> Vec<Event> {
+        report::report(repo, findings, failure, status, Timestamp::now())
+    }
+
+    fn reported(&self, repo: &GitRepo, findings: &Findings) {
+        if let Some((rollout, _)) = &findings.rollout {
+            self.metrics.rollout(&Key::of(repo), rollout);
+        }
+    }
+
+    fn forget(&self, key: &Key) {
+        self.poller.forget(key);
+        self.builder.forget(key);
+        self.watches.secrets.forget(key);
+        self.watches.config_maps.forget(key);
+        self.metrics.forget(key);
+    }
+}
+
+/// Admits and adopts the GitRepo, and finds what it should deploy. `None` while that is unknown.
+async fn want(
+    context: &Context,
+    repo: &mut GitRepo,
+    findings: &mut Findings,
+) -> Result<Option<Wanted>, Error> {
+    let (key, client) = (Key::of(repo), &context.client);
+    let validated = info_span!("validate").in_scope(|| {
+        let rules = read::rules(&context.watches, &repo.metadata)?;
+        let spec = rules.admit(&repo.spec)?;
+        Ok::<_, Error>((validate::interval(&spec)?, spec, rules))
+    });
+    let (interval, spec, rules) = validated.inspect_err(|_| context.poller.forget(&key))?;
+    gitrepo::adopt(client, repo, &spec).await?;
+
+    let wanted = async {
+        let credentials = read::credentials(&context.watches, &context.settings, repo).await?;
+        let admitted = rules.admit_credentials(&credentials);
+        admitted.inspect_err(|_| context.poller.forget(&key))?;
+
+        let settings = &context.settings;
+        let wish = Wish {
+            remote: credentials.remote(&repo.spec, settings.job.strict_host_keys),
+            interval: if spec.disable_polling {
+                settings.sync_period
+            } else {
+                interval
+            },
+            patience: settings.webhook_stale_timeout,
+        };
+        findings.secrets = Some(credentials.hashes.clone());
+        findings.tip = context.poller.follow(repo, wish);
+        findings.awaits_answer = findings.tip.is_none();
+        if let Some(Verdict::Open(left)) = findings.tip.as_ref().and_then(|tip| tip.hint) {
+            findings.look_again_in(left);
+        }
+
+        credentials.check_helm_secret(&repo.spec)?;
+        Ok(findings.commit().map(|commit| Wanted {
+            trigger: Trigger {
+                commit: commit.to_owned(),
+                generation: repo.metadata.generation.unwrap_or_default(),
+                force_sync: spec.force_sync_generation,
+                secrets: credentials.hashes.clone(),
+            },
+            credentials,
+            rules,
+        }))
+    };
+    let wanted = wanted.await;
+
+    // The finalizer waits while there is nothing to clean up: without a write between them, many new
+    // GitRepos join the same lookup.
+    let has_bundles = !context.watches.children.bundles_of(&key).is_empty();
+    if has_bundles || !(findings.awaits_answer && repo.is_new()) {
+        gitrepo::add_finalizer(client, repo).await?;
+    }
+    wanted
+}
+
+/// `None` while the caches are being filled again.
+fn sum_up(children: &Children, key: &Key) -> Option<(Rollout, Condition)> {
+    let (bundles, deployments) = (children.bundles_of(key), children.deployments_of(key));
+    let sum_up = || {
+        aggregate(
+            bundles.iter().map(Arc::as_ref).collect(),
+            deployments.iter().map(Arc::as_ref).collect(),
+        )
+    };
+    children.is_complete().then(|| {
+        // Stepping aside starts another thread, which the usual GitRepo is not worth.
+        if deployments.len() > MANY_DEPLOYMENTS {
+            tokio::task::block_in_place(sum_up)
+        } else {
+            sum_up()
+        }
+    })
+}

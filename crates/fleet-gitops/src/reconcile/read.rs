@@ -1,0 +1,178 @@
+//! Reads a GitRepo and what it refers to.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ObjectMeta;
+use kube::{Client, Resource};
+use operator_core::error::ApiError;
+use operator_core::reconcile::Lookup;
+use operator_core::secrets::content_hash;
+use operator_core::watch::Undecodable;
+use operator_core::{Key, objects};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::api::{GitRepo, GitRepoSpec, GitRepoStatus, SecretHashes, Shard, Text};
+use crate::args::{BundleBuilder, Settings};
+use crate::credentials::{BadSecret, Credentials, DEFAULT_CLIENT_SECRET, text};
+use crate::error::Error;
+use crate::restrictions::Rules;
+use crate::watches::Watches;
+
+/// Where this Secret exists, Fleet stores the contents of Bundles in a registry.
+const DEFAULT_OCI_SECRET: &str = "ocistorage";
+const RANCHER_NAMESPACE: &str = "cattle-system";
+/// The Secrets that hold Rancher's certificates, each with its key.
+const RANCHER_CA: [(&str, &str); 2] = [
+    ("tls-ca", "cacerts.pem"),
+    ("tls-ca-additional", "ca-additional.pem"),
+];
+
+/// A GitRepo whose status is not decoded yet, since [`GitRepo`] alone would skip the rollout.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = GitRepo)]
+struct WithRawStatus {
+    metadata: ObjectMeta,
+    spec: GitRepoSpec,
+    status: Option<Box<RawValue>>,
+}
+
+impl From<WithRawStatus> for GitRepo {
+    /// A part of the status that cannot be read is overwritten.
+    fn from(raw: WithRawStatus) -> Self {
+        let status = raw.status.map(|json| GitRepoStatus {
+            rollout: serde_json::from_str(json.get()).unwrap_or_default(),
+            ..serde_json::from_str(json.get()).unwrap_or_default()
+        });
+        Self {
+            metadata: raw.metadata,
+            spec: raw.spec,
+            status,
+        }
+    }
+}
+
+/// The GitRepo as the API server has it now. One of another shard counts as gone.
+#[tracing::instrument(name = "read", skip_all)]
+pub async fn gitrepo(
+    client: &Client,
+    watches: &Watches,
+    shard: &Shard,
+    key: &Key,
+) -> Result<Lookup<GitRepo>, ApiError> {
+    Ok(match watches.gitrepos.try_get(key) {
+        Err(broken) if shard.owns(&broken.metadata) => Err(broken),
+        Ok(Some(cached)) if shard.is(cached.shard.as_ref()) => {
+            let live = objects::get_lean::<WithRawStatus>(client, key).await?;
+            let live = live.filter(|repo| shard.owns(&repo.metadata));
+            Ok(live.map(|repo| Arc::new(repo.into())))
+        }
+        _ => Ok(None),
+    })
+}
+
+/// The GitRepoRestrictions and Policies of the GitRepo's namespace.
+pub fn rules(watches: &Watches, gitrepo: &ObjectMeta) -> Result<Rules, Error> {
+    let namespace = gitrepo.namespace.text();
+    let restrictions = readable(watches.restrictions.in_namespace(namespace))?;
+    let policies = readable(watches.policies.in_namespace(namespace))?;
+    Ok(Rules::new(
+        restrictions.iter().map(Arc::as_ref).collect(),
+        policies.iter().map(Arc::as_ref).collect(),
+    ))
+}
+
+fn readable<K>(rules: Vec<Result<K, Arc<Undecodable>>>) -> Result<Vec<K>, Error> {
+    let rules = rules.into_iter();
+    rules
+        .map(|rule| rule.map_err(Error::UndecodableRule))
+        .collect()
+}
+
+/// Also arranges for a reconcile when any of them appears, changes or goes.
+pub async fn credentials(
+    watches: &Watches,
+    settings: &Settings,
+    repo: &GitRepo,
+) -> Result<Credentials, Error> {
+    let (key, spec) = (Key::of(repo), &repo.spec);
+    let named_client = spec.client_secret_name.non_empty();
+    let asks_for_oci = settings.bundle_builder == BundleBuilder::Native && settings.job.oci_storage;
+    let own = [
+        named_client.or(Some(DEFAULT_CLIENT_SECRET)),
+        spec.helm_secret_name.non_empty(),
+        spec.helm_secret_name_for_paths.non_empty(),
+        asks_for_oci.then_some(DEFAULT_OCI_SECRET),
+    ];
+    let own = own.map(|name| name.map(|name| key.sibling(name)));
+    let ranchers = RANCHER_CA.map(|(name, _)| Key::new(RANCHER_NAMESPACE, name));
+    watches
+        .secrets
+        .track(&key, own.iter().flatten().cloned().chain(ranchers));
+
+    let [client, helm, helm_for_paths, oci] = own;
+    let prefers_paths = helm_for_paths.is_some();
+    let client = secret(watches, client).await?;
+    let helm = secret(watches, helm).await?;
+    let helm_for_paths = secret(watches, helm_for_paths).await?;
+    Ok(Credentials {
+        hashes: SecretHashes {
+            client: named_client.and(client.as_deref()).map(content_hash),
+            helm: helm.as_deref().map(content_hash),
+            helm_for_paths: helm_for_paths.as_deref().map(content_hash),
+        },
+        known_hosts: known_hosts(watches, &settings.namespace, &key, client.as_deref()).await?,
+        rancher_ca: rancher_ca(watches).await?,
+        has_default_oci_secret: secret(watches, oci).await?.is_some(),
+        helm: if prefers_paths { helm_for_paths } else { helm },
+        client,
+    })
+}
+
+async fn secret(watches: &Watches, key: Option<Key>) -> Result<Option<Arc<Secret>>, ApiError> {
+    match key {
+        Some(key) => watches.secrets.get(&key).await,
+        None => Ok(None),
+    }
+}
+
+/// The credential's own host keys, or else those for all of Fleet. They are never merged.
+async fn known_hosts(
+    watches: &Watches,
+    system_namespace: &str,
+    gitrepo: &Key,
+    client: Option<&Secret>,
+) -> Result<String, ApiError> {
+    const ENTRY: &str = "known_hosts";
+    let shared = Key::new(system_namespace, "known-hosts");
+    watches.config_maps.track(gitrepo, [shared.clone()]);
+
+    let own = client.and_then(|secret| text(secret, ENTRY));
+    if let Some(own) = own.filter(|own| !own.is_empty()) {
+        return Ok(own);
+    }
+    let config_map = watches.config_maps.get(&shared).await?;
+    let hosts = config_map
+        .as_ref()
+        .and_then(|config_map| config_map.data.as_ref()?.get(ENTRY));
+    Ok(hosts.cloned().unwrap_or_default())
+}
+
+async fn rancher_ca(watches: &Watches) -> Result<Vec<u8>, Error> {
+    let mut pem = Vec::new();
+    for (name, entry) in RANCHER_CA {
+        let key = Key::new(RANCHER_NAMESPACE, name);
+        let Some(secret) = watches.secrets.get(&key).await? else {
+            continue;
+        };
+        let certificates =
+            text(&secret, entry).ok_or(BadSecret::NoCertificates { secret: key, entry })?;
+        // Two certificates on one line are no certificate.
+        if pem.last().is_some_and(|last| *last != b'\n') {
+            pem.push(b'\n');
+        }
+        pem.extend(certificates.into_bytes());
+    }
+    Ok(pem)
+}

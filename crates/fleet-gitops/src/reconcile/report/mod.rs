@@ -1,0 +1,68 @@
+//! The end of a reconcile: the status, and the Events that go with its change.
+
+mod status;
+
+use jiff::Timestamp;
+use operator_core::events::Event;
+
+pub use self::status::until_refresh;
+use super::findings::Findings;
+use crate::api::{ACCEPTED, Condition, GIT_POLLING, GitRepo, GitRepoStatus, JobState, STALLED};
+use crate::error::Error;
+use crate::source::Verdict;
+
+/// Edits `status`, and returns the Events that are due once it is stored. `repo` is `None` if it is
+/// undecodable.
+pub fn report(
+    repo: Option<&GitRepo>,
+    findings: &Findings,
+    failure: Option<&Error>,
+    status: &mut GitRepoStatus,
+    now: Timestamp,
+) -> Vec<Event> {
+    let new = status::next(repo, status, findings, failure, now);
+    let events = events(repo, status, &new, findings, failure);
+    *status = new;
+    events
+}
+
+/// Events follow changes of the stored status, so neither a retry nor a restart repeats one.
+fn events(
+    repo: Option<&GitRepo>,
+    old: &GitRepoStatus,
+    new: &GitRepoStatus,
+    findings: &Findings,
+    failure: Option<&Error>,
+) -> Vec<Event> {
+    let news = |type_| {
+        let message = Condition::message_of(&new.conditions, type_);
+        (!message.is_empty() && message != Condition::message_of(&old.conditions, type_))
+            .then_some(message)
+    };
+
+    let mut events = Vec::new();
+    if new.known_commit() != old.known_commit() {
+        events.push(Event::normal("GotNewCommit", new.known_commit()).action("GetNewCommit"));
+    }
+    if let Some(cause) = news(GIT_POLLING) {
+        events.push(if repo.is_some_and(|repo| repo.spec.disable_polling) {
+            Event::warning("Failed", cause).action("MonitorLatestCommit")
+        } else {
+            Event::warning("FailedToCheckCommit", cause).action("CheckCommit")
+        });
+    }
+    if findings.tip.as_ref().and_then(|tip| tip.hint) == Some(Verdict::Expired) {
+        let note = format!(
+            "a webhook announced {}, but the remote does not show it",
+            old.webhook_commit
+        );
+        events.push(Event::warning("WebhookCommitNotVisible", note).action("MonitorLatestCommit"));
+    }
+    if let Some(cause) = news(STALLED).filter(|_| JobState::of(new) == JobState::Failed) {
+        events.push(Event::warning("JobFailed", cause).action("RunGitJob"));
+    }
+    if let Some(failure) = failure.filter(|_| news(ACCEPTED).is_some()) {
+        events.push(Event::failure(failure).action(failure.action()));
+    }
+    events
+}

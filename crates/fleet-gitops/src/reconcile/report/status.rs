@@ -1,0 +1,190 @@
+//! The status that follows from a reconcile's findings.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use operator_core::error::{Failure, Retry, describe};
+use operator_core::text;
+
+use crate::api::{
+    ACCEPTED, BUNDLES_STORED, Condition, GIT_POLLING, GitRepo, GitRepoStatus, JobState, READY,
+    RECONCILING, STALLED,
+};
+use crate::credentials::redact::without_password;
+use crate::error::Error;
+use crate::reconcile::findings::{Findings, Progress};
+use crate::reconcile::plan::spread;
+use crate::source::{Tip, Verdict};
+
+/// A poll that changes nothing is written down only this often.
+const POLL_TIME_REFRESH: Duration = Duration::from_mins(10);
+const MAX_MESSAGE_BYTES: usize = 16 << 10;
+
+pub fn next(
+    repo: Option<&GitRepo>,
+    old: &GitRepoStatus,
+    findings: &Findings,
+    failure: Option<&Error>,
+    now: Timestamp,
+) -> GitRepoStatus {
+    // Until the remote has answered, a fault that was reported before may well still be there.
+    let is_conclusive = failure.is_some() || !findings.awaits_answer;
+    let progress = findings.progress.as_ref();
+    if !is_conclusive && progress.is_none() && old.conditions.is_empty() {
+        return old.clone();
+    }
+
+    let mut draft = Draft {
+        status: old.clone(),
+        url: repo.map_or("", |repo| &repo.spec.repo),
+        now,
+    };
+    if let Some(tip) = &findings.tip {
+        draft.lookup(tip);
+    }
+    if is_conclusive {
+        let message = failure.map(|failure| describe(failure));
+        draft.set(Condition::unless(ACCEPTED, message.as_deref()));
+    }
+    if is_conclusive || progress.is_some() {
+        draft.build(
+            progress,
+            failure.filter(|failure| failure.retry() == Retry::Stall),
+        );
+    }
+    draft.inventory(findings.inventory.as_deref());
+    if let Some((rollout, _)) = &findings.rollout {
+        draft.status.rollout.clone_from(rollout);
+        if JobState::of(&draft.status) != JobState::Current {
+            draft.status.rollout.display.state = "GitUpdating".into();
+        }
+    }
+    match (draft.obstacle(repo), &findings.rollout) {
+        (Some(unready), _) => draft.set(unready),
+        (None, Some((_, of_clusters))) => {
+            of_clusters.clone().set(&mut draft.status.conditions, now);
+        }
+        (None, None) => {}
+    }
+
+    let mut status = draft.status;
+    let is_polled = repo.is_some_and(|repo| !repo.spec.disable_polling);
+    if let Some(Tip { answer, .. }) = findings.tip.as_ref().filter(|_| is_polled) {
+        let is_old = |written: &Time| {
+            answer.at.duration_since(written.0).unsigned_abs() >= POLL_TIME_REFRESH
+        };
+        if status != *old || old.last_polling_triggered.as_ref().is_none_or(is_old) {
+            status.last_polling_triggered = Some(Time(answer.at));
+        }
+    }
+    status
+}
+
+/// When a poll will have been late enough to show. GitRepos that settled together are spread out.
+pub fn until_refresh(gitrepo: &ObjectMeta) -> Duration {
+    POLL_TIME_REFRESH + Duration::from_mins(1) + POLL_TIME_REFRESH.mul_f64(spread(gitrepo))
+}
+
+struct Draft<'a> {
+    status: GitRepoStatus,
+    url: &'a str,
+    now: Timestamp,
+}
+
+impl Draft<'_> {
+    fn set(&mut self, mut condition: Condition) {
+        condition.message = text::lines(
+            &without_password(&condition.message, self.url),
+            MAX_MESSAGE_BYTES,
+        );
+        condition.set(&mut self.status.conditions, self.now);
+    }
+
+    fn lookup(&mut self, Tip { answer, hint }: &Tip) {
+        if let Ok(commit) = &answer.commit {
+            self.status.polling_commit.clone_from(commit);
+        }
+        if !self.status.webhook_commit.is_empty() && !matches!(hint, Some(Verdict::Open(_))) {
+            self.status.webhook_commit = self.status.known_commit().to_owned();
+        }
+        let failure = answer.commit.as_ref().err();
+        self.set(Condition::unless(GIT_POLLING, failure.map(String::as_str)));
+    }
+
+    fn build(&mut self, progress: Option<&Progress>, refusal: Option<&Error>) {
+        if let Some(trigger) = progress.and_then(|progress| progress.trigger.as_ref()) {
+            self.status.commit.clone_from(&trigger.commit);
+            self.status.observed_generation = Some(trigger.generation);
+            self.status.update_generation = trigger.force_sync;
+        }
+        let state = progress.map_or(JobState::of(&self.status), |progress| progress.state);
+        self.status.git_job_status = state.as_str().into();
+
+        // A build, a refusal or a lookup can stall a GitRepo, and the recovery of one must not hide another.
+        let cause = progress.and_then(|progress| progress.cause.as_ref());
+        let stall = |reason, message: &str| Condition::new(STALLED, true).because(reason, message);
+        let stalled = match (state, cause, refusal, self.message(GIT_POLLING)) {
+            (JobState::Failed, Some(cause), ..) => stall(cause.reason, &cause.message),
+            (JobState::Failed, None, ..) => {
+                let before = self.find(STALLED).filter(|before| !before.is_false());
+                before.cloned().unwrap_or_else(|| stall(STALLED, ""))
+            }
+            (_, _, Some(refusal), _) => stall(refusal.reason(), self.message(ACCEPTED)),
+            (_, _, None, "") => Condition::new(STALLED, false),
+            (_, _, None, failure) => stall(STALLED, failure),
+        };
+        // Tools that follow kstatus take the two as exclusive.
+        let reconciling = if state == JobState::InProgress && stalled.is_false() {
+            let message = cause.map_or("", |cause| &cause.message);
+            Condition::new(RECONCILING, true).because(RECONCILING, message)
+        } else {
+            Condition::new(RECONCILING, false)
+        };
+        self.set(reconciling);
+        self.set(stalled);
+    }
+
+    /// The summary holds only for the commit that is `Current`.
+    fn inventory(&mut self, summary: Option<&str>) {
+        if JobState::of(&self.status) != JobState::Current || summary == Some("") {
+            self.status
+                .conditions
+                .retain(|condition| condition.type_ != BUNDLES_STORED);
+        } else if let Some(summary) = summary {
+            self.set(Condition::new(BUNDLES_STORED, true).because("", summary));
+        }
+    }
+
+    /// `Ready`, if something short of the clusters keeps it false.
+    fn obstacle(&self, repo: Option<&GitRepo>) -> Option<Condition> {
+        let status = &self.status;
+        let refused = self.find(ACCEPTED).filter(|accepted| accepted.is_false());
+        let stalled = self.find(STALLED).filter(|stalled| !stalled.is_false());
+        let unready =
+            |reason: &str, message: &str| Condition::new(READY, false).because(reason, message);
+        if let Some(cause) = refused.or(stalled) {
+            return Some(unready(&cause.reason, &cause.message));
+        }
+        let generation = repo.and_then(|repo| repo.metadata.generation);
+        let observed = status.observed_generation.filter(|observed| *observed != 0);
+        let is_edited = observed.is_some() && observed != generation;
+        let message = match (JobState::of(status), self.message(RECONCILING)) {
+            (JobState::Current, _) if status.commit.is_empty() || is_edited => {
+                "looking up the commit"
+            }
+            (JobState::Current, _) => return None,
+            (_, "") => &format!("building {}", status.known_commit()),
+            (_, cause) => cause,
+        };
+        Some(unready(RECONCILING, message))
+    }
+
+    fn find(&self, type_: &str) -> Option<&Condition> {
+        Condition::find(&self.status.conditions, type_)
+    }
+
+    fn message(&self, type_: &str) -> &str {
+        Condition::message_of(&self.status.conditions, type_)
+    }
+}

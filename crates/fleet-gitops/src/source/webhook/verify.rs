@@ -1,0 +1,92 @@
+//! Checks a delivery against one of Fleet's webhook Secrets, which have a key for each host.
+
+use git_webhook::{Credential, Delivery, Provider, VerifyError};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use operator_core::secrets::{self, SecretError};
+use operator_core::{Key, objects};
+
+use super::refusal::Refusal;
+
+/// The Secret that guards a GitRepo.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Guard {
+    /// The one in its spec, which must exist.
+    Own(Key),
+    /// The one for all of Fleet. Without it, a delivery is taken only if unsigned ones are allowed.
+    Shared { key: Key, allows_unsigned: bool },
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error(transparent)]
+    Secret(#[from] SecretError),
+    #[error(transparent)]
+    Verify(#[from] VerifyError),
+}
+
+impl Guard {
+    pub async fn check(
+        &self,
+        client: &Client,
+        provider: Provider,
+        delivery: &Delivery<'_>,
+    ) -> Result<(), Refusal> {
+        let (Self::Own(key) | Self::Shared { key, .. }) = self;
+        let verified = match (objects::get::<Secret>(client, key).await, self) {
+            (
+                Ok(None),
+                Self::Shared {
+                    allows_unsigned: true,
+                    ..
+                },
+            ) => return Ok(()),
+            (Ok(None), Self::Shared { .. }) => {
+                tracing::warn!(
+                    "refusing a delivery that nothing can verify; create Secret {key}, set spec.webhookSecret, or pass --allow-unsigned-webhooks"
+                );
+                return Err(Refusal::NotAuthentic);
+            }
+            (Ok(secret), _) => verify(secret.as_ref(), key, provider, delivery),
+            (Err(error), _) => Err(SecretError::Unreadable(error).into()),
+        };
+        verified.map_err(|fault| {
+            tracing::warn!(secret = %key, "refusing a delivery: {fault}");
+            match fault {
+                Fault::Secret(SecretError::Unreadable(_)) => Refusal::NotStored,
+                Fault::Secret(_) | Fault::Verify(VerifyError::UnusableSecret) => {
+                    Refusal::Misconfigured
+                }
+                Fault::Verify(_) => Refusal::NotAuthentic,
+            }
+        })
+    }
+}
+
+fn verify(
+    secret: Option<&Secret>,
+    key: &Key,
+    provider: Provider,
+    delivery: &Delivery<'_>,
+) -> Result<(), Fault> {
+    let entry = |name| secrets::require(secret, key, name);
+    let by_token = |name| Ok(delivery.verify(Credential::Token(entry(name)?.expose()))?);
+    match provider {
+        // No header announces a generic sender, so none gets here.
+        Provider::GitHub | Provider::Generic => by_token("github"),
+        Provider::GitLab => by_token("gitlab"),
+        // Fleet takes Gitea for Gogs, whose headers it also sends.
+        Provider::Gogs | Provider::Gitea => by_token("gogs"),
+        Provider::BitbucketServer => by_token("bitbucket-server"),
+        Provider::BitbucketCloud => {
+            Ok(delivery.verify(Credential::HookUuid(entry("bitbucket")?.expose()))?)
+        }
+        Provider::AzureDevOps => {
+            let (user, password) = (entry("azure-username")?, entry("azure-password")?);
+            Ok(delivery.verify(Credential::Basic {
+                user: user.expose(),
+                password: password.expose(),
+            })?)
+        }
+    }
+}
