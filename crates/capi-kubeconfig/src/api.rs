@@ -1,13 +1,26 @@
-//! The parts of OpenShift's `config.openshift.io/v1` that this operator uses.
+//! The Secret that Cluster API looks for, and the parts of OpenShift's `config.openshift.io/v1` that
+//! this operator uses.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{CustomResource, CustomResourceExt, KubeSchema};
+use operator_core::Key;
 use operator_core::crd::keep_unknown_fields;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const GROUP: &str = "config.openshift.io";
+
+pub const SECRET_TYPE: &str = "cluster.x-k8s.io/secret";
+pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+/// The Secret's key for the kubeconfig.
+pub const VALUE: &str = "value";
+/// With `true`, this annotation consents to our replacing someone else's kubeconfig.
+pub const OVERWRITE: &str = "capi-kubeconfig.quintet.dev/overwrite";
+
+pub fn secret_key(namespace: &str, cluster: &str) -> Key {
+    Key::new(namespace, format!("{cluster}-kubeconfig"))
+}
 
 /// Stand-ins for OpenShift's CRDs, for trying its mode on another cluster.
 pub fn crds() -> Vec<CustomResourceDefinition> {

@@ -1,4 +1,4 @@
-//! The command line. Defaults and spellings are cluster-capi-operator's.
+//! The command line. Spellings, and all defaults but the token's source, are cluster-capi-operator's.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use operator_core::flags::{
     InvalidName, ProcessArgs, dns_label, dns_subdomain, duration, positive_duration,
 };
 
-use crate::token_request::MIN_LIFETIME;
+use crate::renewal::MIN_LIFETIME;
 
 /// Ages are stored in whole seconds, so anything much shorter would rotate without pause.
 const MIN_TOKEN_AGE: Duration = Duration::from_secs(5);
@@ -38,10 +38,30 @@ pub struct Args {
     #[arg(long, value_name = "URL", value_parser = server)]
     pub(crate) server: Option<String>,
 
-    /// Where the token comes from; secret on OpenShift, else request
+    /// Where the token comes from; request, unless --token-secret is given
     #[arg(long, value_name = "SOURCE", value_enum)]
-    pub(crate) token_source: Option<TokenSource>,
+    token_source: Option<TokenSource>,
 
+    #[command(flatten)]
+    pub(crate) request: RequestArgs,
+
+    #[command(flatten)]
+    pub(crate) secret: SecretArgs,
+
+    /// OpenShift: the ClusterOperator to report to; empty for none
+    #[arg(long, value_name = "NAME", value_parser = optional_name, default_value = "cluster-api")]
+    pub(crate) cluster_operator: String,
+
+    /// OpenShift: the version to report in the ClusterOperator
+    #[arg(long, value_name = "VERSION", env = "RELEASE_VERSION")]
+    pub(crate) release_version: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) process: ProcessArgs,
+}
+
+#[derive(Debug, PartialEq, Parser)]
+pub struct RequestArgs {
     /// request: the ServiceAccount that the kubeconfig acts as
     #[arg(long, value_name = "NAME", value_parser = dns_subdomain, default_value = "capi-kubeconfig")]
     pub(crate) service_account: String,
@@ -57,10 +77,17 @@ pub struct Args {
     /// request: the share of the granted lifetime after which a token is replaced
     #[arg(long, value_name = "FRACTION", value_parser = fraction, default_value = "0.5")]
     pub(crate) token_renew_at: f64,
+}
 
-    /// secret: the service-account token Secret
-    #[arg(long, value_name = "NAME", value_parser = dns_subdomain, default_value = "cluster-capi-operator-secret")]
-    pub(crate) token_secret: String,
+#[derive(Debug, PartialEq, Parser)]
+#[expect(
+    clippy::struct_field_names,
+    reason = "the names are those of the flags"
+)]
+pub struct SecretArgs {
+    /// secret: the service-account token Secret; cluster-capi-operator-secret unless given
+    #[arg(long, value_name = "NAME", value_parser = dns_subdomain)]
+    token_secret: Option<String>,
 
     /// secret: the age at which it is rotated
     #[arg(long, value_name = "DURATION", value_parser = max_age, default_value = "30m")]
@@ -73,24 +100,43 @@ pub struct Args {
     /// secret: how long it may be missing or empty before that counts as a failure
     #[arg(long, value_name = "DURATION", value_parser = positive_duration, default_value = "10m")]
     pub(crate) token_wait: Duration,
+}
 
-    /// OpenShift: the ClusterOperator to report to; empty for none
-    #[arg(long, value_name = "NAME", value_parser = optional_name, default_value = "cluster-api")]
-    pub(crate) cluster_operator: String,
+impl Args {
+    pub(crate) fn token_source(&self) -> TokenSource {
+        self.token_source.unwrap_or(match self.secret.token_secret {
+            Some(_) => TokenSource::Secret,
+            None => TokenSource::Request,
+        })
+    }
 
-    /// OpenShift: the version to report in the ClusterOperator
-    #[arg(long, value_name = "VERSION", env = "RELEASE_VERSION")]
-    pub(crate) release_version: Option<String>,
+    /// A warning if a setting of the token source that is not in use differs from its default.
+    pub(crate) fn ignored(&self) -> Option<&'static str> {
+        match self.token_source() {
+            TokenSource::Request => (self.secret != SecretArgs::parse_from([""])).then_some(
+                "--token-secret, --token-max-age, --token-rotation and --token-wait are ignored \
+                 without --token-source=secret",
+            ),
+            TokenSource::Secret => (self.request != RequestArgs::parse_from([""])).then_some(
+                "--service-account, --ca-config-map, --token-lifetime and --token-renew-at are \
+                 ignored without --token-source=request",
+            ),
+        }
+    }
+}
 
-    #[command(flatten)]
-    pub(crate) process: ProcessArgs,
+impl SecretArgs {
+    pub fn token_secret(&self) -> &str {
+        let given = self.token_secret.as_deref();
+        given.unwrap_or("cluster-capi-operator-secret")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum TokenSource {
     /// Short-lived tokens from the TokenRequest API, which overlap
     Request,
-    /// A service-account token Secret, which is briefly dead at each rotation
+    /// A service-account token Secret, which never expires and is briefly dead at each rotation
     Secret,
 }
 
@@ -163,11 +209,29 @@ mod tests {
     fn defaults_are_cluster_capi_operators() {
         let args = Args::parse_from(["operator"]);
         assert_eq!(args.namespace, "openshift-cluster-api");
-        assert_eq!(args.token_secret, "cluster-capi-operator-secret");
-        assert_eq!(args.token_max_age, Duration::from_mins(30));
+        assert_eq!(args.secret.token_secret(), "cluster-capi-operator-secret");
+        assert_eq!(args.secret.token_max_age, Duration::from_mins(30));
         assert_eq!(args.process.leader_elect_lease_duration.as_secs(), 137);
         let probes = args.process.health_probe_bind_address;
         assert_eq!(probes, ":9440".parse().unwrap());
+    }
+
+    #[test]
+    fn the_source_is_request_unless_a_flag_asks_for_a_secret() {
+        let (request, secret) = (TokenSource::Request, TokenSource::Secret);
+        for (flags, source, warns) in [
+            ("", request, false),
+            ("--token-lifetime=2h", request, false),
+            ("--token-secret=a --token-wait=1m", secret, false),
+            ("--token-source=secret", secret, false),
+            ("--token-source=request --token-secret=a", request, true),
+            ("--token-rotation=delete", request, true),
+            ("--token-secret=a --service-account=b", secret, true),
+        ] {
+            let args = Args::parse_from(["operator"].into_iter().chain(flags.split_whitespace()));
+            let found = (args.token_source(), args.ignored().is_some());
+            assert_eq!(found, (source, warns), "{flags}");
+        }
     }
 
     #[test]

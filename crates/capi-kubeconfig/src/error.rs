@@ -1,4 +1,4 @@
-//! What can go wrong at start-up, and in a pass.
+//! What can go wrong at start-up, and in a reconcile.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use operator_core::apply::ApplyError;
 use operator_core::error::{ApiError, Failure, Retry};
 use operator_core::{Key, process};
 
-use crate::output::SECRET_TYPE;
+use crate::api::{OVERWRITE, SECRET_TYPE};
 
 /// Why the operator could not start, or had to stop.
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +38,7 @@ pub enum StartError {
     Process(#[from] process::Error),
 }
 
-/// Why a pass published nothing. An existing kubeconfig stays as it is.
+/// Why a reconcile published nothing. An existing kubeconfig stays as it is.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("Infrastructure cluster does not exist: wait for the installer, or set --cluster-name")]
@@ -57,6 +57,16 @@ pub enum Error {
     TokenUnavailable(String),
     #[error("the token in Secret {0} is not text: empty the Secret, so that it is refilled")]
     TokenMalformed(Key),
+    #[error(
+        "Secret {secret} belongs to {owner}, and is left alone: set --cluster-name to the Cluster \
+         that stands for this operator's own cluster. If it is that one, remove the owner reference"
+    )]
+    OwnedByAnother { secret: Key, owner: String },
+    #[error(
+        "Secret {0} holds someone else's kubeconfig, and is left alone: check --cluster-name, or \
+         annotate the Secret with {OVERWRITE}=true to have it replaced"
+    )]
+    WrittenByAnother(Key),
     #[error(
         "Secret {secret} has type {found}, and Cluster API needs {SECRET_TYPE}. A type cannot be \
          changed: keep what you need of it, then run `kubectl -n {} delete secret {}`",
@@ -89,6 +99,7 @@ impl Failure for Error {
             Self::TokenRequest(_) | Self::EmptyTokenResponse => "TokenRequestFailed",
             Self::TokenUnavailable(_) => Self::TOKEN_UNAVAILABLE,
             Self::TokenMalformed(_) | Self::Encode(_) => "TokenMalformed",
+            Self::OwnedByAnother { .. } | Self::WrittenByAnother(_) => "NotOwned",
             Self::WrongSecretType { .. } => "WrongSecretType",
             Self::SecretImmutable(_) => "SecretImmutable",
             Self::Apply(error) => error.reason(),
@@ -104,9 +115,11 @@ impl Failure for Error {
             | Self::CaMissing(_)
             | Self::TokenUnavailable(_)
             | Self::TokenMalformed(_) => Retry::Wait(Duration::from_mins(1)),
-            Self::WrongSecretType { .. } | Self::SecretImmutable(_) | Self::Encode(_) => {
-                Retry::Stall
-            }
+            Self::OwnedByAnother { .. }
+            | Self::WrittenByAnother(_)
+            | Self::WrongSecretType { .. }
+            | Self::SecretImmutable(_)
+            | Self::Encode(_) => Retry::Stall,
             Self::EmptyTokenResponse => Retry::Backoff,
             Self::Apply(error) => error.retry(),
             Self::TokenRequest(error) | Self::Api(error) => error.retry(),

@@ -72,6 +72,10 @@ impl Kubeconfig {
         serde_saphyr::to_string(&self.0)
     }
 
+    pub fn has_our_user(&self) -> bool {
+        self.text("/users/0/name") == Some(USER)
+    }
+
     pub fn token(&self) -> Option<SecretString> {
         self.text("/users/0/user/token").map(SecretString::from)
     }

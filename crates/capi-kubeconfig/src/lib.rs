@@ -1,24 +1,25 @@
 //! Keeps Cluster API's kubeconfig for its own cluster fresh, as the kubeconfig controller of
 //! OpenShift's cluster-capi-operator does, on OpenShift or on plain Kubernetes.
 //!
-//! The token comes from the TokenRequest API or from a service-account token Secret. A failed pass
-//! never touches the published kubeconfig.
+//! The token comes from the TokenRequest API or from a service-account token Secret. A failed
+//! reconcile never touches the published kubeconfig.
 
 mod api;
 mod args;
 mod cluster;
 mod cluster_operator;
+mod context;
+mod credential;
 mod error;
 mod kubeconfig;
 mod metrics;
-mod output;
 mod reconcile;
-mod report;
+mod renewal;
 mod startup;
 mod token_request;
 mod token_secret;
 
-use std::sync::{Arc, Once};
+use std::sync::Once;
 use std::time::Duration;
 
 use operator_core::Key;
@@ -33,12 +34,11 @@ pub use self::args::Args;
 use self::args::TokenSource;
 use self::cluster::ClusterSource;
 use self::cluster_operator::StatusReporter;
+use self::context::{Context, Tokens};
 pub use self::error::Fatal;
 use self::error::StartError;
 use self::kubeconfig::Destination;
 use self::metrics::Metrics;
-use self::reconcile::{Context, Source, reconcile};
-use self::report::Reporter;
 use self::startup::Mode;
 use self::token_request::TokenRequester;
 use self::token_secret::TokenSecret;
@@ -55,6 +55,9 @@ pub async fn run(args: Args) -> Result<(), Fatal> {
 async fn start(args: Args) -> Result<(), StartError> {
     let identity = Identity::new(NAME, env!("CARGO_PKG_VERSION"));
     let mut process = Process::start(identity, &args.process).await?;
+    if let Some(warning) = args.ignored() {
+        tracing::warn!("{warning}");
+    }
     let client = process.client();
     let destination = Destination {
         namespace: args.namespace.clone(),
@@ -77,35 +80,32 @@ async fn start(args: Args) -> Result<(), StartError> {
         Some(name) => ClusterSource::Flag(name.clone()),
         None => ClusterSource::watch_infrastructure(&mut process, &queue, &job),
     };
-    let source = match mode.source {
+    let tokens = match args.token_source() {
         TokenSource::Request => {
-            Source::Request(TokenRequester::watch(&mut process, &args, &queue, &job))
+            Tokens::Request(TokenRequester::watch(&mut process, &args, &queue, &job))
         }
         TokenSource::Secret => {
-            Source::Secret(TokenSecret::new(client.clone(), secrets.clone(), &args))
+            Tokens::Secret(TokenSecret::new(client.clone(), secrets.clone(), &args))
         }
     };
     let cluster_operator = mode
         .cluster_operator
         .map(|name| StatusReporter::watch(&mut process, &name, &args, &queue, &job));
 
-    let context = Arc::new(Context {
+    let context = Context {
         cluster,
         destination,
-        source,
+        tokens,
         secrets,
         applier: Applier::new(client.clone(), NAME),
-        reporter: Reporter {
-            namespace: args.namespace,
-            events: Events::new(client, NAME),
-            metrics: Metrics::register(process.metrics(), mode.source),
-            cluster_operator,
-        },
-        first_pass: Once::new(),
-    });
+        events: Events::new(client, NAME),
+        metrics: Metrics::register(process.metrics(), args.token_source()),
+        cluster_operator,
+        first_reconcile: Once::new(),
+    };
     let controller = Controller::new("kubeconfig", "Secret", &queue)
         .concurrency(1)
         .backoff(BACKOFF);
-    process.controller(controller, move |job| reconcile(Arc::clone(&context), job));
+    process.reconcile(controller, context);
     Ok(process.run().await?)
 }

@@ -26,7 +26,7 @@ impl Metrics {
             labels: [("source", source)],
             synced: registry.register(
                 "capi_kubeconfig_synced",
-                "1 if the last pass left the kubeconfig as it should be, else 0",
+                "1 if the last reconcile left the kubeconfig as it should be, else 0",
                 Family::default(),
             ),
             expiry: registry.register(

@@ -8,13 +8,12 @@ use operator_core::{Key, objects};
 use tokio::time::sleep;
 
 use crate::api;
-use crate::args::{Args, Rotation, TokenSource};
+use crate::args::{Args, Rotation};
 use crate::error::StartError;
 
 /// How the operator will work here.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Mode {
-    pub source: TokenSource,
     pub cluster_operator: Option<String>,
 }
 
@@ -44,7 +43,7 @@ impl Mode {
         let openshift = served.groups.iter().any(|group| group.name == api::GROUP);
         let mode = Self::choose(args, openshift)?;
         check_namespace(client, &args.namespace).await?;
-        tracing::info!(openshift, source = ?mode.source, "chose the token source");
+        tracing::info!(openshift, source = ?args.token_source(), "chose the token source");
         Ok(mode)
     }
 
@@ -52,17 +51,11 @@ impl Mode {
         if !openshift && args.cluster_name.is_none() {
             return Err(StartError::NoClusterName);
         }
-        if !openshift && args.token_rotation == Rotation::Delete {
+        if !openshift && args.secret.token_rotation == Rotation::Delete {
             return Err(StartError::DeletionWithoutOpenShift);
         }
-        let usual = if openshift {
-            TokenSource::Secret
-        } else {
-            TokenSource::Request
-        };
         let reports = openshift && !args.cluster_operator.is_empty();
         Ok(Self {
-            source: args.token_source.unwrap_or(usual),
             cluster_operator: reports.then(|| args.cluster_operator.clone()),
         })
     }
@@ -91,26 +84,12 @@ mod tests {
         Mode::choose(&args, openshift)
     }
 
-    fn mode(source: TokenSource, cluster_operator: Option<&str>) -> Mode {
-        Mode {
-            source,
-            cluster_operator: cluster_operator.map(Into::into),
-        }
-    }
-
     #[test]
-    fn the_cluster_decides_what_no_flag_does() {
-        let (request, secret) = (TokenSource::Request, TokenSource::Secret);
-        assert_eq!(
-            choose(&[], true).unwrap(),
-            mode(secret, Some("cluster-api"))
-        );
-        assert_eq!(
-            choose(&["--cluster-name=a"], false).unwrap(),
-            mode(request, None)
-        );
-        let flags = ["--token-source=request", "--cluster-operator="];
-        assert_eq!(choose(&flags, true).unwrap(), mode(request, None));
+    fn only_openshift_is_reported_to() {
+        let reported = |flags, openshift| choose(flags, openshift).unwrap().cluster_operator;
+        assert_eq!(reported(&[], true).as_deref(), Some("cluster-api"));
+        assert_eq!(reported(&["--cluster-name=a"], false), None);
+        assert_eq!(reported(&["--cluster-operator="], true), None);
     }
 
     #[test]

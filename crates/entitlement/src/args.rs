@@ -8,6 +8,7 @@ use clap::{Parser, value_parser};
 use operator_core::flags::{InvalidName, ProcessArgs, dns_label, positive_duration, switch};
 
 const DEFAULT_NAMESPACE: &str = "flux-system";
+const DEFAULT_VENDOR: &str = "controlplane";
 
 /// Keeps a verified entitlement token in a Secret.
 #[derive(Debug, Parser)]
@@ -27,13 +28,14 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = dns_label, default_value = "flux-operator")]
     pub(crate) manager_name: String,
 
-    /// Who issues the token; on AWS Marketplace the Secret says NAME-aws
-    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new(), default_value = "controlplane")]
-    pub(crate) vendor: String,
+    /// Who issues the token; controlplane unless given. On AWS Marketplace the Secret says NAME-aws
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    vendor: Option<String>,
 
-    /// Where the token comes from: controlplane (computed offline) or aws
-    #[arg(long, value_name = "TYPE", env = "MARKETPLACE_TYPE", value_parser = marketplace, default_value = "controlplane")]
-    pub(crate) marketplace_type: MarketplaceType,
+    /// Where the token comes from: controlplane (computed offline, the default) or aws. Another
+    /// vendor's token is replaced only if this or --vendor is given
+    #[arg(long, value_name = "TYPE", env = "MARKETPLACE_TYPE", value_parser = marketplace)]
+    marketplace_type: Option<Setting>,
 
     /// The product code of the AWS Marketplace listing
     #[arg(long, value_name = "CODE", value_parser = NonEmptyStringValueParser::new())]
@@ -67,16 +69,35 @@ pub struct Args {
     pub(crate) process: ProcessArgs,
 }
 
+impl Args {
+    pub(crate) fn vendor(&self) -> &str {
+        self.vendor.as_deref().unwrap_or(DEFAULT_VENDOR)
+    }
+
+    pub(crate) fn marketplace_type(&self) -> MarketplaceType {
+        let given = self.marketplace_type.flatten();
+        given.unwrap_or(MarketplaceType::Offline)
+    }
+
+    pub(crate) fn vendor_is_chosen(&self) -> bool {
+        self.vendor.is_some() || self.marketplace_type.flatten().is_some()
+    }
+}
+
+/// `None` for an empty variable, which counts as unset.
+type Setting = Option<MarketplaceType>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MarketplaceType {
     Offline,
     Aws,
 }
 
-fn marketplace(text: &str) -> Result<MarketplaceType, &'static str> {
+fn marketplace(text: &str) -> Result<Setting, &'static str> {
     match text {
-        "" | "controlplane" => Ok(MarketplaceType::Offline),
-        _ if text.eq_ignore_ascii_case("aws") => Ok(MarketplaceType::Aws),
+        "" => Ok(None),
+        "controlplane" => Ok(Some(MarketplaceType::Offline)),
+        _ if text.eq_ignore_ascii_case("aws") => Ok(Some(MarketplaceType::Aws)),
         _ => Err("MARKETPLACE_TYPE must be controlplane, aws or empty"),
     }
 }
@@ -122,11 +143,13 @@ mod tests {
 
     #[test]
     fn only_aws_may_be_spelt_in_any_case() {
-        for text in ["", "controlplane"] {
-            assert_eq!(marketplace(text), Ok(MarketplaceType::Offline));
-        }
+        assert_eq!(marketplace(""), Ok(None));
+        assert_eq!(
+            marketplace("controlplane"),
+            Ok(Some(MarketplaceType::Offline))
+        );
         for text in ["aws", "AWS", "Aws"] {
-            assert_eq!(marketplace(text), Ok(MarketplaceType::Aws));
+            assert_eq!(marketplace(text), Ok(Some(MarketplaceType::Aws)));
         }
         for text in ["ControlPlane", "controlplane-aws", "gcp", " aws"] {
             assert!(marketplace(text).is_err(), "{text}");

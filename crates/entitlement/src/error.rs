@@ -1,14 +1,12 @@
-//! What can go wrong at start-up, and in a pass.
+//! What can go wrong at start-up, and in a reconcile.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use operator_core::apply::ApplyError;
 use operator_core::error::{ApiError, Failure, Retry};
 use operator_core::{Key, process};
 
-use crate::vendor::RegisterError;
-use crate::vendor::aws::{KeyError, NoRegion};
+use crate::vendor::{RegisterError, SetupError};
 
 /// Why the operator could not start, or had to stop.
 #[derive(Debug, thiserror::Error)]
@@ -17,16 +15,10 @@ pub struct Fatal(#[from] StartError);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("MARKETPLACE_TYPE=aws needs {0}")]
-    MissingSetting(&'static str),
-    #[error("--aws-product-code and --aws-public-key-file need MARKETPLACE_TYPE=aws")]
-    UnusedSetting,
     #[error("--min-retry-delay must not be longer than --max-retry-delay")]
     RetryDelays,
-    #[error("cannot use --aws-public-key-file {}: {cause}", path.display())]
-    Key { path: PathBuf, cause: KeyError },
     #[error(transparent)]
-    Region(#[from] NoRegion),
+    Vendor(#[from] SetupError),
     #[error(transparent)]
     Prepare(#[from] Error),
     #[error("cannot prepare the Secret: the API server did not answer within {0:?}")]
@@ -35,7 +27,7 @@ pub enum StartError {
     Process(#[from] process::Error),
 }
 
-/// Why a pass left the Secret without a verified token.
+/// Why a reconcile left the Secret without a verified token.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
@@ -44,6 +36,16 @@ pub enum Error {
     NamespaceMissing(String),
     #[error("Secret {0} needs repair but is immutable: delete it, and it will be recreated")]
     SecretImmutable(Key),
+    #[error(
+        "Secret {0} holds another vendor's token, which is left alone: set MARKETPLACE_TYPE to \
+         that vendor's type to keep using it, or to controlplane to replace it"
+    )]
+    OtherVendor(Key),
+    #[error(
+        "Secret {0} needs repair but belongs to {1}: have that owner release it, or set \
+         --manager-name to use another Secret"
+    )]
+    NotOwned(Key, String),
     #[error("{cause}")]
     Registration { cause: RegisterError, retry: Retry },
     #[error(transparent)]
@@ -57,6 +59,8 @@ impl Failure for Error {
         match self {
             Self::NamespaceMissing(_) => "NamespaceMissing",
             Self::SecretImmutable(_) => "SecretImmutable",
+            Self::OtherVendor(_) => "OtherVendor",
+            Self::NotOwned(..) => "NotOwned",
             Self::Registration { cause, .. } => cause.reason(),
             Self::Apply(error) => error.reason(),
             Self::Api(error) => error.reason(),
@@ -65,8 +69,11 @@ impl Failure for Error {
 
     fn retry(&self) -> Retry {
         match self {
-            // Both are watched.
-            Self::NamespaceMissing(_) | Self::SecretImmutable(_) => Retry::Stall,
+            // The Namespace and the Secret are watched.
+            Self::NamespaceMissing(_)
+            | Self::SecretImmutable(_)
+            | Self::OtherVendor(_)
+            | Self::NotOwned(..) => Retry::Stall,
             Self::Registration { retry, .. } => *retry,
             Self::Apply(error) => error.retry(),
             Self::Api(error) => error.retry(),

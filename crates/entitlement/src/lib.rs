@@ -4,15 +4,14 @@
 //! offline, or issued by AWS Marketplace. A token is verified before it is stored, and a stored one
 //! is replaced only by a verified one.
 
+mod api;
 mod args;
+mod context;
 mod error;
 mod flux_report;
 mod metrics;
-mod read;
 mod reconcile;
 mod registrar;
-mod report;
-mod secret;
 mod startup;
 mod vendor;
 
@@ -28,15 +27,14 @@ use operator_core::events::Events;
 use operator_core::process::{Identity, Process};
 use operator_core::watch::Watch;
 
+use self::api::Layout;
 pub use self::args::Args;
+use self::context::Context;
 pub use self::error::Fatal;
 use self::error::StartError;
 use self::flux_report::FluxReport;
 use self::metrics::Metrics;
-use self::reconcile::{Context, reconcile};
 use self::registrar::Registrar;
-use self::report::Reporter;
-use self::secret::Layout;
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 
@@ -55,7 +53,7 @@ async fn start(args: Args) -> Result<(), StartError> {
     let identity = Identity::new(NAME, env!("CARGO_PKG_VERSION"));
     let mut process = Process::start(identity, &args.process).await?;
     let prepared = process.unless_stopped(async {
-        let vendor = Box::pin(choice.into_vendor(&args.vendor)).await?;
+        let vendor = Box::pin(choice.into_vendor(args.vendor())).await?;
         let layout = Layout::new(&args.namespace, &args.manager_name, vendor.name());
         let installation = startup::prepare(&process.replica_client(), &layout).await?;
         Ok::<_, StartError>((vendor, layout, installation))
@@ -82,28 +80,26 @@ async fn start(args: Args) -> Result<(), StartError> {
     watch(&mut process, &queue, &layout.key, Arc::clone(&registrar));
 
     let client = process.client();
-    let context = Arc::new(Context {
+    let context = Context {
         applier: Applier::new(client.clone(), NAME),
-        reporter: Reporter {
-            secret: layout.reference(),
-            events: Events::new(client.clone(), NAME),
-            metrics,
-            flux_report: FluxReport::new(client.clone(), &args.namespace, &args.manager_name),
-        },
+        events: Events::new(client.clone(), NAME),
+        flux_report: FluxReport::new(client.clone(), &args.namespace, &args.manager_name),
         client,
+        metrics,
         layout,
         registrar,
+        vendor_is_chosen: args.vendor_is_chosen(),
         recheck_interval: args.recheck_interval,
         last_verified: Default::default(),
-    });
+    };
     let controller = Controller::new("entitlement", "Secret", &queue)
         .concurrency(1)
         .backoff(backoff);
-    process.controller(controller, move |_| reconcile(Arc::clone(&context)));
+    process.reconcile(controller, context);
     Ok(process.run().await?)
 }
 
-/// Queues a pass now, when the Secret changes, and when its Namespace is annotated, comes or goes.
+/// Queues a reconcile now, when the Secret changes, and when its Namespace is annotated, comes or goes.
 fn watch(process: &mut Process, queue: &Queue, secret: &Key, registrar: Arc<Registrar>) {
     queue.add(secret.clone());
     let secrets = Watch::<PartialObjectMeta<Secret>>::one(secret);

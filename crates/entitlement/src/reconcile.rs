@@ -1,70 +1,124 @@
-//! One pass: make the Secret hold our vendor and a verified token.
+//! Makes the Secret hold our vendor and a verified token, and shows the outcome in Events, a gauge
+//! and the FluxReport.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Namespace, ObjectReference, Secret};
 use kube::Client;
-use operator_core::apply::{Applier, Claim, Effect};
+use operator_core::apply::Effect;
 use operator_core::controller::Next;
-use parking_lot::Mutex;
+use operator_core::events::{Event, Events};
+use operator_core::ownership::{self, Claim};
+use operator_core::reconcile::Reconciler;
+use operator_core::{Key, objects};
 use secrecy::SecretString;
-use tracing::{Instrument, info_span};
+use tracing::{Instrument, info_span, instrument};
 
+use crate::api::Token;
+use crate::context::Context;
 use crate::error::Error;
-use crate::read::{self, Inputs};
-use crate::registrar::Registrar;
-use crate::report::{Findings, Reporter};
-use crate::secret::{Layout, Stored};
+use crate::vendor::{InvalidToken, Registration};
 
-pub struct Context {
-    pub client: Client,
-    pub layout: Layout,
-    pub registrar: Arc<Registrar>,
-    pub applier: Applier,
-    pub reporter: Reporter,
-    pub recheck_interval: Duration,
-    /// The last token seen to verify. With it, a repair does not depend on the vendor.
-    pub last_verified: Mutex<Option<SecretString>>,
+const VERIFYING: &str = "Verifying";
+const REGISTERING: &str = "Registering";
+const RECONCILING: &str = "Reconciling";
+
+/// `--manager-name` reserves the Secret's name, and [`validate`] looks for another vendor's token.
+const CLAIM: Claim<'static> = Claim::Named;
+
+/// What a reconcile found and did, also when it then failed.
+#[derive(Default)]
+pub struct Findings {
+    invalid: Option<InvalidToken>,
+    registered: Option<Registration>,
+    wrote: bool,
 }
 
-pub async fn reconcile(context: Arc<Context>) -> Result<Next, Error> {
-    let mut findings = Findings::default();
-    let result = converge(&context, &mut findings).await;
-    let failure = result.as_ref().err();
-    context.reporter.report(&findings, failure).await;
-    result.map(|()| Next::After(context.recheck_interval))
-}
+impl Reconciler for Context {
+    type Findings = Findings;
+    type Error = Error;
 
-async fn converge(context: &Context, findings: &mut Findings) -> Result<(), Error> {
-    let Inputs {
-        installation,
-        secret,
-    } = read::inputs(&context.client, &context.layout.key).await?;
+    async fn converge(&self, key: &Key, findings: &mut Findings) -> Result<Next, Error> {
+        let (installation, secret) = read(&self.client, key).await?;
+        match validate(self, secret.as_ref(), &installation)? {
+            Token::Valid(token) => *self.last_verified.lock() = Some(token),
+            Token::Invalid(why) => findings.invalid = Some(why),
+            Token::Absent => {}
+        }
+        let known = self.last_verified.lock().clone();
+        let known = known.filter(|token| self.registrar.accepts(token, &installation));
 
-    let registrar = &context.registrar;
-    let stored = info_span!("validate")
-        .in_scope(|| Stored::check(secret.as_ref(), registrar.vendor(), &installation));
-    match stored {
-        Stored::Valid(token) => *context.last_verified.lock() = Some(token),
-        Stored::Invalid(why) => findings.invalid = Some(why),
-        Stored::Nothing => {}
+        // What needs no vendor is repaired first, since the vendor may be slow or refuse.
+        let secret = apply(self, secret.map(Arc::new), known.as_ref(), findings).await?;
+        if known.is_none() {
+            let registration = self.registrar.register(&installation).await?;
+            apply(self, Some(secret), Some(&registration.token), findings).await?;
+            *self.last_verified.lock() = Some(registration.token.clone());
+            findings.registered = Some(registration);
+        }
+        Ok(Next::After(self.recheck_interval))
     }
-    let known = context.last_verified.lock().clone();
-    let known = known.filter(|token| registrar.accepts(token, &installation));
 
-    // What needs no vendor is repaired first, since the vendor may be slow or refuse.
-    let secret = store(context, secret.map(Arc::new), known.as_ref(), findings).await?;
-    if known.is_none() {
-        let registration = registrar.register(&installation).await?;
-        store(context, Some(secret), Some(&registration.token), findings).await?;
-        *context.last_verified.lock() = Some(registration.token.clone());
-        findings.registered = Some(registration);
+    async fn report(&self, findings: Findings, failure: Option<&Error>) -> Result<(), Error> {
+        let secret = self.layout.reference();
+        // A failed read says nothing about the token.
+        if !matches!(failure, Some(Error::Api(_))) {
+            self.metrics.set_valid(failure.is_none());
+        }
+        if findings.wrote {
+            self.flux_report.refresh().await;
+        }
+        if let Some(why) = findings.invalid {
+            let note = format!("The stored token must be replaced, because {why}");
+            let event = Event::warning("TokenInvalid", note).action(VERIFYING);
+            self.events.publish_once(&secret, event).await;
+        }
+        match failure {
+            // There is nowhere to put an Event.
+            Some(Error::NamespaceMissing(_)) => {}
+            Some(failure) => {
+                let event = Event::failure(failure).action(RECONCILING);
+                self.events.publish_once(&secret, event).await;
+            }
+            None => report_success(&self.events, &secret, &findings).await,
+        }
+        Ok(())
     }
-    Ok(())
 }
 
-async fn store(
+/// Reconciles are rare, so they ask the API server and never act on a stale cache.
+#[instrument(skip_all)]
+async fn read(client: &Client, secret: &Key) -> Result<(String, Option<Secret>), Error> {
+    let installation = read_installation(client, &secret.namespace).await?;
+    Ok((installation, objects::get(client, secret).await?))
+}
+
+/// The UID of the namespace, which is what a token is tied to.
+pub async fn read_installation(client: &Client, namespace: &str) -> Result<String, Error> {
+    objects::get::<Namespace>(client, &Key::cluster(namespace))
+        .await?
+        .filter(|found| found.metadata.deletion_timestamp.is_none())
+        .and_then(|found| found.metadata.uid)
+        .ok_or_else(|| Error::NamespaceMissing(namespace.into()))
+}
+
+#[instrument(skip_all)]
+fn validate(
+    context: &Context,
+    secret: Option<&Secret>,
+    installation: &str,
+) -> Result<Token, Error> {
+    let token = Token::check(secret, context.registrar.vendor(), installation);
+    if let (Some(secret), Token::Invalid(why)) = (secret, &token)
+        && !context.vendor_is_chosen
+        && context.layout.is_another_vendors(secret, *why)
+    {
+        return Err(Error::OtherVendor(context.layout.key.clone()));
+    }
+    Ok(token)
+}
+
+async fn apply(
     context: &Context,
     live: Option<Arc<Secret>>,
     token: Option<&SecretString>,
@@ -74,8 +128,8 @@ async fn store(
     if let Some(live) = &live {
         let needs_repair = layout.needs_repair(live, token);
         // Refused even before there is a token, because registering may start billing.
-        if live.immutable == Some(true) && (needs_repair || token.is_none()) {
-            return Err(Error::SecretImmutable(layout.key.clone()));
+        if needs_repair || token.is_none() {
+            check_writable(&layout.key, live)?;
         }
         if !needs_repair {
             return Ok(Arc::clone(live));
@@ -85,9 +139,48 @@ async fn store(
     let repair = |secret: &mut Secret| layout.repair(secret, token);
     let applied = context
         .applier
-        .create_or_update(&desired, live, Claim::Named, repair)
+        .create_or_update(&desired, live, CLAIM, repair)
         .instrument(info_span!("apply"))
         .await?;
     findings.wrote |= applied.effect != Effect::Unchanged;
     Ok(applied.object)
+}
+
+fn check_writable(key: &Key, secret: &Secret) -> Result<(), Error> {
+    if !CLAIM.permits(&secret.metadata) {
+        let owner = ownership::owner_name(&secret.metadata).unwrap_or_default();
+        Err(Error::NotOwned(key.clone(), owner))
+    } else if secret.immutable == Some(true) {
+        Err(Error::SecretImmutable(key.clone()))
+    } else {
+        Ok(())
+    }
+}
+
+async fn report_success(events: &Events, secret: &ObjectReference, findings: &Findings) {
+    events.reset(secret, VERIFYING);
+    events.reset(secret, RECONCILING);
+    if let Some(registration) = &findings.registered {
+        report_registration(events, secret, registration).await;
+    } else if findings.wrote {
+        let event = Event::normal("Repaired", "Restored the vendor and the verified token");
+        events.publish(secret, event.action("Repairing")).await;
+    }
+}
+
+pub async fn report_registration(
+    events: &Events,
+    secret: &ObjectReference,
+    registration: &Registration,
+) {
+    let event = Event::normal("Registered", "The vendor issued a token, and it verifies");
+    events.publish(secret, event.action(REGISTERING)).await;
+    if let Some(at) = registration.key_retired_at {
+        let note = format!(
+            "The vendor retired this public key at {at}: \
+             update --aws-public-key-file and --aws-public-key-version"
+        );
+        let event = Event::warning("KeyRetired", note).action(REGISTERING);
+        events.publish(secret, event).await;
+    }
 }

@@ -16,7 +16,7 @@ use crate::vendor::{RegisterError, Registration, Vendor};
 pub struct Registrar {
     vendor: Box<dyn Vendor>,
     metrics: Metrics,
-    /// How long a refusal stands, however many passes run meanwhile.
+    /// How long a refusal stands, however many reconciles run meanwhile.
     refusal_lasts: Duration,
     refusal_lifted: AtomicBool,
     retry_now: Notify,

@@ -11,10 +11,10 @@ use operator_core::events::{Event, Events};
 use operator_core::{objects, secrets};
 use tokio::time::timeout;
 
+use crate::api::Layout;
 use crate::error::{Error, StartError};
+use crate::reconcile::{read_installation, report_registration};
 use crate::registrar::Registrar;
-use crate::secret::Layout;
-use crate::{read, report};
 
 const PREPARE_DEADLINE: Duration = Duration::from_secs(15);
 
@@ -23,7 +23,7 @@ const PREPARE_DEADLINE: Duration = Duration::from_secs(15);
 /// An existing one is left to the leader, so that a standby with other settings changes nothing.
 pub async fn prepare(client: &Client, layout: &Layout) -> Result<String, StartError> {
     let steps = async {
-        let installation = read::installation(client, &layout.key.namespace).await?;
+        let installation = read_installation(client, &layout.key.namespace).await?;
         if objects::get::<Secret>(client, &layout.key).await?.is_none() {
             secrets::ensure(client, &layout.build(None)).await?;
         }
@@ -52,9 +52,9 @@ pub async fn register(
         events.publish_once(&secret, Event::failure(&failure)).await;
         let delay = match failure.retry() {
             Retry::Wait(delay) => delay,
-            Retry::Backoff | Retry::Stall => backoff.delay(failures),
+            Retry::Conflict | Retry::Backoff | Retry::Stall => backoff.delay(failures),
         };
         registrar.pause(delay).await;
     };
-    report::registered(&events, &secret, &registration).await;
+    report_registration(&events, &secret, &registration).await;
 }

@@ -1,4 +1,4 @@
-//! Why a pass failed.
+//! Why a reconcile failed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,10 +16,8 @@ pub enum Error {
     Secret(#[from] SecretError),
     #[error("the listener is off; start the operator with --receiver-bind-address")]
     ListenerDisabled,
-    #[error("{rival} keeps undoing the status; stop it from reconciling GitReceivers")]
-    Contested { rival: String, truce: Duration },
     #[error(transparent)]
-    Undecodable(Arc<Undecodable>),
+    Undecodable(#[from] Arc<Undecodable>),
     #[error(transparent)]
     Api(#[from] ApiError),
 }
@@ -29,7 +27,6 @@ impl Failure for Error {
         match self {
             Self::Secret(error) => error.reason(),
             Self::ListenerDisabled => "ListenerDisabled",
-            Self::Contested { .. } => "Contested",
             Self::Undecodable(error) => error.reason(),
             Self::Api(error) => error.reason(),
         }
@@ -39,7 +36,6 @@ impl Failure for Error {
         match self {
             Self::Secret(error) => error.retry(),
             Self::ListenerDisabled => Retry::Wait(RECHECK),
-            Self::Contested { truce, .. } => Retry::Wait(*truce),
             Self::Undecodable(error) => error.retry(),
             Self::Api(error) => error.retry(),
         }

@@ -6,18 +6,16 @@
 
 mod api;
 mod args;
-mod build;
 mod coalesce;
+mod context;
 mod error;
+mod limits;
 mod listener;
 mod metrics;
 mod path;
 mod receivers;
 mod reconcile;
-mod rivals;
 mod targets;
-
-use std::sync::Arc;
 
 use operator_core::controller::{Controller, Queue};
 use operator_core::http::Server;
@@ -27,7 +25,6 @@ pub use crate::api::crds;
 pub use crate::args::Args;
 use crate::listener::Listener;
 use crate::receivers::Receivers;
-use crate::reconcile::{Context, reconcile};
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 
@@ -40,9 +37,9 @@ pub async fn run(args: Args) -> Result<(), process::Error> {
     let queue = Queue::new();
     let receivers = Receivers::watch(&mut process, &args, &queue);
 
-    let context = Arc::new(Context::new(process.client(), &receivers, server.is_some()));
+    let reconciler = reconcile::reconciler(process.client(), &receivers, server.is_some());
     let controller = Controller::new("gitreceiver", "GitReceiver", &queue);
-    process.controller(controller, move |key| reconcile(Arc::clone(&context), key));
+    process.reconcile(controller, reconciler);
 
     if let Some(server) = server {
         let listener = Listener::new(&mut process, &args, receivers);

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
 use operator_core::Key;
+use operator_core::contention::WriteLog;
 use operator_core::controller::Queue;
 use operator_core::process::Process;
 use operator_core::references::References;
 use operator_core::watch::{Cache, Change, Watch};
 
-use crate::Args;
+use crate::NAME;
 use crate::api::GitReceiver;
-use crate::listener::Limits;
+use crate::args::Args;
+use crate::limits::Limits;
 use crate::metrics::{Metrics, Outcome};
-use crate::rivals::Rivals;
 
 const BY_PATH: &str = "path";
 
@@ -22,7 +23,8 @@ pub struct Receivers {
     /// Present with `--watch-secrets`.
     pub secrets: Option<References<Secret>>,
     pub limits: Arc<Limits>,
-    pub rivals: Arc<Rivals>,
+    /// The status writes of the controller and of the listener.
+    pub writes: WriteLog,
     metrics: Metrics,
 }
 
@@ -30,7 +32,6 @@ impl Receivers {
     pub fn watch(process: &mut Process, args: &Args, queue: &Queue) -> Self {
         let metrics = Metrics::register(process.metrics());
         let limits = Arc::new(Limits::new(args.max_body_size));
-        let rivals = Arc::new(Rivals::default());
         let secrets = args.watch_secrets.then(|| {
             let queue = queue.clone();
             process.references(args.namespace(), move |receiver| queue.add(receiver))
@@ -39,7 +40,6 @@ impl Receivers {
         let on_change = {
             let (secrets, limits) = (secrets.clone(), Arc::clone(&limits));
             let (metrics, queue) = (metrics.clone(), queue.clone());
-            let rivals = Arc::clone(&rivals);
             move |change: &Change<'_, GitReceiver>| {
                 metrics.follow(change);
                 if let Some(secrets) = &secrets {
@@ -47,7 +47,6 @@ impl Receivers {
                 }
                 if change.new.is_none() {
                     limits.forget(change.key);
-                    rivals.forget(change.key);
                 }
                 // A standby that finds a rotated token moves the path, and the leader takes it from there.
                 let [old_path, new_path] =
@@ -67,7 +66,7 @@ impl Receivers {
             cache: process.watch(watch),
             secrets,
             limits,
-            rivals,
+            writes: WriteLog::new(NAME),
             metrics,
         }
     }

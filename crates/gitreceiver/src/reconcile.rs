@@ -1,113 +1,219 @@
-//! One pass over a GitReceiver. It has no children, so there is nothing to apply.
+//! Publishes a GitReceiver's path. It has no children, so there is nothing to apply.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use kube::Client;
 use kube::api::ObjectMeta;
-use kube::core::{PartialObjectMeta, PartialObjectMetaExt};
-use kube::{Client, Resource};
+use operator_core::Key;
+use operator_core::conditions::{self, Finding, READY, RECONCILING, STALLED};
 use operator_core::controller::Next;
+use operator_core::error::{Failure, describe};
 use operator_core::events::{Event, Events};
-use operator_core::watch::Cache;
-use operator_core::{Key, objects, secrets, status};
-use tracing::{Instrument, info_span};
+use operator_core::reconcile::{ForResource, Lookup, ResourceReconciler};
+use operator_core::secrets::{self, SecretError, SecretValue};
+use tracing::{Instrument, info_span, instrument};
 
-use crate::NAME;
-use crate::api::{GitReceiver, TOKEN_ENTRY};
-use crate::build::{self, Report};
+use crate::api::{GitReceiver, GitReceiverStatus, Host, TOKEN_ENTRY};
+use crate::context::Context;
 use crate::error::{Error, RECHECK};
 use crate::receivers::Receivers;
-use crate::rivals::{Rivals, Undone, last_rival};
+use crate::{NAME, path};
 
-pub struct Context {
+const PATH_CHANGED: &str =
+    "the token changed and status.webhookPath with it; give the Git host the new path and token";
+
+/// What follows from the token, if it could be read.
+#[derive(Default)]
+pub struct Findings {
+    path: Option<String>,
+    doubt: Option<&'static str>,
+}
+
+/// A reconciler that reads and writes with `client`.
+pub fn reconciler(
     client: Client,
-    events: Events,
-    receivers: Cache<GitReceiver>,
-    rivals: Arc<Rivals>,
+    receivers: &Receivers,
     is_listening: bool,
-}
-
-impl Context {
-    pub fn new(client: Client, receivers: &Receivers, is_listening: bool) -> Self {
-        Self {
-            events: Events::new(client.clone(), NAME),
-            client,
-            receivers: receivers.cache.clone(),
-            rivals: Arc::clone(&receivers.rivals),
-            is_listening,
-        }
-    }
-}
-
-pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Error> {
-    let receiver = match context.receivers.try_get(&key) {
-        Ok(Some(receiver)) if receiver.metadata.deletion_timestamp.is_none() => receiver,
-        Ok(_) => return Ok(Next::Wait),
-        Err(undecodable) => {
-            let error = Error::Undecodable(Arc::clone(&undecodable));
-            warn(&context, &undecodable.metadata, &error).await;
-            return Err(error);
-        }
+) -> ForResource<Context> {
+    let context = Context {
+        client: client.clone(),
+        receivers: receivers.cache.clone(),
+        is_listening,
     };
+    let events = Events::new(client.clone(), NAME);
+    ForResource::new(Arc::new(context), client, events).detect_contention(receivers.writes.clone())
+}
 
-    // Never from a cache: two replicas that disagreed about the token would move the path to and fro.
-    let token = secrets::read(&context.client, &receiver.secret_key(), TOKEN_ENTRY)
-        .instrument(info_span!("read"))
-        .await;
+impl ResourceReconciler for Context {
+    type Object = GitReceiver;
+    type Status = GitReceiverStatus;
+    type Findings = Findings;
+    type Error = Error;
 
-    let (report, outcome) = info_span!("build")
-        .in_scope(|| build::report(&receiver, token, context.is_listening, Timestamp::now()));
+    async fn get(&self, key: &Key) -> Result<Lookup<GitReceiver>, Error> {
+        Ok(self.receivers.try_get(key))
+    }
 
-    if let Some(report) = report {
-        store(&context, &receiver, report)
-            .instrument(info_span!("report"))
+    async fn converge(
+        &self,
+        receiver: &mut Arc<GitReceiver>,
+        findings: &mut Findings,
+    ) -> Result<Next, Error> {
+        // Never from a cache: two replicas that disagreed about the token would move the path to and fro.
+        let token = secrets::read(&self.client, &receiver.secret_key(), TOKEN_ENTRY)
+            .instrument(info_span!("read"))
             .await?;
-    }
-    outcome.map(|()| Next::After(RECHECK))
-}
-
-async fn store(context: &Context, receiver: &GitReceiver, mut report: Report) -> Result<(), Error> {
-    let (meta, old) = (
-        &receiver.metadata,
-        receiver.status.clone().unwrap_or_default(),
-    );
-    if old == report.status {
-        return Ok(());
-    }
-    if let Some(Undone { truce }) = context.rivals.check(meta, &report.status)
-        // The cache keeps no managed fields.
-        && let Some(live) = objects::get::<GitReceiver>(&context.client, &meta.into()).await?
-        && let Some(rival) = last_rival(live.metadata)
-    {
-        let contested = Error::Contested {
-            rival,
-            truce: truce.unwrap_or_default(),
-        };
-        warn(context, meta, &contested).await;
-        if truce.is_some() {
-            return Err(contested);
+        *findings = build(receiver, &token);
+        if self.is_listening {
+            Ok(Next::After(RECHECK))
+        } else {
+            Err(Error::ListenerDisabled)
         }
-        // Putting back what has been reported is no news.
-        report.events.clear();
     }
-    let Some(stored) = status::write(&context.client, meta, &old, &report.status).await? else {
-        return Ok(());
-    };
-    context.rivals.record(meta, &report.status);
-    context.receivers.remember(&stored);
-    // Events follow the write, so that of two racing passes only the winner publishes them.
-    for event in report.events {
-        context.events.publish(&stored.object_ref(&()), event).await;
+
+    fn report(
+        &self,
+        meta: &ObjectMeta,
+        receiver: Option<&GitReceiver>,
+        findings: &Findings,
+        failure: Option<&Error>,
+        status: &mut GitReceiverStatus,
+    ) -> Vec<Event> {
+        let host = receiver.map_or("", |receiver| receiver.spec.host.name());
+        report(meta.generation, host, findings, failure, status)
     }
-    Ok(())
+
+    fn reported(&self, receiver: &GitReceiver, _: &Findings) {
+        self.receivers.remember(receiver);
+    }
 }
 
-/// For failures that the status cannot show.
-async fn warn(context: &Context, metadata: &ObjectMeta, failure: &Error) {
-    let receiver: PartialObjectMeta<GitReceiver> = metadata.clone().into_request_partial();
-    let event = Event::failure(failure).action("Reporting");
-    context
-        .events
-        .publish_once(&receiver.object_ref(&()), event)
-        .await;
+#[instrument(skip_all)]
+fn build(receiver: &GitReceiver, token: &SecretValue) -> Findings {
+    Findings {
+        path: Some(path::derive(&Key::of(receiver), token)),
+        doubt: doubt(receiver.spec.host, token),
+    }
+}
+
+/// Why the Git host is unlikely to hold this very token. Repairing it here would move the path.
+fn doubt(host: Host, token: &SecretValue) -> Option<&'static str> {
+    let token = token.expose();
+    if token.trim_ascii().len() != token.len() {
+        Some(
+            "the token starts or ends with whitespace, such as a newline, which Git hosts drop; remove it",
+        )
+    } else if host == Host::AzureDevops && !token.contains(&b':') {
+        Some("the token has no colon, but Azure DevOps needs the form user:password")
+    } else {
+        None
+    }
+}
+
+fn report(
+    generation: Option<i64>,
+    host: &str,
+    findings: &Findings,
+    failure: Option<&Error>,
+    status: &mut GitReceiverStatus,
+) -> Vec<Event> {
+    let old_path = status.webhook_path.clone();
+    status.webhook_path = match failure {
+        // A passing fault of the API server says nothing about this receiver.
+        Some(Error::Secret(SecretError::Unreadable(error))) if !error.is_forbidden() => {
+            return Vec::new();
+        }
+        // The hook that the Git host holds may well still be right.
+        Some(Error::Secret(SecretError::Unreadable(_)) | Error::Undecodable(_)) => old_path.clone(),
+        _ => findings.path.clone(),
+    };
+    status.observed_generation = generation;
+
+    let reason = failure.map_or("Succeeded", Failure::reason);
+    let mut message = match failure {
+        Some(failure) => describe(failure),
+        None => format!("serving {host} deliveries at status.webhookPath"),
+    };
+    if let Some(doubt) = findings.doubt {
+        message = format!("{message}; {doubt}");
+    }
+
+    let ready = conditions::find(&status.conditions, READY);
+    let doubt_is_news = ready.is_none_or(|ready| ready.message != message);
+    let now = Timestamp::now();
+    let mut set = |type_, holds| {
+        let finding = Finding {
+            type_,
+            status: holds,
+            reason,
+            message: &message,
+        };
+        conditions::set(&mut status.conditions, finding, generation, now)
+    };
+    let ready_changed = set(READY, failure.is_none());
+    set(RECONCILING, false);
+    set(STALLED, failure.is_some());
+
+    let mut events = Vec::new();
+    if ready_changed {
+        events.push(match failure {
+            None => Event::normal(reason, &message),
+            Some(_) => Event::warning(reason, &message),
+        });
+    }
+    let paths = old_path.as_ref().zip(status.webhook_path.as_ref());
+    if paths.is_some_and(|(old, new)| old != new) {
+        events.push(Event::warning("WebhookPathChanged", PATH_CHANGED));
+    }
+    if let Some(doubt) = findings.doubt.filter(|_| doubt_is_news) {
+        events.push(Event::warning("TokenSuspect", doubt));
+    }
+    events
+}
+
+#[cfg(test)]
+mod tests {
+    use operator_core::error::{ApiError, Retry};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_passing_fault_reports_nothing_and_backs_off() {
+        let answer = serde_json::from_value(json!({"code": 500})).unwrap();
+        let fault = ApiError::new("read the Secret", kube::Error::Api(answer));
+        let fault = Error::Secret(fault.into());
+        let stored = GitReceiverStatus {
+            webhook_path: Some("/kept".into()),
+            ..GitReceiverStatus::default()
+        };
+        let mut status = stored.clone();
+        let events = report(Some(2), "", &Findings::default(), Some(&fault), &mut status);
+        assert_eq!((status, events), (stored, Vec::new()));
+        assert_eq!(fault.retry(), Retry::Backoff);
+    }
+
+    #[test]
+    fn a_suspect_token_is_warned_of_once() {
+        for (host, token) in [("github", "token\n"), ("azure-devops", "password")] {
+            let receiver: GitReceiver = serde_json::from_value(json!({
+                "metadata": {"namespace": "team", "name": "hook"},
+                "spec": {"type": host, "secretRef": {"name": "token"}},
+            }))
+            .unwrap();
+            let mut status = GitReceiverStatus::default();
+            let mut events_with = |token| {
+                let findings = build(&receiver, &SecretValue::new(token));
+                report(Some(1), host, &findings, None, &mut status)
+            };
+            let doubt = doubt(receiver.spec.host, &SecretValue::new(token)).unwrap();
+            let warning = Event::warning("TokenSuspect", doubt);
+            assert_eq!(events_with(token).last(), Some(&warning));
+            assert_eq!(events_with(token), []);
+
+            let moved = Event::warning("WebhookPathChanged", PATH_CHANGED);
+            assert_eq!(events_with("user:password"), [moved]);
+        }
+    }
 }

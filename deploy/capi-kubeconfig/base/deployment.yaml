@@ -29,7 +29,6 @@ spec:
             - --leader-elect
             - --namespace=quintet-capi-kubeconfig
             - --cluster-name=management
-            - --token-source=request
             - --cluster-operator=
           ports:
             - name: metrics

@@ -4,13 +4,12 @@ resources:
   - ../base
   - rbac.yaml
 patches:
-  # The binary's defaults are OpenShift's, but its token Secret belongs to an account that may do
-  # far more than Cluster API needs. OpenShift assigns the user itself.
+  # The binary's default names are OpenShift's. OpenShift assigns the user itself.
   - target: {kind: Deployment}
     patch: |-
       - op: replace
         path: /spec/template/spec/containers/0/args
-        value: [--leader-elect, --token-source=request]
+        value: [--leader-elect]
       - op: remove
         path: /spec/template/spec/securityContext/runAsUser
       - op: remove

@@ -9,12 +9,11 @@ use serde_json::{Value, json};
 use crate::openshift::{
     CLUSTER_OPERATOR, COMPONENT, OpenShift, SYNCED, object, standard_conditions,
 };
-use crate::support::{OUTPUT, assert_no_writes, create_token_secret, wait_synced};
+use crate::support::{OUTPUT, assert_no_writes, wait_synced};
 
 async fn installed() -> Result<OpenShift> {
     let cluster = OpenShift::new().await?;
     cluster.install().await?;
-    create_token_secret(&cluster).await?;
     Ok(cluster)
 }
 
@@ -97,7 +96,8 @@ async fn an_existing_one_keeps_what_others_wrote() -> Result<()> {
 }
 
 #[tokio::test]
-async fn passes_and_a_restart_write_nothing_even_over_another_controllers_failure() -> Result<()> {
+async fn reconciles_and_a_restart_write_nothing_even_over_another_controllers_failure() -> Result<()>
+{
     let cluster = installed().await?;
     let replica = cluster
         .launch()

@@ -35,15 +35,31 @@ async fn the_overlay_as_shipped_publishes_in_openshift_cluster_api() -> Result<(
     cluster.finish().await
 }
 
+#[tokio::test]
+async fn with_no_flags_the_token_expires_and_the_token_secret_is_left_alone() -> Result<()> {
+    let cluster = OpenShift::new().await?;
+    cluster.install().await?;
+    create_token_secret(&cluster).await?;
+    let aged = age_token_secret(&cluster).await?;
+    let lasting = cluster.secret_data(TOKEN_SECRET).await?["token"].clone();
+    let operator = cluster.start().await?;
+
+    cluster.wait_state("Published").await?;
+    wait_working(&cluster, |kubeconfig| kubeconfig.token != lasting).await?;
+    let expiry = operator
+        .metrics()
+        .await?
+        .value(EXPIRY, &[("source", "request")]);
+    assert!(expiry.is_some());
+    assert_eq!(cluster.get(SECRET, TOKEN_SECRET).await?, aged);
+    cluster.finish().await
+}
+
 /// No Secret exists at the start, and only the Infrastructure changes.
 #[tokio::test]
 async fn follows_the_infrastructure_from_missing_to_renamed() -> Result<()> {
     let cluster = OpenShift::new().await?;
-    cluster
-        .launch()
-        .arg("--token-source=request")
-        .start()
-        .await?;
+    cluster.start().await?;
 
     let operator = cluster.wait_state("InfrastructureMissing").await?;
     assert_eq!(standard_conditions(&operator), "- - True False");
@@ -96,7 +112,7 @@ async fn an_unfilled_token_secret_is_waited_for_without_degrading() -> Result<()
     cluster.install().await?;
     // Kubernetes would fill a real token Secret at once.
     cluster.put_secret(TOKEN_SECRET, &[]).await?;
-    cluster.start().await?;
+    cluster.with_token_secret().start().await?;
 
     let waiting = cluster.wait_state("WaitingForToken").await?;
     assert_eq!(standard_conditions(&waiting), "- True False True");
@@ -125,11 +141,15 @@ async fn an_unfilled_token_secret_is_waited_for_without_degrading() -> Result<()
 async fn a_missing_token_secret_is_progressing_then_degraded_across_restarts() -> Result<()> {
     let cluster = OpenShift::new().await?;
     cluster.install().await?;
-    let patient = cluster.start().await?;
+    let patient = cluster.with_token_secret().start().await?;
     cluster.wait_state("WaitingForToken").await?;
     patient.stop().await?;
 
-    let impatient = cluster.launch().arg("--token-wait=2s").start().await?;
+    let impatient = cluster
+        .with_token_secret()
+        .arg("--token-wait=2s")
+        .start()
+        .await?;
     let degraded = cluster.wait_state("TokenUnavailable").await?;
     assert_eq!(standard_conditions(&degraded), "- True True False");
     impatient.stop().await?;
@@ -153,8 +173,14 @@ async fn rotation_by_deletion_waits_for_the_secret_to_be_recreated() -> Result<(
     let cluster = OpenShift::new().await?;
     cluster.install().await?;
     create_token_secret(&cluster).await?;
+    // Its controller on OpenShift. The garbage collector leaves an owner of a kind that is not served.
+    let owned = json!({"metadata": {"ownerReferences": [{
+        "apiVersion": "config.openshift.io/v1", "kind": "ClusterVersion", "name": "version",
+        "uid": "1", "controller": true,
+    }]}});
+    cluster.patch(SECRET, TOKEN_SECRET, owned).await?;
     cluster
-        .launch()
+        .with_token_secret()
         .arg("--token-rotation=delete")
         .start()
         .await?;
@@ -183,7 +209,6 @@ async fn renewal_follows_the_lifetime_that_the_server_granted() -> Result<()> {
     let launch = cluster.launch().args([
         "--cluster-name=demo",
         "--cluster-operator=",
-        "--token-source=request",
         "--token-lifetime=8760h",
         "--token-renew-at=0.0005",
     ]);

@@ -4,6 +4,7 @@ mod cluster_operator;
 mod infrastructure;
 mod openshift;
 mod output;
+mod ownership;
 mod startup;
 mod support;
 mod token_request;

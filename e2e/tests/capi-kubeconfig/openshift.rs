@@ -1,10 +1,10 @@
-//! A control plane that serves OpenShift's API. Its objects have fixed names, so tests take turns.
+//! A control plane that serves OpenShift's API. Its objects have fixed names, so tests run one at a time.
 
 use std::ops::Deref;
 
 use anyhow::Result;
 use e2e::control_plane::ExtraFlags;
-use e2e::{ControlPlane, Crds, Kind, Object, Operator, Scenario, ScenarioBuilder};
+use e2e::{ControlPlane, Crds, Kind, Launch, Object, Operator, Scenario, ScenarioBuilder};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -19,7 +19,7 @@ static PLANE: Mutex<Option<ControlPlane>> = Mutex::const_new(None);
 /// A scenario under the `openshift` overlay's RBAC, with no Infrastructure or ClusterOperator yet.
 pub struct OpenShift {
     scenario: Scenario,
-    _turn: MutexGuard<'static, Option<ControlPlane>>,
+    _lock: MutexGuard<'static, Option<ControlPlane>>,
 }
 
 impl OpenShift {
@@ -28,10 +28,10 @@ impl OpenShift {
     }
 
     pub async fn with(options: fn(ScenarioBuilder) -> ScenarioBuilder) -> Result<Self> {
-        let mut turn = PLANE.lock().await;
-        let plane = match &*turn {
+        let mut lock = PLANE.lock().await;
+        let plane = match &*lock {
             Some(plane) => plane.clone(),
-            None => turn.insert(start_plane().await?).clone(),
+            None => lock.insert(start_plane().await?).clone(),
         };
         let admin = plane.admin()?;
         admin.delete(INFRASTRUCTURE, "cluster").await?;
@@ -44,8 +44,13 @@ impl OpenShift {
         let builder = Scenario::builder(Operator::CapiKubeconfig).on(&plane);
         Ok(Self {
             scenario: options(builder.overlay("openshift")).build().await?,
-            _turn: turn,
+            _lock: lock,
         })
+    }
+
+    /// Prepares an operator that works as cluster-capi-operator does.
+    pub fn with_token_secret(&self) -> Launch<'_> {
+        self.launch().arg("--token-source=secret")
     }
 
     pub async fn set_infrastructure(&self, status: Value) -> Result<()> {

@@ -158,16 +158,16 @@ async fn backs_off_from_a_writer_that_keeps_undoing_it_and_names_it() -> Result<
 
     let theirs = json!({
         "apiVersion": "v1", "kind": "Secret", "metadata": {"name": OUTPUT},
-        "data": {"value": "cml2YWw="},
+        "data": {"value": "dW5kb2Vy"},
     });
-    let event = eventually("a truce", async || {
-        scenario.apply_as("rival", theirs.clone()).await?;
+    let event = eventually("a backoff", async || {
+        scenario.apply_as("undoer", theirs.clone()).await?;
         let events = scenario.events(SECRET, OUTPUT).await?;
         let found = events.into_iter().find(|e| e["reason"] == "Contested");
         found.context("still fighting")
     })
     .await?;
-    assert!(event.text("/note").contains("changed by rival"), "{event}");
+    assert!(event.text("/note").contains("changed by undoer"), "{event}");
     let writes = scenario.writes_since(Mark::START)?;
     let minted = writes.iter().filter(|write| write.subresource == "token");
     assert_eq!(minted.count(), 1);

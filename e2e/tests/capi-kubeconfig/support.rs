@@ -18,7 +18,7 @@ pub const RENEW_OFTEN: [&str; 2] = ["--token-lifetime=10m", "--token-renew-at=0.
 
 pub async fn plain() -> Result<Scenario> {
     let scenario = Scenario::new(Operator::CapiKubeconfig).await?;
-    // Its arrival would cause a pass that tests do not count on.
+    // Its creation would cause a reconcile that tests do not count on.
     scenario.wait_exists(CONFIG_MAP, "kube-root-ca.crt").await?;
     Ok(scenario)
 }

@@ -1,4 +1,4 @@
-//! `--token-source=request`, which is the default on plain Kubernetes.
+//! `--token-source=request`, which is the default.
 
 use std::time::Duration;
 

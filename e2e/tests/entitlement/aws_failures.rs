@@ -27,7 +27,7 @@ async fn wait_warning(scenario: &Scenario, reason: &str, text: &str) -> Result<(
     .await
 }
 
-/// Gives the answers in turn. Each must cost one call, store nothing and explain itself.
+/// Gives the answers in order. Each must cost one call, store nothing and explain itself.
 async fn assert_permanent(cases: Vec<(Answer, &str, &str)>) -> Result<()> {
     let scenario = Scenario::new(Operator::Entitlement).await?;
     let aws = Marketplace::start(cases[0].0.clone()).await?;

@@ -4,5 +4,6 @@ mod aws;
 mod aws_failures;
 mod marketplace;
 mod offline;
+mod ownership;
 mod startup;
 mod support;

@@ -123,7 +123,7 @@ async fn rechecks_when_the_namespace_is_annotated_but_not_when_it_is_labelled() 
     let label = json!({"metadata": {"labels": {"team": "a"}}});
     let labelled = scenario.patch(NAMESPACE, scenario.namespace(), label);
     labelled.await?;
-    consistently("one pass", Duration::from_secs(1), async || {
+    consistently("one reconcile", Duration::from_secs(1), async || {
         ensure!(operator.reconciles().await? < 2.0);
         Ok(())
     })
@@ -159,17 +159,17 @@ async fn backs_off_from_a_writer_that_keeps_undoing_it_and_names_it() -> Result<
 
     let theirs = json!({
         "apiVersion": "v1", "kind": "Secret", "metadata": {"name": NAME},
-        "data": {"vendor": "cml2YWw="},
+        "data": {"vendor": "dW5kb2Vy"},
     });
-    let event = eventually("a truce", async || {
-        scenario.apply_as("rival", theirs.clone()).await?;
+    let event = eventually("a backoff", async || {
+        scenario.apply_as("undoer", theirs.clone()).await?;
         let events = scenario.events(SECRET, NAME).await?;
         let found = events.into_iter().find(|e| e["reason"] == "Contested");
         found.ok_or_else(|| anyhow::anyhow!("still fighting"))
     })
     .await?;
-    assert!(event.text("/note").contains("changed by rival"), "{event}");
-    assert_eq!(scenario.secret_data(NAME).await?["vendor"], "rival");
+    assert!(event.text("/note").contains("changed by undoer"), "{event}");
+    assert_eq!(scenario.secret_data(NAME).await?["vendor"], "undoer");
     scenario.finish().await
 }
 

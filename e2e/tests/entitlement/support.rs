@@ -48,7 +48,7 @@ pub async fn wait_valid(operator: &Replica, valid: bool) -> Result<()> {
     wait_metric(operator, "entitlement_token_valid", &[], valid.into()).await
 }
 
-/// Causes a pass without touching what the Secret holds.
+/// Causes a reconcile without touching what the Secret holds.
 pub async fn touch_secret(scenario: &Scenario, operator: &Replica) -> Result<()> {
     let before = operator.reconciles().await?;
     let touched = json!({"metadata": {"annotations": {"touched": random_hex(8)?}}});

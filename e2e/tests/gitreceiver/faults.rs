@@ -85,6 +85,9 @@ async fn an_undecodable_receiver_fails_alone_and_can_be_repaired() -> Result<()>
     scenario
         .wait_event(GIT_RECEIVER, "odd", "Undecodable")
         .await?;
+    scenario
+        .wait_reason(GIT_RECEIVER, "odd", "Ready", "Undecodable")
+        .await?;
 
     add_receiver(&scenario, "odd", "github").await?;
     Hook::ready(&scenario, &operator, "odd").await?;

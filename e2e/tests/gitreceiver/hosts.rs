@@ -44,7 +44,12 @@ async fn github_signs_the_form_and_not_its_payload() -> Result<()> {
 #[tokio::test]
 async fn gitlab_takes_either_kind_of_token_and_matches_its_ssh_host() -> Result<()> {
     let scenario = scenario().await?;
-    add_fleet(&scenario, "ssh", json!({"repo": "git@ssh.example:a/b"})).await?;
+    add_fleet(
+        &scenario,
+        "ssh",
+        json!({"repo": "git@ssh.example:a/b", "branch": "main"}),
+    )
+    .await?;
     add_receiver(&scenario, "plain", "gitlab").await?;
     let signing_token = format!("whsec_{}", BASE64_STANDARD.encode("signing key"));
     scenario

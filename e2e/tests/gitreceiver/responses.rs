@@ -170,7 +170,7 @@ async fn a_path_that_two_receivers_publish_is_served_by_neither() -> Result<()> 
     let hook = Hook::ready(&scenario, &operator, "hook").await?;
     Hook::ready(&scenario, &operator, "copy").await?;
 
-    // A terminating receiver gets no pass, so nothing repairs its status.
+    // A terminating receiver gets no reconcile, so nothing repairs its status.
     let hold = |finalizers| json!({"metadata": {"finalizers": finalizers}});
     scenario
         .patch(GIT_RECEIVER, "copy", hold(json!(["example.com/hold"])))

@@ -42,7 +42,7 @@ async fn wait_state(scenario: &Scenario, reason: &str) -> Result<Option<String>>
         .map(str::to_owned))
 }
 
-/// A new generation brings a pass, so that the test need not wait for the timer.
+/// A new generation brings a reconcile, so that the test need not wait for the timer.
 async fn refer_to(scenario: &Scenario, secret: &str) -> Result<()> {
     let patch = json!({"spec": {"secretRef": {"name": secret}}});
     scenario.patch(GIT_RECEIVER, "hook", patch).await.map(drop)
@@ -218,12 +218,14 @@ async fn a_writer_that_keeps_undoing_the_status_is_named_and_left_alone() -> Res
     };
     let is_repaired = |receiver: &Value| receiver["status"]["webhookPath"] == hook.path;
 
-    for _ in 0..5 {
-        undo().await?;
-        scenario.wait_for(GIT_RECEIVER, "hook", is_repaired).await?;
-    }
     undo().await?;
-    operator.wait_log("retry=Wait").await?;
+    scenario.wait_for(GIT_RECEIVER, "hook", is_repaired).await?;
+    eventually("a backoff", async || {
+        undo().await?;
+        ensure!(operator.logs().contains("retry=Wait"), "it still repairs");
+        Ok(())
+    })
+    .await?;
     assert!(!is_repaired(&scenario.get(GIT_RECEIVER, "hook").await?));
 
     wait_events(
@@ -235,10 +237,7 @@ async fn a_writer_that_keeps_undoing_the_status_is_named_and_left_alone() -> Res
     let event = scenario
         .wait_event(GIT_RECEIVER, "hook", "Contested")
         .await?;
-    assert!(
-        event.text("/note").starts_with("e2e keeps undoing"),
-        "{event}"
-    );
+    assert!(event.text("/note").contains("changed by e2e"), "{event}");
     scenario.finish().await
 }
 

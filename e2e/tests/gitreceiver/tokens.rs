@@ -93,7 +93,7 @@ async fn watched_tokens_are_cached_and_rotate_without_a_delivery() -> Result<()>
         scenario.requests_since(mark)
     })
     .await?;
-    // A pass that began at start-up may still read it.
+    // A reconcile that began at start-up may still read it.
     let reads = requests
         .iter()
         .filter(|request| request.resource == "secrets" && request.verb == "get");

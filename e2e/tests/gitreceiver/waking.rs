@@ -77,14 +77,15 @@ async fn only_the_followers_of_the_pushed_ref_are_woken() -> Result<()> {
         add_flux(&scenario, name, SHOP, selector).await?;
     }
     for (name, spec) in [
-        ("fleet-any", json!({"repo": SHOP})),
+        ("fleet-branch", json!({"repo": SHOP, "branch": "main"})),
+        ("fleet-default", json!({"repo": SHOP})),
         (
             "fleet-other-branch",
             json!({"repo": SHOP, "branch": "next"}),
         ),
         (
             "fleet-other-repo",
-            json!({"repo": "https://git.example/acme/shop-2"}),
+            json!({"repo": "https://git.example/acme/shop-2", "branch": "main"}),
         ),
         ("fleet-pinned", json!({"repo": SHOP, "revision": commit(9)})),
         ("fleet-tag", json!({"repo": SHOP, "revision": "v1.0.0"})),
@@ -97,7 +98,7 @@ async fn only_the_followers_of_the_pushed_ref_are_woken() -> Result<()> {
     assert_eq!(hook.push(&commit(1)).await?, 202);
     assert_eq!(
         woken(&scenario).await?,
-        ["flux-branch", "flux-name", "fleet-any"]
+        ["flux-branch", "flux-name", "fleet-branch"]
     );
 
     let tag = push_body("refs/tags/v1.0.0", &commit(2));
@@ -107,12 +108,38 @@ async fn only_the_followers_of_the_pushed_ref_are_woken() -> Result<()> {
         "flux-name",
         "flux-semver",
         "flux-tag",
-        "fleet-any",
+        "fleet-branch",
         "fleet-tag",
     ];
     assert_eq!(woken(&scenario).await?, all);
-    assert_eq!(webhook_commit(&scenario, "fleet-any").await?, commit(1));
+    assert_eq!(webhook_commit(&scenario, "fleet-branch").await?, commit(1));
     assert_eq!(webhook_commit(&scenario, "fleet-tag").await?, commit(2));
+    scenario.finish().await
+}
+
+#[tokio::test]
+async fn a_gitrepo_with_no_branch_follows_only_master() -> Result<()> {
+    let scenario = scenario().await?;
+    add_receiver(&scenario, "hook", "github").await?;
+    add_fleet(&scenario, "shop", json!({"repo": SHOP})).await?;
+    let operator = scenario.launch().with_webhook().start().await?;
+    let hook = Hook::ready(&scenario, &operator, "hook").await?;
+
+    for (reference, pushed, handed) in [
+        ("refs/heads/feature", commit(1), String::new()),
+        ("refs/heads/master", commit(2), commit(2)),
+        ("refs/heads/main", commit(3), commit(2)),
+        ("refs/tags/master", commit(4), commit(2)),
+    ] {
+        let push = push_body(reference, &pushed);
+        assert_eq!(hook.github("push", &push).await?.status, 202);
+        assert_eq!(
+            webhook_commit(&scenario, "shop").await?,
+            handed,
+            "{reference}"
+        );
+    }
+    assert_eq!(counted(&operator, DELIVERIES, "unknown_branch").await?, "2");
     scenario.finish().await
 }
 
@@ -168,7 +195,7 @@ async fn other_namespaces_are_woken_only_with_the_cluster_scope() -> Result<()> 
     let body = push_body("refs/heads/main", &commit(1)).replace(SHOP, &url);
     add_receiver(&scenario, "hook", "github").await?;
     add_receiver(&neighbour, "not-ours", "github").await?;
-    add_fleet(&neighbour, "shop", json!({"repo": url})).await?;
+    add_fleet(&neighbour, "shop", json!({"repo": url, "branch": "main"})).await?;
 
     for (scope, expected) in [("namespace", String::new()), ("cluster", commit(1))] {
         let launch = scenario.launch().with_webhook();

@@ -18,7 +18,7 @@ mod shutdown;
 mod subject;
 mod workflows;
 
-/// Turns `async fn name(Subject) -> Result<()>` into one test for each operator.
+/// Makes one test for each operator out of an `async fn name(Subject) -> Result<()>`.
 macro_rules! for_each_operator {
     ($name:ident) => {
         e2e::with_operators!(crate::for_each_operator! { $name: });

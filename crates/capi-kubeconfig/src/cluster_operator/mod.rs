@@ -9,9 +9,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{Client, Resource};
-use operator_core::apply::Claim;
 use operator_core::controller::Queue;
 use operator_core::error::ApiError;
+use operator_core::ownership::Claim;
 use operator_core::process::Process;
 use operator_core::watch::{Cache, Watch};
 use operator_core::{Key, objects};
@@ -78,12 +78,12 @@ impl StatusReporter {
         let release = self.release.as_deref();
         let mut desired = status::desired(&current, health, release, Timestamp::now());
 
-        let created_by_us = Claim::Labelled(MANAGED_BY, NAME).covers(&operator.metadata);
+        let created_by_us = Claim::Labelled(MANAGED_BY, NAME).permits(&operator.metadata);
         let is_healthy = matches!(health, Health::Healthy { .. });
         if created_by_us && (is_healthy || current.related_objects.is_empty()) {
             match related::list(&self.client, &self.key.name, &self.namespace, platform).await {
                 Ok(objects) => desired.related_objects = objects,
-                // The conditions matter more, and the next pass tries again.
+                // The conditions matter more, and the next reconcile tries again.
                 Err(cause) => tracing::warn!("{}", ApiError::new("list related kinds", cause)),
             }
         }

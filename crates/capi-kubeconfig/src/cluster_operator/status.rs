@@ -1,7 +1,7 @@
 //! The status that a ClusterOperator should have.
 //!
 //! Every controller of the component writes the four standard conditions. Restoring them on each
-//! pass would hide the others' failures and start a fight, so we write them to report a
+//! reconcile would hide the others' failures and start a fight, so we write them to report a
 //! problem of ours, to take that report back, or because they are absent.
 
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::api::{ClusterOperatorStatus, OperandVersion, OperatorCondition};
 pub const SYNCED: &str = "KubeconfigSynced";
 const AS_EXPECTED: &str = "AsExpected";
 
-/// How a pass ended.
+/// How a reconcile ended.
 #[derive(Clone, Debug)]
 pub enum Health {
     Healthy {

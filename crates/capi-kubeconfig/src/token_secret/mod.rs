@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
+use operator_core::ownership::{self, Claim};
 use operator_core::references::References;
 use operator_core::{Key, objects, secrets};
 use parking_lot::Mutex;
@@ -15,11 +16,14 @@ use tracing::instrument;
 
 use crate::args::{Args, Rotation};
 use crate::cluster_operator::Health;
+use crate::credential::{Credential, Offer};
 use crate::error::Error;
 use crate::kubeconfig::{Destination, Kubeconfig};
-use crate::output::{Credential, Offer};
 
 const SERVICE_ACCOUNT_TOKEN: &str = "kubernetes.io/service-account-token";
+/// The user names this Secret to have it rotated, and Kubernetes makes its data. OpenShift's Cluster
+/// Version Operator controls the one that it creates for this purpose.
+const CLAIM: Claim<'static> = Claim::AnyOf(&[Claim::Named, Claim::OwnedByKind("ClusterVersion")]);
 
 pub struct TokenSecret {
     pub key: Key,
@@ -32,8 +36,8 @@ pub struct TokenSecret {
 }
 
 pub enum Reading {
-    /// It is never due if it has another type, since nothing would refill it.
-    Filled(Offer),
+    /// With the reason why it is never rotated, if there is one.
+    Filled(Offer, Option<String>),
     /// It was due, and is now empty or gone.
     Rotated(Wait),
     Unfilled(Wait),
@@ -49,12 +53,12 @@ pub struct Wait {
 impl TokenSecret {
     pub fn new(client: Client, secrets: References<Secret>, args: &Args) -> Self {
         Self {
-            key: Key::new(&args.namespace, &args.token_secret),
+            key: Key::new(&args.namespace, args.secret.token_secret()),
             client,
             secrets,
-            max_age: args.token_max_age,
-            rotation: args.token_rotation,
-            patience: args.token_wait,
+            max_age: args.secret.token_max_age,
+            rotation: args.secret.token_rotation,
+            patience: args.secret.token_wait,
             waiting_since: Mutex::default(),
         }
     }
@@ -74,7 +78,9 @@ impl TokenSecret {
             return self.wait().map(Reading::Unfilled);
         };
 
-        let due_in = (secret.type_.as_deref() == Some(SERVICE_ACCOUNT_TOKEN))
+        let never_rotated = why_never_rotated(&secret);
+        let due_in = never_rotated
+            .is_none()
             .then(|| rotation::due_in(&secret.metadata, self.max_age, Timestamp::now()));
         if due_in == Some(Duration::ZERO) {
             let rotated = self.rotate(&secret).await;
@@ -95,11 +101,14 @@ impl TokenSecret {
             kubeconfig: Kubeconfig::new(&destination.target(cluster, ca.expose()), &token),
             grant: None,
         };
-        Ok(Reading::Filled(Offer {
-            credential,
-            due_in,
-            cause: None,
-        }))
+        Ok(Reading::Filled(
+            Offer {
+                credential,
+                due_in,
+                cause: None,
+            },
+            never_rotated,
+        ))
     }
 
     #[instrument(skip_all)]
@@ -114,7 +123,7 @@ impl TokenSecret {
                 objects::merge::<Secret>(&self.client, &self.key, &patch).await?;
             }
             Rotation::Delete => {
-                objects::delete::<Secret>(&self.client, &secret.metadata).await?;
+                ownership::delete::<Secret>(&self.client, &secret.metadata, CLAIM).await?;
             }
         }
         Ok(())
@@ -139,5 +148,15 @@ impl TokenSecret {
                 recheck_in,
             })
         }
+    }
+}
+
+fn why_never_rotated(secret: &Secret) -> Option<String> {
+    if secret.type_.as_deref() != Some(SERVICE_ACCOUNT_TOKEN) {
+        Some("it is not a service-account token Secret, so nothing would refill it".into())
+    } else if CLAIM.permits(&secret.metadata) {
+        None
+    } else {
+        ownership::owner_name(&secret.metadata).map(|owner| format!("it belongs to {owner}"))
     }
 }

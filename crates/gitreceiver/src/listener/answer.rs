@@ -5,7 +5,7 @@ use http::StatusCode;
 use http::header::{ALLOW, CONNECTION, HeaderValue, RETRY_AFTER};
 use operator_core::http::{Response, text};
 
-use super::limits::Busy;
+use crate::limits::Busy;
 use crate::metrics::Outcome;
 
 /// Why a delivery to a published path was not accepted.

@@ -5,21 +5,20 @@ use std::time::Duration;
 
 use git_webhook::{Credential, Delivery, Event, Provider, Push, VerifyError};
 use http::HeaderMap;
-use operator_core::Key;
 use operator_core::body::{self, BodyError};
 use operator_core::error::describe;
 use operator_core::http::Request;
 use operator_core::secrets::{self, SecretError, SecretValue};
+use operator_core::{Key, reconcile};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span, info_span};
 
-use super::limits::Lane;
 use super::{Listener, Refusal};
 use crate::api::{GitReceiver, TOKEN_ENTRY};
+use crate::limits::Lane;
 use crate::metrics::Outcome;
 use crate::path;
-use crate::reconcile::reconcile;
 
 /// Git hosts give up after 10 s. The upload is their own time, and does not count.
 const ANSWER_TIME: Duration = Duration::from_secs(9);
@@ -81,9 +80,9 @@ impl Listener {
     }
 
     fn refresh_status(&self, key: &Key) {
-        let pass = reconcile(Arc::clone(&self.passes), key.clone());
+        let (reconciler, receiver) = (Arc::clone(&self.reconciler), key.clone());
         let refresh = async move {
-            if let Err(error) = pass.await {
+            if let Err(error) = reconcile::run(&*reconciler, &receiver).await {
                 tracing::info!("after a delivery to a stale path: {}", describe(&error));
             }
         };

@@ -2,7 +2,6 @@
 
 mod answer;
 mod deliver;
-mod limits;
 
 use std::sync::Arc;
 
@@ -11,28 +10,29 @@ use kube::Client;
 use operator_core::Key;
 use operator_core::http::{Request, Response, Server};
 use operator_core::process::{Process, Readiness};
+use operator_core::reconcile::ForResource;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::field::Empty;
 use tracing::{Instrument, Span, info_span};
 
 use self::answer::Refusal;
-pub use self::limits::Limits;
 use crate::api::GitReceiver;
+use crate::args::Args;
 use crate::coalesce::Coalescer;
+use crate::context::Context;
 use crate::receivers::Receivers;
-use crate::reconcile::Context;
 use crate::targets::{Targets, Waker};
-use crate::{Args, path};
+use crate::{path, reconcile};
 
 pub struct Listener {
     client: Client,
     receivers: Receivers,
     targets: Targets,
     waker: Waker,
-    /// For passes that cannot wait for the leader's timer. Their status write is conditional, so it
-    /// is safe on a standby too.
-    passes: Arc<Context>,
+    /// For reconciles that cannot wait for the leader's timer. Their status write is conditional,
+    /// so it is safe on a standby too.
+    reconciler: Arc<ForResource<Context>>,
     refreshes: Coalescer<Key, ()>,
     /// Work that may outlive its request.
     tasks: TaskTracker,
@@ -44,7 +44,7 @@ impl Listener {
         Self {
             targets: Targets::watch(process, args),
             waker: Waker::new(client.clone(), tasks.clone()),
-            passes: Arc::new(Context::new(client.clone(), &receivers, true)),
+            reconciler: Arc::new(reconcile::reconciler(client.clone(), &receivers, true)),
             refreshes: Coalescer::new(tasks.clone()),
             client,
             receivers,

@@ -2,7 +2,7 @@
 
 mod fleet;
 mod flux;
-mod hints;
+mod latest;
 mod wake;
 
 use std::collections::BTreeMap;
@@ -16,7 +16,6 @@ use operator_core::watch::{Cache, Watch};
 
 use self::fleet::GitRepo;
 use self::flux::GitRepository;
-use self::hints::Hint;
 pub use self::wake::Waker;
 use crate::args::{Args, WakeScope};
 use crate::metrics::Outcome;
@@ -37,7 +36,7 @@ trait Follower: Kind {
 /// What makes a target's own controller look at the repository.
 enum Signal {
     Flux,
-    Fleet(Hint),
+    Fleet(CommitId),
 }
 
 /// One object to wake.

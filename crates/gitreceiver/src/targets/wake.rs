@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 use tracing::info_span;
 
-use super::hints::Hints;
+use super::latest::LatestCommits;
 use super::{GitRepo, GitRepository, Signal, Wake};
 use crate::coalesce::Coalescer;
 
@@ -29,7 +29,7 @@ pub enum WakeError {
 
 pub struct Waker {
     client: Client,
-    hints: Mutex<Hints>,
+    commits: Mutex<LatestCommits>,
     writes: Coalescer<(&'static str, Key), Result<(), WakeError>>,
 }
 
@@ -37,7 +37,7 @@ impl Waker {
     pub fn new(client: Client, tasks: TaskTracker) -> Self {
         Self {
             client,
-            hints: Mutex::default(),
+            commits: Mutex::default(),
             writes: Coalescer::new(tasks),
         }
     }
@@ -73,12 +73,12 @@ impl Waker {
             commit,
         } = wake;
         // Held until the write is queued, so that writes are in the order of the choices.
-        let mut hints = self.hints.lock();
-        let (kind, signal, unwritten) = match signal {
-            Signal::Flux => ("GitRepository", Signal::Flux, None),
-            Signal::Fleet(hint) => {
-                let (hint, unwritten) = hints.choose(&target, hint, arrived);
-                ("GitRepo", Signal::Fleet(hint), Some(unwritten))
+        let mut commits = self.commits.lock();
+        let (kind, signal) = match signal {
+            Signal::Flux => ("GitRepository", Signal::Flux),
+            Signal::Fleet(commit) => {
+                let commit = commits.choose(&target, commit, arrived);
+                ("GitRepo", Signal::Fleet(commit))
             }
         };
         let span = info_span!(
@@ -92,7 +92,7 @@ impl Waker {
         let client = self.client.clone();
         self.writes
             .submit((kind, target.clone()), span, async move {
-                let _held = (unwritten, permits.acquire().await);
+                let _permit = permits.acquire().await;
                 match store(&client, &target, signal).await {
                     // A target that has just gone has nothing left to fetch.
                     Err(error) if !error.is_not_found() => Err(WakeError::Api(error.into())),
@@ -102,6 +102,7 @@ impl Waker {
     }
 }
 
+/// Both kinds offer these fields to other writers, so the patches need no claim.
 async fn store(client: &Client, target: &Key, signal: Signal) -> Result<(), ApiError> {
     let now = Timestamp::now();
     match signal {
@@ -110,9 +111,9 @@ async fn store(client: &Client, target: &Key, signal: Signal) -> Result<(), ApiE
             let patch = json!({"metadata": {"annotations": annotations}});
             objects::merge::<GitRepository>(client, target, &patch).await?;
         }
-        Signal::Fleet(hint) => {
+        Signal::Fleet(commit) => {
             let patch = json!({"status": {
-                "webhookCommit": hint.commit.as_str(),
+                "webhookCommit": commit.as_str(),
                 "lastWebhookTime": format!("{now:.0}"),
             }});
             objects::merge_status::<GitRepo>(client, target, &patch).await?;

@@ -1,5 +1,5 @@
 # The input of --token-source=secret: Kubernetes fills it with a token for the account.
-# The default Deployment uses --token-source=request and needs no such Secret.
+# The default, --token-source=request, needs no such Secret.
 apiVersion: v1
 kind: Secret
 metadata:

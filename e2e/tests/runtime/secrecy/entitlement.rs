@@ -19,15 +19,15 @@ fn launch<'a>(recorder: &'a Recorder, aws: &Server) -> Result<Launch<'a>> {
         .env("AWS_MAX_ATTEMPTS", "1"))
 }
 
-/// Gives these answers in turn, and the last one from then on.
+/// Gives these answers in order, and the last one from then on.
 async fn answering(
     answers: impl Fn(&Request<Bytes>) -> Vec<Response<Bytes>> + Send + Sync + 'static,
 ) -> Result<Server> {
-    let turns = parking_lot::Mutex::new(0..);
+    let numbers = parking_lot::Mutex::new(0..);
     Server::start(move |request| {
         let mut answers = answers(&request);
-        let turn = turns.lock().next().unwrap_or_default();
-        std::future::ready(answers.swap_remove(turn.min(answers.len() - 1)))
+        let number = numbers.lock().next().unwrap_or_default();
+        std::future::ready(answers.swap_remove(number.min(answers.len() - 1)))
     })
     .await
 }

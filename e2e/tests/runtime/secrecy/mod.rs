@@ -2,6 +2,7 @@
 //! may reach a log, a span, a metric, an Event or a status.
 
 mod capi_kubeconfig;
+mod credential_plugin;
 mod entitlement;
 mod fleet_gitops;
 mod gitreceiver;

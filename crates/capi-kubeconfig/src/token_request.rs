@@ -1,7 +1,5 @@
 //! `--token-source=request`: short-lived tokens that overlap, so the kubeconfig always works.
 
-mod renewal;
-
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -19,12 +17,11 @@ use secrecy::SecretString;
 use tokio::time::Instant;
 use tracing::instrument;
 
-pub use self::renewal::{Cause, Grant, MIN_LIFETIME};
-use self::renewal::{Decision, Policy};
 use crate::args::Args;
+use crate::credential::{Credential, Offer};
 use crate::error::Error;
 use crate::kubeconfig::{Destination, Kubeconfig, Target};
-use crate::output::{Credential, Offer};
+use crate::renewal::{self, Cause, Decision, Grant, Policy};
 
 /// Within this time a new token is written again rather than replaced. A failing write then costs
 /// no further tokens, and a fight over the Secret is seen for what it is.
@@ -42,8 +39,8 @@ pub struct TokenRequester {
 
 impl TokenRequester {
     pub fn watch(process: &mut Process, args: &Args, queue: &Queue, job: &Key) -> Self {
-        let account = Key::new(&args.namespace, &args.service_account);
-        let ca = account.sibling(&args.ca_config_map);
+        let account = Key::new(&args.namespace, &args.request.service_account);
+        let ca = account.sibling(&args.request.ca_config_map);
         Self {
             client: process.client(),
             accounts: process.watch(Watch::one(&account).enqueue_key(queue, job.clone())),
@@ -51,8 +48,8 @@ impl TokenRequester {
             account,
             ca,
             policy: Policy {
-                lifetime: args.token_lifetime,
-                renew_at: args.token_renew_at,
+                lifetime: args.request.token_lifetime,
+                renew_at: args.request.token_renew_at,
             },
             newest: Mutex::default(),
         }

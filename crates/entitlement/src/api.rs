@@ -14,16 +14,16 @@ const TOKEN: &str = "token";
 
 /// What the `token` key holds.
 #[derive(Debug)]
-pub enum Stored {
-    Nothing,
+pub enum Token {
+    Absent,
     Valid(SecretString),
     Invalid(InvalidToken),
 }
 
-impl Stored {
+impl Token {
     pub fn check(secret: Option<&Secret>, vendor: &dyn Vendor, installation: &str) -> Self {
         let Some(value) = secret.and_then(|secret| secrets::value(secret, TOKEN)) else {
-            return Self::Nothing;
+            return Self::Absent;
         };
         let Ok(token) = str::from_utf8(value.expose()) else {
             return Self::Invalid(InvalidToken::Malformed);
@@ -77,6 +77,17 @@ impl Layout {
         secret
     }
 
+    /// Whether the Secret's token, which our vendor refuses for `why`, is another vendor's rather
+    /// than a damaged or outdated one of ours.
+    pub fn is_another_vendors(&self, secret: &Secret, why: InvalidToken) -> bool {
+        match secrets::value(secret, VENDOR) {
+            None => why == InvalidToken::Malformed,
+            Some(vendor) if vendor.expose() != self.vendor.as_bytes() => true,
+            // Whatever it is labelled, a signed token is one that we could not make again.
+            Some(_) => secrets::value(secret, TOKEN).is_some_and(|token| is_jwt(token.expose())),
+        }
+    }
+
     /// Sets our two keys and nothing else.
     ///
     /// Without a `token` to put in its place, a stored one stays: the fault may be in our settings.
@@ -97,6 +108,11 @@ impl Layout {
         self.repair(&mut repaired, token);
         repaired != *secret
     }
+}
+
+/// Three parts, of which the first is a JSON object in base64.
+fn is_jwt(token: &[u8]) -> bool {
+    token.starts_with(b"eyJ") && token.split(|&byte| byte == b'.').count() == 3
 }
 
 #[cfg(test)]
