@@ -1,24 +1,15 @@
-//! Leaves the pods that upstream started alone until the Ironic's spec changes.
-//!
-//! Our template differs from upstream's for some specs, and writing it would restart Ironic for no
-//! reason that its owner can see. No record is needed of which workloads are waiting: they are those
-//! in which upstream still owns fields, and our first apply takes those over.
+//! Tells what upstream wrote from what we and others did.
 
-use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::ObjectMeta;
-use operator_core::apply::Claim;
 use operator_core::managed_fields;
 use serde_json::{Map, Value};
 
+use crate::NAME;
 use crate::api::Ironic;
-use crate::linked::UPSTREAM_ROLES;
-use crate::names::{TRUSTED_CA_VARIABLE, VERSION_LABEL};
-use crate::{NAME, pods};
 
-/// Remembers a change of the spec until an apply removes it, along with upstream's claim to fields.
-/// A label, since an annotation would count as a new generation of a Deployment.
-pub const RELEASED_LABEL: &str = "ironic.metal3.io/spec-changed";
+/// How upstream's message starts once it has come as far as the workload.
+const UPSTREAM_MESSAGE: &str = "ironic: ";
 
 /// Go names a field manager after the program's file, and many operators' files have this name.
 const UPSTREAM_MANAGER: &str = "manager";
@@ -89,51 +80,10 @@ fn has_upstream_field(owned: &Value) -> bool {
         || container_fields.any(|field| UPSTREAM_CONTAINER_FIELDS.contains(&field.as_str()))
 }
 
-/// Whether the workload is upstream's, and the spec has not changed since.
-pub fn is_held(workload: &ObjectMeta) -> bool {
-    predecessors(workload).next().is_some()
-        && !Claim::Labelled(RELEASED_LABEL, "true").covers(workload)
-}
-
-/// Whether the spec is newer than the last report on it, by either operator.
-pub fn spec_changed(ironic: &Ironic) -> bool {
-    let observed = ironic
-        .ready_condition()
-        .and_then(|ready| ready.observed_generation);
-    observed.is_some() && observed < ironic.metadata.generation
-}
-
-/// Follows what can change while the spec does not: certificates, passwords and the operator's images.
-pub fn refresh(live: &mut PodTemplateSpec, wanted: &PodTemplateSpec) {
-    let before = live.clone();
-    let metadata = live.metadata.get_or_insert_default();
-    for (key, value) in metadata.annotations.iter_mut().flatten() {
-        if UPSTREAM_ROLES.iter().any(|role| role.annotation() == key)
-            && let Some(digest) = pods::annotation(wanted, key)
-        {
-            digest.clone_into(value);
-        }
-    }
-    if let Some(version) = pods::label(wanted, VERSION_LABEL) {
-        let labels = metadata.labels.get_or_insert_default();
-        labels.insert(VERSION_LABEL.to_owned(), version.to_owned());
-    }
-    let (Some(pod), Some(wanted_pod)) = (&mut live.spec, &wanted.spec) else {
-        return;
-    };
-    let bundle_moved =
-        pods::variable(pod, TRUSTED_CA_VARIABLE) != pods::variable(wanted_pod, TRUSTED_CA_VARIABLE);
-    pods::for_each_pair(pod, wanted_pod, |live, wanted| {
-        live.image.clone_from(&wanted.image);
-    });
-
-    // The environment follows the same inputs, but alone it is not worth a restart.
-    if bundle_moved || *live != before {
-        let pod = live.spec.get_or_insert_default();
-        pods::for_each_pair(pod, wanted_pod, |live, wanted| {
-            live.env.clone_from(&wanted.env);
-        });
-    }
+/// Whether upstream was the last to work on this Ironic. It keeps our labels without updating them.
+pub fn upstream_reported_last(ironic: &Ironic) -> bool {
+    let ready = ironic.ready_condition();
+    ready.is_some_and(|ready| ready.message.starts_with(UPSTREAM_MESSAGE))
 }
 
 #[cfg(test)]
@@ -141,28 +91,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fixtures::{children, ironic};
-
-    fn template(spec: &Value) -> PodTemplateSpec {
-        children(&ironic(spec)).workload.template().unwrap().clone()
-    }
-
-    #[test]
-    fn a_held_template_follows_nothing_but_its_secrets_and_images() {
-        let held = template(&json!({"version": "38.0", "nodeSelector": {"stale": "yes"}}));
-        let mut live = held.clone();
-        let fixed = json!({"version": "38.0", "inspection": {"collectors": ["logs"]}});
-        refresh(&mut live, &template(&fixed));
-        assert_eq!(live, held);
-
-        let mut renewed =
-            template(&json!({"version": "37.0", "apiCredentialsName": "credentials"}));
-        refresh(&mut live, &renewed);
-        assert_eq!(live.metadata, renewed.metadata);
-        let (live, renewed) = (live.spec.unwrap(), renewed.spec.take().unwrap());
-        assert_eq!(live.containers, renewed.containers);
-        assert_eq!(json!(live.node_selector), json!({"stale": "yes"}));
-    }
 
     #[test]
     fn upstream_is_known_by_its_name_or_by_having_set_the_owner() {
@@ -192,9 +120,9 @@ mod tests {
         let container = |field: &str| json!({"f:spec": {"f:containers": {"k:{\"name\":\"ironic\"}": {field: {}}}}});
         let annotation = json!({"f:metadata": {"f:annotations": {"f:reloaded": {}}}});
         for child in [annotation, container("f:resources")].map(written) {
-            assert!(!is_held(&child));
+            assert_eq!(predecessors(&child).count(), 0);
             assert_eq!(foreign_fields(&child).len(), 1);
         }
-        assert!(is_held(&written(container("f:image"))));
+        assert_eq!(predecessors(&written(container("f:image"))).count(), 1);
     }
 }

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::{Arg, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 use operator_core::flags::{self, ProcessArgs};
 
 use crate::settings::Settings;
 
 /// Installs and upgrades Ironic, the bare-metal provisioning service.
 #[derive(Debug, Parser)]
-#[command(version, args = ignored_flags(), mut_arg("adopt_secrets", flags::switch))]
+#[command(version, mut_arg("adopt_secrets", flags::switch))]
 pub struct Args {
     #[command(subcommand)]
     pub(crate) command: Option<Command>,
@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long, env = "WATCH_NAMESPACE", value_name = "NAME", value_parser = flags::namespace_or_all)]
     namespace: Option<String>,
 
-    /// Label the Secrets that an Ironic names, and delete them with it
+    /// Label the Secrets that an Ironic names, whoever made them, and delete them with it
     #[arg(long)]
     pub(crate) adopt_secrets: bool,
 
@@ -29,6 +29,9 @@ pub struct Args {
     /// Upstream's way to ask for debug logs.
     #[arg(long, hide = true)]
     zap_log_level: Option<String>,
+
+    #[command(flatten)]
+    upstream_only: UpstreamOnly,
 
     #[command(flatten)]
     pub(crate) process: ProcessArgs,
@@ -54,30 +57,52 @@ impl Args {
     pub(crate) fn namespace(&self) -> Option<&str> {
         self.namespace.as_deref().filter(|name| !name.is_empty())
     }
+
+    /// The flags that were given and have no effect.
+    pub(crate) fn ignored(&self) -> impl Iterator<Item = &'static str> {
+        let given = &self.upstream_only;
+        let log_level = self.zap_log_level.as_ref().filter(|_| !self.debug());
+        let flags = [
+            ("webhook-port", given.webhook_port.as_ref()),
+            ("tls-min-version", given.tls_min_version.as_ref()),
+            ("tls-max-version", given.tls_max_version.as_ref()),
+            ("tls-cipher-suites", given.tls_cipher_suites.as_ref()),
+            ("zap-devel", given.zap_devel.as_ref()),
+            ("zap-encoder", given.zap_encoder.as_ref()),
+            ("zap-log-level", log_level),
+            ("zap-stacktrace-level", given.zap_stacktrace_level.as_ref()),
+            ("zap-time-encoding", given.zap_time_encoding.as_ref()),
+        ];
+        let flags = flags.into_iter();
+        flags.filter_map(|(name, value)| value.map(|_| name))
+    }
 }
 
-/// Upstream's flags for its webhook and its logger, so that its Deployment's arguments still work.
-fn ignored_flags() -> Vec<Arg> {
-    let hidden = |name: &'static str| Arg::new(name).long(name).hide(true);
-    let with_value = [
-        "webhook-port",
-        "tls-min-version",
-        "tls-max-version",
-        "tls-cipher-suites",
-        "zap-encoder",
-        "zap-stacktrace-level",
-        "zap-time-encoding",
-    ];
-    let mut flags = Vec::from(with_value.map(hidden));
-    flags.push(hidden("zap-devel").num_args(0..=1).require_equals(true));
-    flags
+// Upstream's flags for its webhook and its logger, so that its Deployment's arguments still work.
+#[derive(Debug, clap::Args)]
+struct UpstreamOnly {
+    #[arg(long, hide = true)]
+    webhook_port: Option<String>,
+    #[arg(long, hide = true)]
+    tls_min_version: Option<String>,
+    #[arg(long, hide = true)]
+    tls_max_version: Option<String>,
+    #[arg(long, hide = true)]
+    tls_cipher_suites: Option<String>,
+    #[arg(long, hide = true)]
+    zap_encoder: Option<String>,
+    #[arg(long, hide = true)]
+    zap_stacktrace_level: Option<String>,
+    #[arg(long, hide = true)]
+    zap_time_encoding: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    zap_devel: Option<String>,
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::settings::Gate;
-    use crate::version::Version;
 
     fn parse(line: &str) -> Result<Args, clap::Error> {
         Args::try_parse_from(line.split(' '))
@@ -90,15 +115,23 @@ mod tests {
         let args = parse(line).unwrap();
         assert_eq!(args.namespace(), None);
         assert!(args.debug());
-        assert_eq!(args.settings.ironic_version, Version::Latest);
+        assert_eq!(args.settings.ironic_version.0, None);
+        let ignored: Vec<_> = args.ignored().collect();
+        assert_eq!(ignored, ["webhook-port", "tls-min-version", "zap-devel"]);
     }
 
     #[test]
     fn settings_may_follow_the_render_command() {
         let args = parse("operator render a.yaml --feature-gates=HighAvailability=true").unwrap();
         assert!(args.settings.is_on(Gate::HighAvailability));
-        let args = parse("operator render --no-service-account-token a.yaml").unwrap();
-        assert!(args.settings.no_service_account_token);
+    }
+
+    #[test]
+    fn a_token_is_mounted_only_on_request() {
+        let mounts = |line| parse(line).unwrap().settings.mounts_a_token();
+        assert!(!mounts("operator"));
+        assert!(!mounts("operator render --no-service-account-token a.yaml"));
+        assert!(mounts("operator --no-service-account-token=false"));
     }
 
     #[test]

@@ -13,6 +13,7 @@ use operator_core::apply::Applier;
 use operator_core::controller::Queue;
 use operator_core::events::Events;
 use operator_core::objects::Kind;
+use operator_core::ownership::Claim;
 use operator_core::process::Process;
 use operator_core::references::References;
 use operator_core::watch::{Cache, Watch};
@@ -90,8 +91,10 @@ impl Context {
         self.labelled_secrets.find(BY_OWNER, uid)
     }
 
-    pub fn jobs_owned_by(&self, uid: &str) -> Vec<Arc<Job>> {
-        self.jobs.find(BY_OWNER, uid)
+    pub fn jobs_controlled_by(&self, uid: &str) -> Vec<Arc<Job>> {
+        let mut jobs = self.jobs.find(BY_OWNER, uid);
+        jobs.retain(|job| Claim::ControlledBy(uid).covers(&job.metadata));
+        jobs
     }
 }
 

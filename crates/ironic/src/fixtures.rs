@@ -24,7 +24,7 @@ pub fn specs() -> BTreeMap<String, Value> {
 
 pub fn settings() -> Settings {
     Settings {
-        feature_gates: vec!["HighAvailability=true".parse().unwrap()],
+        feature_gates: vec!["HighAvailability=true,Overrides=true".parse().unwrap()],
         ..Default::default()
     }
 }

@@ -7,11 +7,13 @@ mod adoption;
 mod api;
 mod args;
 mod context;
+mod digests;
 mod error;
 #[cfg(test)]
 mod fixtures;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
+mod hold;
 mod htpasswd;
 mod linked;
 mod metrics;
@@ -78,6 +80,9 @@ async fn operate(args: &Args) -> Result<(), process::Error> {
         .lease_name(LEASE)
         .lease_namespace(args.namespace());
     let mut process = Process::start(identity, &args.process).await?;
+    for flag in args.ignored() {
+        tracing::warn!("--{flag} has no effect in this operator, and is ignored");
+    }
 
     let queue = Queue::new();
     let context = Arc::new(Context::new(&mut process, args, &queue));

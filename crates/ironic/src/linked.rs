@@ -21,15 +21,36 @@ pub enum Role {
     SwitchCredentials,
 }
 
-/// The objects whose change restarts a pod under upstream too.
-pub const UPSTREAM_ROLES: [Role; 4] = [
-    Role::Api,
-    Role::Tls,
-    Role::SwitchConfig,
-    Role::SwitchCredentials,
-];
+/// The objects that Ironic reads when it starts, and whose change does not restart it under upstream.
+pub const CA_ROLES: [Role; 2] = [Role::BmcCa, Role::TrustedCa];
+
+/// The objects whose change restarts Ironic's own pod. No CA bundle is worth erasing it.
+pub fn restarting_roles(spec: &IronicSpec) -> Vec<Role> {
+    let mut roles = vec![Role::Api, Role::Tls];
+    if spec.database.is_some() {
+        roles.extend(CA_ROLES);
+        roles.extend([Role::Database, Role::DatabaseTls]);
+    }
+    roles
+}
 
 impl Role {
+    pub const ALL: [Self; 8] = [
+        Self::Api,
+        Self::Tls,
+        Self::BmcCa,
+        Self::TrustedCa,
+        Self::Database,
+        Self::DatabaseTls,
+        Self::SwitchConfig,
+        Self::SwitchCredentials,
+    ];
+
+    /// Whether the object is for the networking service, which shares it with Bare Metal Operator.
+    pub fn is_for_switches(self) -> bool {
+        matches!(self, Self::SwitchConfig | Self::SwitchCredentials)
+    }
+
     /// The pod annotation whose change restarts the pods that use the object.
     pub fn annotation(self) -> &'static str {
         match self {
@@ -167,11 +188,17 @@ impl Content {
 
     /// The value of the role's annotation.
     pub fn version(&self, role: Role) -> &str {
-        match &self.salted_digest {
-            // A recreated Secret has a new salt. Only with a database is that restart harmless.
-            Some(salted) if matches!(role, Role::Database | Role::DatabaseTls) => salted,
-            _ => &self.digest,
-        }
+        // A recreated Secret has a new salt, so only a pod that a restart does not erase gets one.
+        // The API's Secret needs none: its digest covers the salt of `htpasswd`.
+        let is_salted =
+            matches!(role, Role::Database | Role::DatabaseTls) || role.is_for_switches();
+        let salted = self.salted_digest.as_ref().filter(|_| is_salted);
+        salted.unwrap_or(&self.digest)
+    }
+
+    /// Whether an annotation, ours or upstream's, stands for this content.
+    pub fn has_digest(&self, digest: &str) -> bool {
+        self.digest == digest || self.salted_digest.as_deref() == Some(digest)
     }
 }
 
@@ -210,13 +237,18 @@ mod tests {
     }
 
     #[test]
-    fn only_the_databases_annotations_are_salted_with_the_secrets_uid() {
+    fn the_annotations_of_database_and_switch_secrets_are_salted_with_the_secrets_uid() {
         let version = |role, uid: &str, password: &str| {
             let secret = json!({"metadata": {"uid": uid}, "data": {"password": password}});
             let secret: Secret = serde_json::from_value(secret).unwrap();
             Content::of_secret(&secret).version(role).to_owned()
         };
-        for role in [Role::Database, Role::DatabaseTls] {
+        for role in [
+            Role::Database,
+            Role::DatabaseTls,
+            Role::SwitchConfig,
+            Role::SwitchCredentials,
+        ] {
             let expected = "8c5d8df5ed87bcb762ba2a5a203bdbfb51fc1fa175f421afa0ccb4575e5fba81";
             assert_eq!(version(role, "1", "cHc="), expected);
             assert_ne!(version(role, "2", "cHc="), expected);

@@ -17,6 +17,15 @@ pub const DATABASE_OVERRIDES_LABEL: &str = "ironic.metal3.io/database-overrides"
 /// On a workload, from the rollout of a migration within one version until its `post` Job is done.
 pub const MIGRATION_OWED_LABEL: &str = "ironic.metal3.io/migration-owed";
 
+/// On a workload, the digest of the spec that its template was built from.
+pub const SPEC_LABEL: &str = "ironic.quintet.dev/spec";
+/// On a workload, the digest of the template that we last wrote whole.
+pub const TEMPLATE_LABEL: &str = "ironic.quintet.dev/template";
+/// On a workload, the digests of the overrides that need the `Overrides` gate, joined by dots.
+pub const OVERRIDES_LABEL: &str = "ironic.quintet.dev/overrides";
+/// On a workload without a database, which CA bundles its pod started with.
+pub const CA_LABEL: &str = "ironic.quintet.dev/ca";
+
 pub const IRONIC_CONTAINER: &str = "ironic";
 pub const HTTPD_CONTAINER: &str = "httpd";
 pub const LOGS_CONTAINER: &str = "ramdisk-logs";
@@ -42,6 +51,12 @@ pub const DATABASE_VOLUME: &str = "auth-mariadb";
 pub const DATABASE_TLS_VOLUME: &str = "cert-mariadb";
 
 pub const TRUSTED_CA_VARIABLE: &str = "WEBSERVER_CACERT_FILE";
+pub const TLS_CA_VARIABLE: &str = "IRONIC_CACERT_FILE";
+pub const NETWORKING_HOST_VARIABLE: &str = "IRONIC_NETWORKING_JSON_RPC_HOST";
+pub const RPC_PORT_VARIABLE: &str = "IRONIC_JSON_RPC_PORT";
+pub const OLDER_RPC_PORT_VARIABLE: &str = "OS_JSON_RPC__PORT";
+pub const DHCP_RANGE_VARIABLE: &str = "DHCP_RANGE";
+pub const SENSOR_INTERVAL_VARIABLE: &str = "OS_SENSOR_DATA__INTERVAL";
 
 pub const API_PORT: &str = "ironic-api";
 pub const IMAGE_PORT: &str = "image-svc";

@@ -20,6 +20,18 @@ pub fn mounted_secret<'a>(pod: &'a PodSpec, volume: &str) -> Option<&'a str> {
     volume.secret.as_ref()?.secret_name.as_deref()
 }
 
+/// Whether some volume is the Secret or ConfigMap of this name.
+pub fn mounts(template: &PodTemplateSpec, name: &str) -> bool {
+    let mut volumes = template.spec.iter().flat_map(|pod| &pod.volumes).flatten();
+    volumes.any(|volume| {
+        let secret = volume
+            .secret
+            .as_ref()
+            .and_then(|s| s.secret_name.as_deref());
+        secret == Some(name) || volume.config_map.iter().any(|map| map.name == name)
+    })
+}
+
 pub fn all_containers(pod: &PodSpec) -> impl Iterator<Item = &Container> {
     pod.init_containers.iter().flatten().chain(&pod.containers)
 }

@@ -8,7 +8,7 @@ use crate::api::IronicSpec;
 use crate::version::{self, NotAVersion, Version};
 
 /// Variables of the operator, and the names under which the ramdisk downloader gets them.
-const DOWNLOADER_VARIABLES: [(&str, &str); 6] = [
+pub const DOWNLOADER_VARIABLES: [(&str, &str); 6] = [
     ("IPA_BASEURI", "IPA_BASEURI"),
     ("IPA_FLAVOR", "IPA_FLAVOR"),
     ("IPA_ARCH", "IPA_ARCH"),
@@ -17,16 +17,23 @@ const DOWNLOADER_VARIABLES: [(&str, &str); 6] = [
     ("IPA_NO_PROXY", "NO_PROXY"),
 ];
 
+const DOWNLOADER_IMAGE: &str = "quay.io/metal3-io/ironic-ipa-downloader:latest";
+const KEEPALIVED_IMAGE: &str = "quay.io/metal3-io/keepalived:latest";
+
 // As in the spec, an empty value means "not set": a ConfigMap often lists a variable without one.
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(
-    next_help_heading = "Installations",
-    mut_arg("no_service_account_token", flags::switch)
-)]
+#[command(next_help_heading = "Installations")]
 pub struct Settings {
-    /// Version for an Ironic that names none
-    #[arg(long, env, global = true, value_name = "VERSION", default_value = "latest", value_parser = version_or_default)]
-    pub ironic_version: Version,
+    /// Move every Ironic that names no version to this one; else each keeps its own, and a new one gets the newest release
+    #[arg(
+        long,
+        env,
+        global = true,
+        value_name = "VERSION",
+        default_value = "",
+        hide_default_value = true
+    )]
+    pub ironic_version: DefaultVersion,
 
     /// Image for an Ironic that names neither an image nor a version
     #[arg(long, env, global = true, value_name = "IMAGE")]
@@ -51,19 +58,25 @@ pub struct Settings {
     #[arg(long, env, global = true, value_name = "NAME=BOOL,...")]
     pub feature_gates: Vec<FeatureGates>,
 
-    /// Mount no service account token in Ironic's pods. Changing this restarts them
-    #[arg(long, global = true)]
-    pub no_service_account_token: bool,
+    /// With false, Ironic's pods mount a service account token, from the next change of their spec [default: true]
+    #[arg(long, global = true, value_name = "BOOL", value_parser = flags::boolean)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub no_service_account_token: Option<bool>,
 
     #[arg(skip = downloader_environment())]
     pub downloader_environment: Vec<(&'static str, String)>,
 }
 
-fn version_or_default(text: &str) -> Result<Version, NotAVersion> {
-    if text.is_empty() {
-        return Ok(Version::default());
+/// The version for an Ironic that names none, if one was chosen.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DefaultVersion(pub Option<Version>);
+
+impl FromStr for DefaultVersion {
+    type Err = NotAVersion;
+
+    fn from_str(text: &str) -> Result<Self, NotAVersion> {
+        given(Some(text)).map(str::parse).transpose().map(Self)
     }
-    text.parse()
 }
 
 fn downloader_environment() -> Vec<(&'static str, String)> {
@@ -92,10 +105,25 @@ impl Settings {
         if given(self.mariadb_image.as_deref()).is_some() {
             return Err(BadSettings::MariaDb);
         }
-        if !self.ironic_version.is_supported() && given(self.ironic_image.as_deref()).is_none() {
-            return Err(BadSettings::NoImage(self.ironic_version));
+        if let Some(version) = self.ironic_version.0
+            && !version.is_supported()
+            && given(self.ironic_image.as_deref()).is_none()
+        {
+            return Err(BadSettings::NoImage(version));
         }
         Ok(())
+    }
+
+    /// These settings for one Ironic, which keeps its version unless another is asked for.
+    pub fn keeping(&self, installed: Option<Version>) -> Self {
+        Self {
+            ironic_version: DefaultVersion(self.ironic_version.0.or(installed)),
+            ..self.clone()
+        }
+    }
+
+    pub fn mounts_a_token(&self) -> bool {
+        self.no_service_account_token == Some(false)
     }
 
     pub fn is_on(&self, gate: Gate) -> bool {
@@ -108,7 +136,7 @@ impl Settings {
     /// The version to run, unless the spec's cannot be parsed.
     pub fn version(&self, spec: &IronicSpec) -> Result<Version, NotAVersion> {
         match spec.version.as_str() {
-            "" => Ok(self.ironic_version),
+            "" => Ok(self.ironic_version.0.unwrap_or(Version::NEWEST)),
             text => text.parse(),
         }
     }
@@ -129,13 +157,13 @@ impl Settings {
     pub fn downloader_image<'a>(&'a self, spec: &'a IronicSpec) -> &'a str {
         given(Some(&spec.images.deploy_ramdisk_downloader))
             .or(given(self.ramdisk_downloader_image.as_deref()))
-            .unwrap_or("quay.io/metal3-io/ironic-ipa-downloader:latest")
+            .unwrap_or(DOWNLOADER_IMAGE)
     }
 
     pub fn keepalived_image<'a>(&'a self, spec: &'a IronicSpec) -> &'a str {
         given(Some(&spec.images.keepalived))
             .or(given(self.keepalived_image.as_deref()))
-            .unwrap_or("quay.io/metal3-io/keepalived:latest")
+            .unwrap_or(KEEPALIVED_IMAGE)
     }
 
     pub fn service_host(&self, service: &str, namespace: &str) -> String {
@@ -147,6 +175,12 @@ impl Settings {
             None => format!("{service}.{namespace}.svc"),
         }
     }
+}
+
+/// Whether a pod gets this image when nobody has named one.
+pub fn is_default_image(image: &str) -> bool {
+    [DOWNLOADER_IMAGE, KEEPALIVED_IMAGE].contains(&image)
+        || Version::of_stock_image(image).is_some()
 }
 
 fn given(value: Option<&str>) -> Option<&str> {
@@ -214,9 +248,29 @@ mod tests {
     }
 
     #[test]
+    fn the_version_comes_from_the_spec_then_the_flag_then_the_installation() {
+        let version = |spec: &str, flag: &str, installed: &str| {
+            let settings = Settings {
+                ironic_version: flag.parse().unwrap(),
+                ..Default::default()
+            };
+            let (settings, ironic) = (
+                settings.keeping(installed.parse().ok()),
+                ironic(&json!({"version": spec})),
+            );
+            settings.version(&ironic.spec).unwrap().to_string()
+        };
+        assert_eq!(version("34.0", "35.0", "37.0"), "34.0");
+        assert_eq!(version("", "35.0", "37.0"), "35.0");
+        assert_eq!(version("", "", "37.0"), "37.0");
+        assert_eq!(version("", "", "latest"), "latest");
+        assert_eq!(version("", "", ""), "38.0");
+    }
+
+    #[test]
     fn an_unknown_default_version_needs_an_image() {
         let mut settings = Settings {
-            ironic_version: Version::release(99),
+            ironic_version: "99.0".parse().unwrap(),
             ..Default::default()
         };
         assert!(matches!(settings.check(), Err(BadSettings::NoImage(_))));

@@ -8,6 +8,8 @@ pub const SUPPORTED: [u32; 6] = [32, 33, 34, 35, 37, 38];
 pub const FIRST_WITH_NETWORKING_SERVICE: u32 = 35;
 pub const FIRST_WITH_EXTRA_RANGES: u32 = 37;
 
+const STOCK_IMAGE: &str = "quay.io/metal3-io/ironic";
+
 /// The supported versions, for a message.
 pub fn supported_list() -> String {
     let releases = SUPPORTED.map(|major| format!("{major}.0"));
@@ -15,17 +17,16 @@ pub fn supported_list() -> String {
 }
 
 /// A release, or `latest`, which is newer than all of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Version {
-    Release {
-        major: u32,
-        minor: u32,
-    },
-    #[default]
+    Release { major: u32, minor: u32 },
     Latest,
 }
 
 impl Version {
+    /// The newest release that has a stock image.
+    pub const NEWEST: Self = Self::release(SUPPORTED[SUPPORTED.len() - 1]);
+
     pub const fn release(major: u32) -> Self {
         Self::Release { major, minor: 0 }
     }
@@ -34,10 +35,15 @@ impl Version {
         self == Self::Latest || SUPPORTED.map(Self::release).contains(&self)
     }
 
+    pub fn of_stock_image(image: &str) -> Option<Self> {
+        let tag = image.strip_prefix(STOCK_IMAGE)?.strip_prefix(':')?;
+        tag.strip_prefix("release-").unwrap_or(tag).parse().ok()
+    }
+
     pub fn stock_image(self) -> String {
         match self {
-            Self::Latest => "quay.io/metal3-io/ironic:latest".to_owned(),
-            release @ Self::Release { .. } => format!("quay.io/metal3-io/ironic:release-{release}"),
+            Self::Latest => format!("{STOCK_IMAGE}:latest"),
+            release @ Self::Release { .. } => format!("{STOCK_IMAGE}:release-{release}"),
         }
     }
 }

@@ -265,6 +265,55 @@ vlan-not-a-number:
   spec: {networkingService: {enabled: true, providerNetworks: [{<<: *idle, mode: trunk, allowedVLANs: [all]}]}}
   fields: ["networkingService.providerNetworks[0].allowedVLANs[0]"]
 
+line-break-in-dhcp-hosts:
+  spec:
+    networking:
+      interface: eth0
+      dhcp: {<<: &pool {networkCIDR: 192.0.2.0/24, rangeBegin: 192.0.2.10, rangeEnd: 192.0.2.99}, hosts: ["a\n", "b\ndhcp-script=/bin/true"]}
+  fields: ["networking.dhcp.hosts[1]"]
+line-break-in-dhcp-ignore:
+  spec: {networking: {interface: eth0, dhcp: {<<: *pool, ignore: ["tag:a\rdhcp-script=/bin/true"]}}}
+  fields: ["networking.dhcp.ignore[0]"]
+line-break-in-interface:
+  spec: {networking: {interface: "eth0\ndhcp-script=/bin/true"}}
+  fields: [networking.interface]
+line-break-in-ramdisk:
+  spec: {deployRamdisk: {extraKernelParams: "a\n[api]", sshKey: "ssh-ed25519 A\nssh-ed25519 B\n"}}
+  fields: [deployRamdisk.extraKernelParams, deployRamdisk.sshKey]
+line-break-in-inspection:
+  spec: {inspection: {collectors: ["logs\n[api]"], vlanInterfaces: ["eth1\n[api]"]}}
+  fields: ["inspection.collectors[0]", "inspection.vlanInterfaces[0]"]
+line-break-in-urls:
+  spec: {networking: {externalCallbackURL: "https://a.example.com/\n[api]", imageServerExternalURL: "https://b.example.com/\n[api]"}}
+  fields: [networking.externalCallbackURL, networking.imageServerExternalURL]
+line-break-in-database:
+  spec: {database: {credentialsName: database, host: "db\n[api]", name: "ironic\n[api]"}}
+  fields: [database.host, database.name]
+separator-in-a-value:
+  spec:
+    deployRamdisk: {sshKey: 'ssh-ed25519 A "quoted"'}
+    inspection: {collectors: ["default, logs"]}
+    networking:
+      interface: eth0 eth1
+      ipAddress: 192.0.2.2
+      keepalived: {enabled: true, additionalVIPs: [{ipAddress: 192.0.2.3, interface: "eth1,24"}]}
+    overrides: {agentImages: [{<<: *agent, architecture: x86_64, kernel: "https://example.com/a,b"}]}
+  fields:
+    - deployRamdisk.sshKey
+    - inspection.collectors[0]
+    - networking.interface
+    - networking.keepalived.additionalVIPs[0].interface
+    - overrides.agentImages[0].kernel
+  operatorOnly: true
+option-that-is-no-variable:
+  spec: {extraConfig: [{group: "[pxe]", name: "a = b", value: c}]}
+  fields: ["extraConfig[0].group", "extraConfig[0].name"]
+  operatorOnly: true
+wildcard-as-callback:
+  spec: {networking: {ingress: {host: "*.example.com"}}}
+  fields: [networking.ingress.host]
+  operatorOnly: true
+
 several-at-once:
   spec: {version: v38, highAvailability: true, networking: {externalIP: x, ingress: {}}}
   fields: [version, database, networking.externalIP, networking.ingress.host]

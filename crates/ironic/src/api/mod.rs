@@ -17,7 +17,9 @@ use operator_core::conditions::{self, READY};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-pub use networking::{Dhcp, DhcpRange, Networking, NetworkingService, PortMode, ProviderNetwork};
+pub use networking::{
+    Dhcp, DhcpRange, Ingress, Networking, NetworkingService, PortMode, ProviderNetwork,
+};
 pub use overrides::{AgentImage, OverrideMode, Overrides};
 pub use schema::crds;
 pub use service_monitor::{Endpoint, ServiceMonitor, ServiceMonitorSpec};
@@ -83,7 +85,8 @@ pub struct IronicSpec {
     pub prometheus_exporter: Option<Exporter>,
     /// Certificates and trust.
     pub tls: Tls,
-    /// Ironic's version, such as "38.0", or "latest". When empty, the operator's default.
+    /// Ironic's version, such as "38.0", or "latest". When empty, the operator's `--ironic-version`, else
+    /// the one that is installed, else the newest release.
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = rules::version()))]
     pub version: String,
 }
@@ -147,10 +150,10 @@ pub struct Database {
     #[schemars(length(min = 1))]
     pub credentials_name: String,
     /// Host name or address of the server.
-    #[schemars(length(min = 1))]
+    #[schemars(length(min = 1), extend("x-kubernetes-validations" = rules::line()))]
     pub host: String,
     /// Name of the database.
-    #[schemars(length(min = 1))]
+    #[schemars(length(min = 1), extend("x-kubernetes-validations" = rules::line()))]
     pub name: String,
     /// Secret with the certificate that verifies the server.
     #[serde(default)]
@@ -163,8 +166,10 @@ pub struct DeployRamdisk {
     /// Do not download the ramdisk when the pod starts.
     pub disable_downloader: bool,
     /// Added to the ramdisk's kernel command line.
+    #[schemars(extend("x-kubernetes-validations" = rules::line()))]
     pub extra_kernel_params: String,
     /// Public key that may log in to the ramdisk.
+    #[schemars(extend("x-kubernetes-validations" = rules::line()))]
     pub ssh_key: String,
 }
 
@@ -173,16 +178,33 @@ pub struct DeployRamdisk {
 pub struct ExtraConfig {
     /// Section of `ironic.conf`; `DEFAULT` when empty.
     pub group: String,
-    /// Name of the option. An entry without one is ignored.
+    /// Name of the option; `-` counts as `_`. An entry without one is ignored, with a warning.
     pub name: String,
-    /// Value of the option. An entry without one is ignored.
+    /// Value of the option. An entry without one is ignored, with a warning.
     pub value: String,
+}
+
+impl ExtraConfig {
+    pub fn is_complete(&self) -> bool {
+        !self.name.trim().is_empty() && !self.value.is_empty()
+    }
+
+    /// The variable from which Ironic reads the option.
+    pub fn variable(&self) -> String {
+        let group = match self.group.trim() {
+            "" => "DEFAULT",
+            group => group,
+        };
+        let variable = format!("OS_{group}__{}", self.name.trim());
+        variable.to_uppercase().replace('-', "_")
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Images {
     /// Branch of the ramdisk to download.
+    #[schemars(extend("x-kubernetes-validations" = rules::line()))]
     pub deploy_ramdisk_branch: String,
     /// Image that downloads the ramdisk.
     pub deploy_ramdisk_downloader: String,
@@ -196,8 +218,10 @@ pub struct Images {
 #[serde(default, rename_all = "camelCase")]
 pub struct Inspection {
     /// Collectors that the agent runs.
+    #[schemars(length(max = 256), inner(length(max = 512)), extend("x-kubernetes-validations" = rules::lines()))]
     pub collectors: Vec<String>,
     /// Interfaces on which the agent brings up VLANs.
+    #[schemars(length(max = 4096), inner(length(max = 512)), extend("x-kubernetes-validations" = rules::lines()))]
     pub vlan_interfaces: Vec<String>,
 }
 
@@ -221,7 +245,7 @@ pub struct Exporter {
 }
 
 impl Exporter {
-    fn any_address() -> String {
+    pub fn any_address() -> String {
         "0.0.0.0".to_owned()
     }
 

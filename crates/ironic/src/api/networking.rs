@@ -42,6 +42,7 @@ pub struct Networking {
     /// Publish the API and the images through an Ingress.
     pub ingress: Option<Ingress>,
     /// Name of the node's interface on the provisioning network.
+    #[schemars(extend("x-kubernetes-validations" = rules::line()))]
     pub interface: String,
     /// Ironic's address on the provisioning network.
     #[schemars(length(max = 64), extend("x-kubernetes-validations" = rules::address()))]
@@ -51,6 +52,7 @@ pub struct Networking {
     /// Keep `ipAddress` on whichever node runs Ironic.
     pub keepalived: Option<Keepalived>,
     /// MAC addresses by which to find the provisioning interface.
+    #[schemars(length(max = 4096), inner(length(max = 512)), extend("x-kubernetes-validations" = rules::lines()))]
     pub mac_addresses: Vec<String>,
     /// Port of the exporter.
     #[schemars(range(min = 1, max = 65535))]
@@ -101,7 +103,8 @@ impl Networking {
 
     /// Whether anything says which network is the provisioning one.
     pub fn names_a_network(&self) -> bool {
-        !(self.ip_address.is_empty() && self.interface.is_empty() && self.mac_addresses.is_empty())
+        let names = [&self.ip_address, &self.interface];
+        (names.into_iter().chain(&self.mac_addresses)).any(|name| !name.trim().is_empty())
     }
 }
 
@@ -127,8 +130,10 @@ pub struct Dhcp {
     #[schemars(length(max = 64), extend("x-kubernetes-validations" = rules::address()))]
     pub gateway_address: String,
     /// Values for dnsmasq's `dhcp-host`.
+    #[schemars(length(max = 8192), inner(length(max = 512)), extend("x-kubernetes-validations" = rules::lines()))]
     pub hosts: Vec<String>,
     /// Values for dnsmasq's `dhcp-ignore`.
+    #[schemars(length(max = 4096), inner(length(max = 512)), extend("x-kubernetes-validations" = rules::lines()))]
     pub ignore: Vec<String>,
     /// Network of the main range.
     #[serde(rename = "networkCIDR")]

@@ -19,7 +19,7 @@ pub struct Overrides {
     pub annotations: BTreeMap<String, String>,
     /// Whether a container here replaces the generated one of its name (the default) or merges into it.
     pub container_override_mode: Option<OverrideMode>,
-    /// Containers to change, by name, or to add.
+    /// Containers to change, by name, or to add. Needs the `Overrides` feature gate.
     #[schemars(transform = without_nested_descriptions)]
     pub containers: Vec<Container>,
     /// Replaces the liveness probe of `httpd`.
@@ -28,7 +28,7 @@ pub struct Overrides {
     /// Replaces the readiness probe of `httpd`.
     #[schemars(transform = without_nested_descriptions)]
     pub httpd_readiness_probe: Option<Probe>,
-    /// Init containers to change, by name, or to add.
+    /// Init containers to change, by name, or to add. Needs the `Overrides` feature gate.
     #[schemars(transform = without_nested_descriptions)]
     pub init_containers: Vec<Container>,
     /// Added to the pods' labels. The operator's own win.
@@ -36,7 +36,7 @@ pub struct Overrides {
     /// Tolerations of the pods.
     #[schemars(transform = without_nested_descriptions)]
     pub tolerations: Vec<Toleration>,
-    /// Volumes to replace, by name, or to add.
+    /// Volumes to replace, by name, or to add. Needs the `Overrides` feature gate.
     #[schemars(transform = without_nested_descriptions)]
     pub volumes: Vec<Volume>,
 }

@@ -202,8 +202,26 @@ pub fn address() -> Rules {
     vec![rule("self == '' || isIP(self)", "must be an IP address")]
 }
 
+/// Space around the text, such as the final newline of a YAML block, is trimmed.
+fn breaks_a_line(text: &str) -> String {
+    format!(r"{text}.trim().matches('[\\r\\n]')")
+}
+
+pub fn line() -> Rules {
+    let expression = format!("!{}", breaks_a_line("self"));
+    vec![rule(expression, "must have no line break")]
+}
+
+pub fn lines() -> Rules {
+    let expression = format!("!self.exists(item, {})", breaks_a_line("item"));
+    vec![rule(expression, "no item may have a line break")]
+}
+
+/// One that was stored with a line break can be corrected.
 pub fn database() -> Rules {
-    vec![rule("self == oldSelf", "cannot be changed once set")]
+    let [host, name] = ["oldSelf.host", "oldSelf.name"].map(breaks_a_line);
+    let expression = format!("self == oldSelf || {host} || {name}");
+    vec![rule(expression, "cannot be changed once set")]
 }
 
 pub fn exporter() -> Rules {

@@ -144,7 +144,7 @@ fn check_object(object: &Value) {
 
 fn settings() -> Settings {
     Settings {
-        feature_gates: vec!["HighAvailability=true".parse().unwrap()],
+        feature_gates: vec!["HighAvailability=true,Overrides=true".parse().unwrap()],
         ..Default::default()
     }
 }

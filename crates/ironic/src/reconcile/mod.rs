@@ -21,7 +21,6 @@ use self::build::build;
 use self::read::{Inputs, read};
 use self::report::Findings;
 use self::validate::validate;
-use crate::adoption;
 use crate::api::{Ironic, IronicStatus};
 use crate::context::Context;
 use crate::error::Error;
@@ -55,9 +54,11 @@ impl ResourceReconciler for Context {
         if !self.adopt_secrets {
             ownership::release(self, ironic, &[]).await?;
         }
-        Writer::new(self, ironic)
-            .remove_networking_service()
-            .await?;
+        // `kubectl delete --cascade=orphan` asks for the children to stay.
+        if !finalizers::has(ironic, "orphan") {
+            let writer = Writer::new(self, ironic);
+            writer.remove_networking_service().await?;
+        }
         Ok(Next::Wait)
     }
 
@@ -88,18 +89,16 @@ async fn converge(
     ironic: &mut Arc<Ironic>,
     findings: &mut Findings,
 ) -> Result<(), Error> {
-    if adoption::spec_changed(ironic) {
-        findings.spec_change_unrecorded = true;
-        Writer::new(context, &ironic.metadata)
-            .release_workloads()
-            .await?;
-        findings.spec_change_unrecorded = false;
-    }
+    findings.spec_unrecorded = true;
+    let writer = Writer::new(context, &ironic.metadata);
+    writer.record_spec(ironic).await?;
+    findings.spec_unrecorded = false;
     claim(context, ironic).await?;
-    let (given, settings) = (Arc::clone(ironic), &context.settings);
-    findings.notices = report::notices(&given.spec, settings);
 
+    let given = Arc::clone(ironic);
     let mut inputs = read(context, &given).await?;
+    let settings = &context.settings.keeping(inputs.history(&given).installed());
+    findings.notices = report::notices(&given.spec, &inputs.contents, settings);
     if let Ok(to) = settings.version(&given.spec) {
         if let Some(from) = inputs.history(&given).downgrade_from(to) {
             return Err(Error::Downgrade { from, to });
@@ -113,7 +112,12 @@ async fn converge(
     provide_secrets(context, ironic, &mut inputs).await?;
     let children = build(&valid, &inputs.contents, settings);
     findings.progress = Writer::new(context, &given.metadata)
-        .apply(&children, inputs.history(&given), valid.version())
+        .apply(
+            &children,
+            &inputs.contents,
+            inputs.history(&given),
+            valid.version(),
+        )
         .await?;
     Ok(())
 }

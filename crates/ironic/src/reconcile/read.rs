@@ -9,6 +9,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use operator_core::Key;
 use operator_core::apply::Claim;
+use operator_core::watch::Cache;
 
 use crate::api::{Ironic, SourceKind};
 use crate::context::Context;
@@ -19,7 +20,6 @@ use crate::reconcile::build::secrets::credentials_name;
 use crate::reconcile::upgrade::History;
 use crate::reconcile::validate::Running;
 use crate::template::RunsPods;
-use operator_core::watch::Cache;
 
 pub struct Inputs {
     /// Each link, with the metadata of its object if that exists.
@@ -58,7 +58,7 @@ pub async fn read(context: &Context, ironic: &Ironic) -> Result<Inputs, Error> {
         links: Vec::new(),
         contents: Contents::new(),
         credentials: None,
-        jobs: context.jobs_owned_by(&uid),
+        jobs: context.jobs_controlled_by(&uid),
         running,
         workload_labels: workload_labels.unwrap_or_default(),
     };

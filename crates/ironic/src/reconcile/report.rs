@@ -7,8 +7,11 @@ use operator_core::events::Event;
 use operator_core::text::truncate;
 
 use super::apply::Progress;
-use crate::api::{IronicSpec, IronicStatus, Overrides};
+use super::validate::ignored_fields;
+use crate::api::{IronicSpec, IronicStatus};
+use crate::digests;
 use crate::error::Error;
+use crate::linked::Contents;
 use crate::settings::{Gate, Settings};
 use crate::version::Version;
 
@@ -18,8 +21,8 @@ const MAX_LIST_BYTES: usize = 700;
 /// What the steps found, as far as they got.
 #[derive(Default)]
 pub struct Findings {
-    /// The spec has changed, and the workloads could not be labelled to say so.
-    pub spec_change_unrecorded: bool,
+    /// The workloads could not be labelled with the spec that they run.
+    pub spec_unrecorded: bool,
     /// The version to install, unless it was refused.
     pub requested: Option<Version>,
     pub notices: Vec<Notice>,
@@ -62,9 +65,9 @@ pub fn report(
         reason,
         message: &texts.join(". "),
     };
-    // Until a label records the change, the older generation here is the only sign of it.
+    // Until a label records the spec, an older generation here is the only sign that it changed.
     let generation = match &before {
-        Some(before) if findings.spec_change_unrecorded => before.observed_generation,
+        Some(before) if findings.spec_unrecorded => before.observed_generation,
         _ => generation,
     };
     conditions::set(
@@ -105,21 +108,39 @@ fn waiting_changes(progress: &Progress) -> Vec<Notice> {
     let mut notices = Vec::new();
     let mut add = |reason, text| notices.push(Notice { reason, text });
     if !progress.deferred.is_empty() {
-        let changes = truncate(&progress.deferred.join("; "), MAX_LIST_BYTES);
+        let workloads = progress.deferred.iter();
+        let changes =
+            workloads.map(|(workload, paths)| format!("{workload}: {}", paths.join(", ")));
+        let changes = list(&changes.collect::<Vec<_>>());
         let text = format!(
-            "To spare the adopted pods a restart, these changes wait until the spec next changes: {changes}"
+            "To spare the pods a restart, these changes wait until the spec next changes: {changes}"
         );
         add("ChangesDeferred", text);
+    }
+    if progress.restart_pending {
+        let text = "A CA bundle has changed, and a restart is pending for Ironic to read it. A restart erases an Ironic without a database, so run `kubectl rollout restart` on its Deployment when that suits you";
+        add("RestartPending", text.to_owned());
     }
     notices
 }
 
-pub fn notices(spec: &IronicSpec, settings: &Settings) -> Vec<Notice> {
+fn list(items: &[String]) -> String {
+    truncate(&items.join("; "), MAX_LIST_BYTES)
+}
+
+pub fn notices(spec: &IronicSpec, contents: &Contents, settings: &Settings) -> Vec<Notice> {
     let mut notices = Vec::new();
     let mut add = |reason, text| notices.push(Notice { reason, text });
-    if spec.overrides != Overrides::default() && !settings.is_on(Gate::Overrides) {
-        let text = "The overrides apply although the Overrides feature gate is off; turn it on to confirm them";
+    if digests::of_overrides(&spec.overrides).is_some() && !settings.is_on(Gate::Overrides) {
+        let text = "The Overrides feature gate is off, so containers, initContainers and volumes in spec.overrides can only stay as they run or be removed";
         add("OverridesGateOff", text.to_owned());
+    }
+    let ignored = ignored_fields(spec, contents);
+    if !ignored.is_empty() {
+        add(
+            "FieldsIgnored",
+            format!("These fields have no effect: {}", list(&ignored)),
+        );
     }
     if settings.image_is_bypassed(spec) {
         let text = "Setting spec.version selects the stock image, not the operator's --ironic-image; set spec.images.ironic to use another";
@@ -142,7 +163,7 @@ mod tests {
     #[test]
     fn the_same_outcome_twice_is_no_news() {
         let (mut findings, mut status) = (requesting(38), IronicStatus::default());
-        findings.progress.deferred.push("a field".to_owned());
+        findings.progress.restart_pending = true;
         for failure in [None, Some(&Error::NoServiceMonitors)] {
             assert!(!report(Some(1), &findings, failure, &mut status).is_empty());
             let before = status.clone();
@@ -155,7 +176,7 @@ mod tests {
     fn a_change_of_spec_is_not_observed_until_it_is_recorded() {
         let (mut findings, mut status) = (requesting(38), IronicStatus::default());
         report(Some(1), &findings, None, &mut status);
-        findings.spec_change_unrecorded = true;
+        findings.spec_unrecorded = true;
         report(
             Some(2),
             &findings,

@@ -39,6 +39,20 @@ pub enum Step<'a> {
 }
 
 impl<'a> History<'a> {
+    /// The version that runs, or last ran, or for which the database was first prepared.
+    pub fn installed(self) -> Option<Version> {
+        let running = self.running.and_then(|pod| pods::label(pod, VERSION_LABEL));
+        let mut known = running.into_iter().chain(self.ironic.installed_version());
+        known.find_map(|text| text.parse().ok()).or_else(|| {
+            let begun = self
+                .jobs
+                .iter()
+                .filter(|job| is_migrating(job) || is_complete(job));
+            let labels = begun.filter_map(|job| job.labels().get(VERSION_LABEL));
+            labels.filter_map(|text| text.parse().ok()).max()
+        })
+    }
+
     /// The newest release whose schema the database has, if `target` is older than that.
     pub fn downgrade_from(self, target: Version) -> Option<Version> {
         self.ironic.spec.database.as_ref()?;
@@ -197,6 +211,26 @@ mod tests {
     }
 
     #[test]
+    fn the_installed_version_is_the_pods_then_the_statuss_then_a_begun_migrations() {
+        let (settled, new) = (installed("35.0", json!({})), installed("", json!({})));
+        let workload = children(&installed("", json!({"version": "37.0"}))).workload;
+        let rolling = History {
+            running: workload.template(),
+            ..history(&settled, &[])
+        };
+        assert_eq!(rolling.installed(), Some(Version::release(37)));
+        assert_eq!(
+            history(&settled, &[]).installed(),
+            Some(Version::release(35))
+        );
+
+        let first = installed("", json!({"version": "latest"}));
+        let after = |status| history(&new, &[pre_job(&first, status)]).installed();
+        assert_eq!(after(json!({"active": 1})), None);
+        assert_eq!(after(finished("Complete")), Some(Version::Latest));
+    }
+
+    #[test]
     fn a_downgrade_is_refused_only_from_a_release_with_a_database() {
         let older = Version::release(37);
         let refused = |ironic: &Ironic| history(ironic, &[]).downgrade_from(older);
@@ -228,7 +262,7 @@ mod tests {
 
     #[test]
     fn a_new_image_or_database_is_migrated_under_the_same_version() {
-        let ironic = installed("latest", json!({}));
+        let ironic = installed("38.0", json!({}));
         let wanted = children(&ironic);
         let is_due = |before: &Ironic| {
             let before = children(before).workload;
@@ -237,12 +271,12 @@ mod tests {
                 ..history(&ironic, &[])
             };
             let jobs = wanted.jobs.as_ref().unwrap();
-            history.is_due(jobs, Version::Latest, wanted.workload.template())
+            history.is_due(jobs, Version::NEWEST, wanted.workload.template())
         };
         assert!(!is_due(&ironic));
         assert!(is_due(&crate::fixtures::ironic(&json!({}))));
         assert!(is_due(&installed(
-            "latest",
+            "38.0",
             json!({"images": {"ironic": "old"}})
         )));
     }

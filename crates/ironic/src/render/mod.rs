@@ -15,7 +15,7 @@ use crate::api::{Ironic, SourceKind};
 use crate::linked::{self, Content, Contents, Role};
 use crate::names::Names;
 use crate::reconcile::build::{self, Children, secrets};
-use crate::reconcile::validate::validate;
+use crate::reconcile::validate::{ignored_fields, validate};
 use crate::settings::Settings;
 
 #[derive(Debug, thiserror::Error)]
@@ -39,11 +39,11 @@ pub enum RenderError {
 #[derive(Debug, Default)]
 pub struct Rendering {
     pub objects: Vec<Value>,
-    /// What had to be assumed.
+    /// What had to be assumed, and what has no effect.
     notes: Vec<String>,
 }
 
-/// Prints the objects as YAML, and what had to be assumed on standard error.
+/// Prints the objects as YAML, and the notes on standard error.
 pub fn run(file: &Path, settings: &Settings) -> Result<(), RenderError> {
     let rendering = render(&manifest::load(file)?, settings)?;
     match print(&rendering) {
@@ -69,8 +69,16 @@ pub fn render(bytes: &[u8], settings: &Settings) -> Result<Rendering, RenderErro
     let mut rendering = Rendering::default();
     for ironic in &manifest.ironics {
         let mut contents = manifest.contents(ironic);
+        let installed = ironic
+            .installed_version()
+            .and_then(|text| text.parse().ok());
+        let settings = &settings.keeping(installed);
         match validate(ironic, &contents, None, settings) {
             Ok(valid) => {
+                let ignored = ignored_fields(&ironic.spec, &contents).into_iter();
+                let notes = ignored
+                    .map(|field| format!("Ironic {}: no effect: {field}", ironic.name_any()));
+                rendering.notes.extend(notes);
                 rendering.assume_the_rest(ironic, &mut contents);
                 rendering.add(&build::build(&valid, &contents, settings));
             }

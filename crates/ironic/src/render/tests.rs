@@ -3,7 +3,7 @@ use super::*;
 const HEAD: &str = "apiVersion: ironic.metal3.io/v1alpha1\nkind: Ironic\nmetadata:\n  name: a\n";
 
 fn objects(manifest: impl AsRef<[u8]>) -> Vec<Value> {
-    let rendering = render(manifest.as_ref(), &Settings::default());
+    let rendering = render(manifest.as_ref(), &crate::fixtures::settings());
     rendering.unwrap().objects
 }
 
@@ -123,4 +123,12 @@ fn secrets_in_the_manifest_are_used_but_never_shown() {
         let problem = problem(format!("{secret}{mistake}"));
         assert!(!problem.contains("8675309"), "{problem}");
     }
+}
+
+#[test]
+fn a_field_without_effect_is_named_in_a_note() {
+    let manifest = format!("{HEAD}spec: {{images: {{keepalived: own}}}}");
+    let rendering = render(manifest.as_bytes(), &Settings::default()).unwrap();
+    let expected = "Ironic a: no effect: spec.images.keepalived (keepalived is not enabled)";
+    assert_eq!(rendering.notes[0], expected);
 }

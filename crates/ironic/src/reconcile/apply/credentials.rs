@@ -100,7 +100,7 @@ async fn create(context: &Context, ironic: &Ironic) -> Result<Secret, Error> {
 
     let stored = secrets::ensure(&context.client, &secret).await?;
     context.secrets.remember(&stored);
-    if !Claim::OwnedBy(&ironic.uid().unwrap_or_default()).covers(&stored.metadata) {
+    if !Claim::OwnedBy(&ironic.uid().unwrap_or_default()).permits(&stored.metadata) {
         return Err(ApplyError::NotOwned(format!("Secret {}", Key::of(&stored))).into());
     }
     if stored.data == secret.data {

@@ -7,6 +7,7 @@ mod rollout;
 mod switch_secrets;
 mod workloads;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::ResourceExt;
@@ -14,25 +15,28 @@ use kube::api::ObjectMeta;
 use operator_core::Key;
 use operator_core::apply::{Applier, Claim};
 use operator_core::objects::Kind;
+use operator_core::watch::Cache;
 use serde::Serialize;
 
 use self::rollout::Rollout;
 use crate::adoption;
 use crate::context::Context;
 use crate::error::Error;
+use crate::linked::Contents;
 use crate::names::{MIGRATION_OWED_LABEL, Names};
 use crate::reconcile::build::{Children, Workload};
 use crate::reconcile::upgrade::History;
 use crate::version::Version;
-use operator_core::watch::Cache;
 
 /// How far a reconcile got without failing.
 #[derive(Debug, Default)]
 pub struct Progress {
     /// `None` once Ironic is ready.
     pub waiting_for: Option<String>,
-    /// The changes to upstream's pods that wait for the spec to change.
-    pub deferred: Vec<String>,
+    /// For each held workload, the fields of its template that wait for the spec to change.
+    pub deferred: BTreeMap<String, Vec<String>>,
+    /// A CA bundle has changed since Ironic's pod started.
+    pub restart_pending: bool,
 }
 
 /// Writes on behalf of one Ironic, and only to what that Ironic controls.
@@ -40,7 +44,7 @@ pub struct Writer<'a> {
     context: &'a Context,
     key: Key,
     uid: &'a str,
-    deferred: Vec<String>,
+    progress: Progress,
 }
 
 impl<'a> Writer<'a> {
@@ -49,7 +53,7 @@ impl<'a> Writer<'a> {
             context,
             key: ironic.into(),
             uid: ironic.uid.as_deref().unwrap_or_default(),
-            deferred: Vec::new(),
+            progress: Progress::default(),
         }
     }
 
@@ -57,17 +61,18 @@ impl<'a> Writer<'a> {
     pub async fn apply(
         mut self,
         children: &Children,
+        contents: &Contents,
         history: History<'_>,
         version: Version,
     ) -> Result<Progress, Error> {
-        let waiting_for = match self.roll_out(children, history, version).await? {
+        let waiting_for = match self.roll_out(children, contents, history, version).await? {
             Rollout::Done => None,
             Rollout::Pending(what) => Some(what),
             Rollout::Failed(cause) => return Err(Error::Rollout(cause)),
         };
         Ok(Progress {
             waiting_for,
-            deferred: self.deferred,
+            ..self.progress
         })
     }
 
@@ -75,10 +80,11 @@ impl<'a> Writer<'a> {
     async fn roll_out(
         &mut self,
         children: &Children,
+        contents: &Contents,
         history: History<'_>,
         version: Version,
     ) -> Result<Rollout, Error> {
-        let networking = self.networking_service(children, history).await?;
+        let networking = self.networking_service(children, contents, history).await?;
         if networking != Rollout::Done {
             return Ok(networking);
         }
@@ -88,7 +94,15 @@ impl<'a> Writer<'a> {
         if earlier != Rollout::Done {
             return Ok(earlier);
         }
-        let template = children.workload.template();
+        let held = match &children.workload {
+            Workload::Single(wanted) => {
+                workloads::held(&self.context.deployments, wanted, contents)
+            }
+            Workload::HighlyAvailable(wanted) => {
+                workloads::held(&self.context.daemon_sets, wanted, contents)
+            }
+        };
+        let template = held.as_ref().or(children.workload.template());
         let due = children
             .jobs
             .as_ref()
@@ -101,7 +115,7 @@ impl<'a> Writer<'a> {
         }
 
         let owed = due.is_some_and(|jobs| history.owes_migration(jobs, version));
-        let workload = self.workload(&children.workload, owed).await?;
+        let workload = self.workload(children, contents, owed).await?;
         self.routes(children).await?;
         // Data migrations assume that no replica of the old version is left.
         let rollout = match due {
@@ -117,6 +131,7 @@ impl<'a> Writer<'a> {
     async fn networking_service(
         &mut self,
         children: &Children,
+        contents: &Contents,
         history: History<'_>,
     ) -> Result<Rollout, Error> {
         let (context, wanted) = (self.context, &children.networking_deployment);
@@ -126,7 +141,7 @@ impl<'a> Writer<'a> {
             return Ok(Rollout::Done);
         };
         let deployment = self
-            .put_pods(&context.networking_deployments, deployment)
+            .put_pods(&context.networking_deployments, deployment, contents)
             .await?;
         self.put(&context.networking_services, service).await?;
         self.remove_switch_secrets(Some(history.ironic)).await?;
@@ -146,18 +161,28 @@ impl<'a> Writer<'a> {
     }
 
     /// The other kind goes last, so that a refused write leaves Ironic running.
-    async fn workload(&mut self, wanted: &Workload, owed: bool) -> Result<Rollout, Error> {
+    async fn workload(
+        &mut self,
+        children: &Children,
+        contents: &Contents,
+        owed: bool,
+    ) -> Result<Rollout, Error> {
         let (context, name) = (self.context, self.names().workload());
-        match wanted {
+        let bundles = &children.ca_bundles;
+        match &children.workload {
             Workload::Single(deployment) => {
                 let deployment = marked(deployment.as_ref(), owed);
-                let live = self.put_pods(&context.deployments, &deployment).await?;
+                let live = self
+                    .put_workload(&context.deployments, deployment, contents, bundles)
+                    .await?;
                 self.remove(&context.daemon_sets, name).await?;
                 Ok(rollout::of_deployment(&live))
             }
             Workload::HighlyAvailable(daemon_set) => {
                 let daemon_set = marked(daemon_set.as_ref(), owed);
-                let live = self.put_pods(&context.daemon_sets, &daemon_set).await?;
+                let live = self
+                    .put_workload(&context.daemon_sets, daemon_set, contents, bundles)
+                    .await?;
                 self.remove(&context.deployments, name).await?;
                 Ok(rollout::of_daemon_set(&live))
             }

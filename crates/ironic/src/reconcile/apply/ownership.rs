@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::api::{Ironic, SourceKind};
 use crate::context::Context;
 use crate::error::Error;
-use crate::linked::{Link, Role};
+use crate::linked::Link;
 use crate::names::{CONSENT_LABEL, Names};
 
 /// Whether a Secret that the Ironic owns holds credentials that either operator generated.
@@ -50,8 +50,7 @@ pub async fn adopt(
     if link.kind != SourceKind::Secret || !link.role.needs_consent() {
         return Ok(());
     }
-    // Bare Metal Operator shares the switch Secrets.
-    let shared = matches!(link.role, Role::SwitchConfig | Role::SwitchCredentials);
+    let shared = link.role.is_for_switches();
     let needs_owner = !shared && !Claim::OwnedBy(&ironic.uid().unwrap_or_default()).covers(secret);
     if !needs_owner && Claim::Labelled(CONSENT_LABEL, "true").covers(secret) {
         return Ok(());

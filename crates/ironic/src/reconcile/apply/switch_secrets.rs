@@ -2,8 +2,8 @@
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use operator_core::apply::Claim;
-use operator_core::{Key, objects, secrets};
+use operator_core::apply::{ApplyError, Claim};
+use operator_core::{Key, ownership, secrets};
 
 use super::Writer;
 use crate::api::Ironic;
@@ -21,6 +21,9 @@ impl Writer<'_> {
         let initial = build::secrets::switch_secret(ironic, link);
         let stored = secrets::ensure(&self.context.client, &initial).await?;
         self.context.secrets.invalidate(&Key::of(&stored));
+        if !self.claim().permits(&stored.metadata) {
+            return Err(ApplyError::NotOwned(format!("Secret {}", Key::of(&stored))).into());
+        }
         Ok(stored)
     }
 
@@ -29,10 +32,9 @@ impl Writer<'_> {
         let links = user.map_or_else(Vec::new, |ironic| linked::links(self.names(), &ironic.spec));
         for secret in self.context.secrets_owned_by(self.uid) {
             let unused = links.iter().all(|link| link.name != secret.name_any());
-            let generated = self.claim().covers(&secret.metadata)
-                && Claim::Labelled(MANAGED_LABEL, "true").covers(&secret.metadata);
-            if unused && generated && secret.metadata.deletion_timestamp.is_none() {
-                objects::delete::<Secret>(&self.context.client, &secret.metadata).await?;
+            if unused && Claim::Labelled(MANAGED_LABEL, "true").covers(&secret.metadata) {
+                let client = &self.context.client;
+                ownership::delete::<Secret>(client, &secret.metadata, self.claim()).await?;
             }
         }
         Ok(())

@@ -1,61 +1,155 @@
 //! Writes a Deployment or DaemonSet without restarting pods that need no restart.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
+use operator_core::watch::Cache;
 use operator_core::{Key, objects};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Writer;
-use crate::adoption::{self, RELEASED_LABEL};
+use crate::adoption;
+use crate::api::Ironic;
 use crate::error::Error;
-use crate::names::{DATABASE_OVERRIDES_LABEL, MIGRATION_OWED_LABEL};
+use crate::hold::{self, LoadedBundles};
+use crate::linked::Contents;
+use crate::names::{
+    CA_LABEL, DATABASE_OVERRIDES_LABEL, IRONIC_LABEL, MIGRATION_OWED_LABEL, OVERRIDES_LABEL,
+    SPEC_LABEL, TEMPLATE_LABEL,
+};
 use crate::template::{self, Foreign, RunsPods};
-use operator_core::watch::Cache;
+
+/// The labels that a workload has only at times.
+const OPTIONAL_LABELS: [&str; 4] = [
+    CA_LABEL,
+    DATABASE_OVERRIDES_LABEL,
+    MIGRATION_OWED_LABEL,
+    OVERRIDES_LABEL,
+];
 
 impl Writer<'_> {
-    /// Ends the hold on upstream's workloads.
-    pub async fn release_workloads(&self) -> Result<(), Error> {
+    /// Records which spec the running pods have, unless their workloads say so already.
+    pub async fn record_spec(&self, ironic: &Ironic) -> Result<(), Error> {
         let (context, names) = (self.context, self.names());
-        self.release(&context.deployments, names.workload()).await?;
-        self.release(&context.daemon_sets, names.workload()).await?;
-        self.release(
+        let (deployments, daemon_sets) = (&context.deployments, &context.daemon_sets);
+        let key = self.key.sibling(names.workload());
+        let is_watched = deployments.get(&key).is_some() || daemon_sets.get(&key).is_some();
+        if !is_watched && ironic.installed_version().is_some() {
+            self.restore_label(deployments, &key).await?;
+            self.restore_label(daemon_sets, &key).await?;
+        }
+        let running = (deployments
+            .get(&key)
+            .and_then(|live| live.template().cloned()))
+        .or_else(|| daemon_sets.get(&key)?.template().cloned());
+        let networking = self.key.sibling(names.networking_deployment());
+        let running = running.as_ref();
+        self.record(deployments, &key, ironic, running).await?;
+        self.record(daemon_sets, &key, ironic, running).await?;
+        self.record(
             &context.networking_deployments,
-            names.networking_deployment(),
+            &networking,
+            ironic,
+            running,
         )
         .await
     }
 
-    async fn release<K: RunsPods>(&self, cache: &Cache<K>, name: String) -> Result<(), Error> {
-        let key = self.key.sibling(name);
-        if let Some(live) = cache.get(&key)
-            && self.claim().covers(live.meta())
-            && adoption::is_held(live.meta())
-        {
-            let patch =
-                json!({"metadata": {"uid": live.uid(), "labels": {RELEASED_LABEL: "true"}}});
-            cache.remember(&objects::merge(&self.context.client, &key, &patch).await?);
+    /// Without its label a workload is not watched, and would be written as if it were new.
+    async fn restore_label<K: RunsPods>(&self, cache: &Cache<K>, key: &Key) -> Result<(), Error> {
+        match objects::get::<K>(&self.context.client, key).await? {
+            Some(live) => {
+                let labels = json!({IRONIC_LABEL: self.key.name});
+                self.label(cache, &live, labels).await
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn record<K: RunsPods>(
+        &self,
+        cache: &Cache<K>,
+        key: &Key,
+        ironic: &Ironic,
+        running: Option<&PodTemplateSpec>,
+    ) -> Result<(), Error> {
+        let is_due = |live: &Arc<K>| {
+            !live.labels().contains_key(SPEC_LABEL) || adoption::upstream_reported_last(ironic)
+        };
+        match cache.get(key).filter(is_due) {
+            Some(live) => {
+                let labels = json!(hold::first_record(ironic, running));
+                self.label(cache, &live, labels).await
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn label<K: RunsPods>(
+        &self,
+        cache: &Cache<K>,
+        live: &K,
+        labels: Value,
+    ) -> Result<(), Error> {
+        if self.claim().permits(live.meta()) {
+            let metadata = json!({"resourceVersion": live.resource_version(), "labels": labels});
+            let patch = json!({"metadata": metadata});
+            cache.remember(&objects::merge(&self.context.client, &Key::of(live), &patch).await?);
         }
         Ok(())
+    }
+
+    /// Writes Ironic's own workload, and finds out whether its pods have read these CA bundles.
+    pub(super) async fn put_workload<K: RunsPods>(
+        &mut self,
+        cache: &Cache<K>,
+        mut wanted: K,
+        contents: &Contents,
+        bundles: &BTreeMap<String, String>,
+    ) -> Result<Arc<K>, Error> {
+        if bundles.is_empty() {
+            return self.put_pods(cache, &wanted, contents).await;
+        }
+        let before = cache.get(&Key::of(&wanted));
+        let label = before.and_then(|live| live.labels().get(CA_LABEL).cloned());
+        let labels = wanted.labels_mut();
+        labels.extend(label.map(|label| (CA_LABEL.to_owned(), label)));
+        let live = self.put_pods(cache, &wanted, contents).await?;
+
+        // The label holds a digest of the template as it is stored, which is known only now.
+        let LoadedBundles { label, are_current } = LoadedBundles::of(&*live, bundles);
+        self.progress.restart_pending = !are_current;
+        if live.labels().get(CA_LABEL) == Some(&label) {
+            return Ok(live);
+        }
+        wanted.labels_mut().insert(CA_LABEL.to_owned(), label);
+        self.put_pods(cache, &wanted, contents).await
     }
 
     pub(super) async fn put_pods<K: RunsPods>(
         &mut self,
         cache: &Cache<K>,
         wanted: &K,
+        contents: &Contents,
     ) -> Result<Arc<K>, Error> {
-        let live = cache.get(&Key::of(wanted));
-        let held = live
-            .filter(|live| adoption::is_held(live.meta()) && !differences(wanted, live).is_empty());
-        if held.is_some() {
-            let live = self.update(cache, wanted, refresh).await?;
+        if held(cache, wanted, contents).is_some() {
+            let mut wanted = wanted.clone();
+            wanted.labels_mut().remove(TEMPLATE_LABEL);
+            let refresh = |live: &mut K| {
+                if let Some(template) = wanted.template() {
+                    hold::refresh(live.template_mut(), template, contents);
+                }
+            };
+            let live = self.update(cache, &wanted, refresh).await?;
             let subject = format!("{} {}", K::kind(&()), live.name_any());
-            let paths = differences(wanted, &live);
-            self.deferred
-                .extend((!paths.is_empty()).then(|| format!("{subject}: {}", paths.join(", "))));
+            let paths = differences(&wanted, &live);
+            self.progress.deferred.insert(subject, paths);
             Ok(live)
         } else if wanted.template().is_some_and(template::repeats_a_variable) {
-            self.update(cache, wanted, overwrite).await
+            self.update(cache, wanted, |live| overwrite(live, wanted))
+                .await
         } else {
             self.put(cache, wanted).await
         }
@@ -65,17 +159,15 @@ impl Writer<'_> {
         &self,
         cache: &Cache<K>,
         wanted: &K,
-        edit: fn(&mut K, &K),
+        edit: impl Fn(&mut K),
     ) -> Result<Arc<K>, Error> {
         let live = cache.get(&Key::of(wanted));
         let edit = |live: &mut K| {
-            // `RELEASED_LABEL` stays: an update leaves upstream the fields that it does not change.
-            for passing in [DATABASE_OVERRIDES_LABEL, MIGRATION_OWED_LABEL] {
-                live.labels_mut().remove(passing);
-            }
-            live.labels_mut().extend(wanted.labels().clone());
+            let labels = live.labels_mut();
+            labels.retain(|label, _| !OPTIONAL_LABELS.contains(&label.as_str()));
+            labels.extend(wanted.labels().clone());
             live.scale_like(wanted);
-            edit(live, wanted);
+            edit(live);
         };
         let applied = self
             .context
@@ -87,18 +179,21 @@ impl Writer<'_> {
     }
 }
 
+/// The template that the live workload keeps in place of the wanted one, if it is held.
+pub(super) fn held<K: RunsPods>(
+    cache: &Cache<K>,
+    wanted: &K,
+    contents: &Contents,
+) -> Option<PodTemplateSpec> {
+    hold::held(wanted, &*cache.get(&Key::of(wanted))?, contents)
+}
+
 fn differences<K: RunsPods>(wanted: &K, live: &K) -> Vec<String> {
     let others = adoption::foreign_fields(live.meta());
     let templates = wanted.template().zip(live.template());
     templates.map_or_else(Vec::new, |(wanted, live)| {
         template::differences(wanted, live, &Foreign::new(&others))
     })
-}
-
-fn refresh<K: RunsPods>(live: &mut K, wanted: &K) {
-    if let Some(wanted) = wanted.template() {
-        adoption::refresh(live.template_mut(), wanted);
-    }
 }
 
 fn overwrite<K: RunsPods>(live: &mut K, wanted: &K) {

@@ -100,9 +100,12 @@ fn keepalived(site: &Site<'_>) -> Container {
     let network = &site.spec.networking;
     let mut env = Env::default();
     if let Some(keepalived) = network.enabled_keepalived() {
-        let entry = |address: &str, interface: &str, prefix: Option<i32>| match prefix {
-            Some(prefix) => format!("{address},{interface},{prefix}"),
-            None => format!("{address},{interface}"),
+        let entry = |address: &str, interface: &str, prefix: Option<i32>| {
+            let prefix = prefix.map(|prefix| prefix.to_string());
+            join(
+                [address, interface].into_iter().chain(prefix.as_deref()),
+                ",",
+            )
         };
         // Without the prefix the address is added as a /32, and dnsmasq finds no range to serve.
         let main_pool = site.pools.main.as_ref();

@@ -6,20 +6,20 @@ use super::containers::{exec_probe, ironic_container, with_network_capabilities}
 use super::env::join;
 use super::{Site, ironic_env};
 use crate::api::Dhcp;
-use crate::names::DNSMASQ_CONTAINER;
+use crate::names::{DHCP_RANGE_VARIABLE, DNSMASQ_CONTAINER};
 use crate::reconcile::validate::Pool;
 
 pub fn container(site: &Site<'_>, dhcp: &Dhcp) -> Container {
     let mut env = ironic_env::common(site);
-    env.set("DHCP_RANGE", ranges(site));
+    env.set(DHCP_RANGE_VARIABLE, ranges(site));
     if dhcp.serve_dns {
         env.set("DNS_IP", "provisioning");
     }
     env.set("DNS_IP", &dhcp.dns_address);
     env.set("GATEWAY_IP", &dhcp.gateway_address);
     env.set("DHCP_OPTIONS", routers(site, dhcp));
-    env.set("DHCP_HOSTS", dhcp.hosts.join(";"));
-    env.set("DHCP_IGNORE", dhcp.ignore.join(","));
+    env.set("DHCP_HOSTS", join(&dhcp.hosts, ";"));
+    env.set("DHCP_IGNORE", join(&dhcp.ignore, ","));
 
     let probe = exec_probe(["sh", "-c", &listening(site)]);
     Container {

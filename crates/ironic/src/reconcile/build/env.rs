@@ -1,6 +1,7 @@
 //! A container's environment, built in order.
 
 use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector, SecretKeySelector};
+use operator_core::pod::literal;
 
 use super::{Site, non_empty};
 use crate::linked::Role;
@@ -9,16 +10,19 @@ use crate::linked::Role;
 pub struct Env(Vec<EnvVar>);
 
 impl Env {
-    /// Adds a variable, unless its value is empty.
+    /// Adds a variable without the space around its value, unless nothing else is left.
     #[expect(clippy::needless_pass_by_value, reason = "takes numbers and flags too")]
     pub fn set(&mut self, name: &str, value: impl ToString) {
-        if let Some(value) = non_empty(value.to_string()) {
-            self.0.push(EnvVar {
-                name: name.to_owned(),
-                value: Some(value),
-                value_from: None,
-            });
-        }
+        self.set_whole(name, value.to_string().trim());
+    }
+
+    /// Adds a variable that arrives exactly as written, unless its value is empty.
+    pub fn set_whole(&mut self, name: &str, value: &str) {
+        self.0.extend(non_empty(literal(value)).map(|value| EnvVar {
+            name: name.to_owned(),
+            value: Some(value),
+            value_from: None,
+        }));
     }
 
     pub fn set_from_pod(&mut self, name: &str, path: &str) {
@@ -60,6 +64,10 @@ impl Env {
     }
 }
 
-pub fn join(items: impl IntoIterator<Item = String>, separator: &str) -> String {
-    items.into_iter().collect::<Vec<_>>().join(separator)
+/// Joins the items without the space around each, such as the final newline of a YAML block.
+pub fn join(items: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> String {
+    let items = items
+        .into_iter()
+        .map(|item| item.as_ref().trim().to_owned());
+    items.collect::<Vec<_>>().join(separator)
 }

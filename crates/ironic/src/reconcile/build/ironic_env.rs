@@ -4,9 +4,12 @@ use super::Site;
 use super::env::{Env, join};
 use super::networking_service::RPC_PORT;
 use super::volumes::{TLS_PATH, TRUSTED_CA_PATH};
-use crate::api::{AgentImage, PortMode, ProviderNetwork};
+use crate::api::{AgentImage, Ingress, PortMode, ProviderNetwork};
 use crate::linked::Role;
-use crate::names::TRUSTED_CA_VARIABLE;
+use crate::names::{
+    NETWORKING_HOST_VARIABLE, OLDER_RPC_PORT_VARIABLE, RPC_PORT_VARIABLE, SENSOR_INTERVAL_VARIABLE,
+    TLS_CA_VARIABLE, TRUSTED_CA_VARIABLE,
+};
 
 /// What `ironic`, `httpd` and `dnsmasq` all start with.
 pub fn common(site: &Site<'_>) -> Env {
@@ -19,7 +22,7 @@ pub fn common(site: &Site<'_>) -> Env {
     if network.names_a_network() {
         env.set("PROVISIONING_IP", &network.ip_address);
         env.set("PROVISIONING_INTERFACE", &network.interface);
-        env.set("PROVISIONING_MACS", network.mac_addresses.join(","));
+        env.set("PROVISIONING_MACS", join(&network.mac_addresses, ","));
     } else if network.disable_host_network {
         env.set_from_pod("PROVISIONING_IP", "status.podIP");
     } else {
@@ -33,10 +36,10 @@ pub fn common(site: &Site<'_>) -> Env {
         env.set("VMEDIA_TLS_PORT", network.image_server_tls_port);
     }
     let (ramdisk, inspection) = (&spec.deploy_ramdisk, &spec.inspection);
-    env.set("IRONIC_KERNEL_PARAMS", ramdisk.extra_kernel_params.trim());
-    env.set("IRONIC_RAMDISK_SSH_KEY", ramdisk.ssh_key.trim());
-    env.set("IRONIC_IPA_COLLECTORS", inspection.collectors.join(","));
-    let vlan_interfaces = inspection.vlan_interfaces.join(",");
+    env.set("IRONIC_KERNEL_PARAMS", &ramdisk.extra_kernel_params);
+    env.set("IRONIC_RAMDISK_SSH_KEY", &ramdisk.ssh_key);
+    env.set("IRONIC_IPA_COLLECTORS", join(&inspection.collectors, ","));
+    let vlan_interfaces = join(&inspection.vlan_interfaces, ",");
     env.set("IRONIC_ENABLE_VLAN_INTERFACES", vlan_interfaces);
     agent_images(&spec.overrides.agent_images, &mut env);
     env
@@ -45,8 +48,8 @@ pub fn common(site: &Site<'_>) -> Env {
 fn agent_images(images: &[AgentImage], env: &mut Env) {
     let fallback = images.iter().find(|i| i.architecture.name().is_none());
     if let Some(image) = fallback {
-        env.set("DEPLOY_KERNEL_URL", image.kernel.trim());
-        env.set("DEPLOY_RAMDISK_URL", image.initramfs.trim());
+        env.set("DEPLOY_KERNEL_URL", &image.kernel);
+        env.set("DEPLOY_RAMDISK_URL", &image.initramfs);
     }
     let by_architecture = |url: fn(&AgentImage) -> &str| {
         let entries = images.iter().filter_map(|image| {
@@ -66,9 +69,9 @@ pub fn ironic(site: &Site<'_>) -> Env {
     env.set("IRONIC_USE_MARIADB", spec.database.is_some());
     env.set("IRONIC_EXPOSE_JSON_RPC", spec.high_availability);
     if site.has_older_image() {
-        env.set("OS_JSON_RPC__PORT", spec.networking.rpc_port);
+        env.set(OLDER_RPC_PORT_VARIABLE, spec.networking.rpc_port);
     } else {
-        env.set("IRONIC_JSON_RPC_PORT", spec.networking.rpc_port);
+        env.set(RPC_PORT_VARIABLE, spec.networking.rpc_port);
     }
     if let Some(database) = &spec.database {
         env.set("MARIADB_HOST", &database.host);
@@ -94,7 +97,7 @@ pub fn ironic(site: &Site<'_>) -> Env {
     if let Some(exporter) = spec.exporter() {
         env.set("SEND_SENSOR_DATA", true);
         let interval = exporter.sensor_collection_interval;
-        env.set("OS_SENSOR_DATA__INTERVAL", interval);
+        env.set(SENSOR_INTERVAL_VARIABLE, interval);
     }
     env
 }
@@ -107,7 +110,7 @@ fn networking_service(site: &Site<'_>, env: &mut Env) {
         .service_host(&service, namespace.unwrap_or("default"));
     env.set("IRONIC_NETWORKING_ENABLED", true);
     env.set("IRONIC_FORCE_DHCP", true);
-    env.set("IRONIC_NETWORKING_JSON_RPC_HOST", host);
+    env.set(NETWORKING_HOST_VARIABLE, host);
     env.set("IRONIC_NETWORKING_JSON_RPC_PORT", RPC_PORT);
     for network in &site.spec.networking_service.provider_networks {
         let stage = network.stage.as_str().to_uppercase();
@@ -122,7 +125,7 @@ fn switch_port(network: &ProviderNetwork) -> String {
     let parts = [
         Some(network.mode.as_str().to_owned()),
         Some(format!("native_vlan={}", network.native_vlan)),
-        tagged.then(|| format!("allowed_vlans={}", network.allowed_vlans.join(","))),
+        tagged.then(|| format!("allowed_vlans={}", join(&network.allowed_vlans, ","))),
         network.mtu.map(|mtu| format!("mtu={mtu}")),
     ];
     join(parts.into_iter().flatten(), "/")
@@ -137,41 +140,38 @@ fn trust(site: &Site<'_>, env: &mut Env) {
     // The image takes this variable as the sign to serve TLS, so it needs a certificate.
     match site.contents.get(&Role::Tls) {
         Some(tls) if tls.keys.contains("ca.crt") => {
-            env.set("IRONIC_CACERT_FILE", format!("{TLS_PATH}/ca.crt"));
+            env.set(TLS_CA_VARIABLE, format!("{TLS_PATH}/ca.crt"));
         }
-        Some(_) => env.set("IRONIC_CACERT_FILE", &bundle),
+        Some(_) => env.set(TLS_CA_VARIABLE, &bundle),
         None => {}
     }
 }
 
 fn extra_config(site: &Site<'_>, env: &mut Env) {
     let options = site.spec.extra_config.iter();
-    for option in options.filter(|option| !option.name.is_empty()) {
-        let group = match option.group.as_str() {
-            "" => "DEFAULT",
-            group => group,
-        };
-        let name = format!("OS_{group}__{}", option.name).to_uppercase();
-        env.set(&name, &option.value);
+    for option in options.filter(|option| option.is_complete()) {
+        env.set_whole(&option.variable(), &option.value);
     }
 }
 
 fn outside_access(site: &Site<'_>, env: &mut Env) {
     let network = &site.spec.networking;
     env.set("IRONIC_EXTERNAL_IP", &network.external_ip);
-    for (name, url) in [
-        (
-            "IRONIC_EXTERNAL_CALLBACK_URL",
-            &network.external_callback_url,
-        ),
-        (
-            "IRONIC_EXTERNAL_HTTP_URL",
-            &network.image_server_external_url,
-        ),
-    ] {
-        match &network.ingress {
-            Some(ingress) if url.is_empty() => env.set(name, format!("https://{}", ingress.host)),
-            _ => env.set(name, url),
-        }
-    }
+    let mut set = |name, url: &str, ingress: Option<&Ingress>| match ingress {
+        Some(ingress) if url.is_empty() => env.set(name, format!("https://{}", ingress.host)),
+        _ => env.set(name, url),
+    };
+    let ingress = network.ingress.as_ref();
+    set(
+        "IRONIC_EXTERNAL_CALLBACK_URL",
+        &network.external_callback_url,
+        ingress,
+    );
+    // Where the Ingress has no path to the images, each replica gives out its own address.
+    let ingress = ingress.filter(|_| site.spec.image_port().is_some());
+    set(
+        "IRONIC_EXTERNAL_HTTP_URL",
+        &network.image_server_external_url,
+        ingress,
+    );
 }

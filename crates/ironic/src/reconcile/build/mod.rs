@@ -17,7 +17,7 @@ mod workload;
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{PodSpec, Service};
+use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec, Service};
 use k8s_openapi::api::networking::v1::Ingress;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 use kube::Resource;
@@ -25,12 +25,13 @@ use kube::Resource;
 pub use self::jobs::{Jobs, TEMPLATE_DIGEST};
 pub use self::workload::Workload;
 use crate::api::{Ironic, IronicSpec, ServiceMonitor};
-use crate::linked::{Contents, Role};
-use crate::names::{IRONIC_LABEL, Names, VERSION_LABEL};
+use crate::linked::{CA_ROLES, Contents, Role};
+use crate::names::{IRONIC_LABEL, Names, SPEC_LABEL, TEMPLATE_LABEL, VERSION_LABEL};
 use crate::pods::non_empty;
 use crate::reconcile::validate::{Pools, Valid};
 use crate::settings::Settings;
 use crate::version::Version;
+use crate::{digests, hold};
 
 type Labels = BTreeMap<String, String>;
 
@@ -42,6 +43,8 @@ pub struct Children {
     /// With a database. Whether they are due is for `upgrade` to say.
     pub jobs: Option<Jobs>,
     pub workload: Workload,
+    /// The digests of the CA bundles that the workload reads and does not restart for.
+    pub ca_bundles: Labels,
     pub service: Service,
     pub ingress: Option<Ingress>,
     pub service_monitor: Option<ServiceMonitor>,
@@ -66,6 +69,10 @@ pub fn build(valid: &Valid<'_>, contents: &Contents, settings: &Settings) -> Chi
         networking_service: networking.then(|| networking_service::service(&site)),
         jobs: jobs::jobs(&site),
         workload: workload::workload(&site),
+        ca_bundles: match site.spec.database {
+            Some(_) => Labels::new(),
+            None => site.restart_annotations(&CA_ROLES),
+        },
         service: routing::service(&site),
         ingress: routing::ingress(&site),
         service_monitor: routing::service_monitor(&site),
@@ -118,13 +125,20 @@ impl Site<'_> {
         .collect()
     }
 
+    /// What a workload with this template is built from.
+    fn digest_labels(&self, template: &PodTemplateSpec) -> Labels {
+        let credentials = self.contents.get(&Role::Api);
+        let credentials = credentials.map_or("", |secret| &secret.name);
+        labels([
+            (SPEC_LABEL, &digests::of_spec(self.spec, credentials)),
+            (TEMPLATE_LABEL, &hold::template_digest(template)),
+        ])
+    }
+
     /// What all the pods have in common.
     fn pod(&self) -> PodSpec {
         PodSpec {
-            automount_service_account_token: self
-                .settings
-                .no_service_account_token
-                .then_some(false),
+            automount_service_account_token: (!self.settings.mounts_a_token()).then_some(false),
             node_selector: non_empty(self.spec.node_selector.clone()),
             ..Default::default()
         }

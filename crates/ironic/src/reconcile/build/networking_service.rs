@@ -12,7 +12,7 @@ use super::secrets::SWITCH_CONFIG_KEY;
 use super::volumes::{self, SWITCH_CONFIG_PATH};
 use super::{Labels, Site, labels, selector};
 use crate::linked::Role;
-use crate::names::INSTANCE_LABEL;
+use crate::names::{INSTANCE_LABEL, NETWORKING_HOST_VARIABLE};
 use crate::overlay::choose_pull_policies;
 
 pub const RPC_PORT: i32 = 6190;
@@ -51,8 +51,10 @@ pub fn deployment(site: &Site<'_>) -> Deployment {
         }),
         spec: Some(pod),
     };
+    let mut labels = own_labels(site);
+    labels.extend(site.digest_labels(&template));
     Deployment {
-        metadata: site.metadata(site.names.networking_deployment(), own_labels(site)),
+        metadata: site.metadata(site.names.networking_deployment(), labels),
         spec: Some(DeploymentSpec {
             replicas: Some(1),
             selector: selector(own_labels(site)),
@@ -68,7 +70,7 @@ fn environment(site: &Site<'_>) -> Env {
     let switch_configs = format!("{SWITCH_CONFIG_PATH}/{SWITCH_CONFIG_KEY}");
     let mut env = Env::default();
     env.set("IRONIC_NETWORKING_ENABLED", true);
-    env.set_from_pod("IRONIC_NETWORKING_JSON_RPC_HOST", "status.podIP");
+    env.set_from_pod(NETWORKING_HOST_VARIABLE, "status.podIP");
     env.set("IRONIC_NETWORKING_JSON_RPC_PORT", RPC_PORT);
     env.set("IRONIC_NETWORKING_SWITCH_CONFIGS", switch_configs);
     env.set("IRONIC_NETWORKING_ENABLED_SWITCH_DRIVERS", "generic-switch");

@@ -182,7 +182,7 @@ fn the_operators_settings_reach_the_pod() {
         cluster_domain: Some(".example.net".into()),
         ramdisk_downloader_image: Some("mirror/downloader".into()),
         downloader_environment: vec![("HTTPS_PROXY", "http://proxy".into())],
-        no_service_account_token: true,
+        no_service_account_token: Some(false),
         ..Default::default()
     };
     let built = children_with(&ironic(&specs()["networking-service"]), &settings);
@@ -197,7 +197,110 @@ fn the_operators_settings_reach_the_pod() {
         env(pod, "ramdisk-downloader", "HTTPS_PROXY"),
         "http://proxy"
     );
-    assert_eq!(pod.automount_service_account_token, Some(false));
+    assert_eq!(pod.automount_service_account_token, None);
+}
+
+#[test]
+fn an_option_arrives_as_written_under_the_name_that_ironic_reads() {
+    let pod = pod(&json!({"extraConfig": [
+        {"group": "pxe", "name": "boot-retry-timeout", "value": "60"},
+        {"group": "json-rpc", "name": "password", "value": " pa$$word $(IRONIC_HTPASSWD)\n"},
+    ]}));
+    assert_eq!(variable(&pod, "OS_PXE__BOOT_RETRY_TIMEOUT"), Some("60"));
+    let escaped = " pa$$$$word $$(IRONIC_HTPASSWD)\n";
+    assert_eq!(variable(&pod, "OS_JSON_RPC__PASSWORD"), Some(escaped));
+}
+
+#[test]
+fn with_high_availability_images_are_not_announced_at_the_ingress() {
+    let pod = pod(&specs()["ha-everything"]);
+    let callback = variable(&pod, "IRONIC_EXTERNAL_CALLBACK_URL");
+    assert_eq!(callback, Some("https://ironic.example.com"));
+    assert_eq!(variable(&pod, "IRONIC_EXTERNAL_HTTP_URL"), None);
+}
+
+/// The JSON pointer of every string in `value`.
+fn strings(value: &Value, at: &str) -> Vec<String> {
+    let below = |(step, value): (String, &Value)| {
+        strings(value, &format!("{at}/{}", step.replace('/', "~1")))
+    };
+    match value {
+        Value::String(_) => vec![at.to_owned()],
+        Value::Array(items) => (0..)
+            .map(|i: usize| i.to_string())
+            .zip(items)
+            .flat_map(below)
+            .collect(),
+        Value::Object(fields) => fields
+            .keys()
+            .cloned()
+            .zip(fields.values())
+            .flat_map(below)
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// The variables and arguments of every pod, unless the spec is refused.
+fn text_in_pods(spec: &Value) -> Option<Vec<String>> {
+    let object = json!({"metadata": {"name": "ironic"}, "spec": spec});
+    let ironic = serde_json::from_value(object).ok()?;
+    let (contents, settings) = (contents(&ironic), settings());
+    let built = build(
+        &validate(&ironic, &contents, None, &settings).ok()?,
+        &contents,
+        &settings,
+    );
+    let jobs = built.jobs.as_ref().map(|jobs| [&jobs.pre, &jobs.post]);
+    let all = json!([built.workload, built.networking_deployment, jobs]);
+    let mut pointers = strings(&all, "");
+    pointers.retain(|at| {
+        ["/env/", "/command/", "/args/"]
+            .iter()
+            .any(|part| at.contains(part))
+    });
+    let text = |at: &String| all.pointer(at).unwrap().as_str().unwrap().to_owned();
+    Some(pointers.iter().map(text).collect())
+}
+
+/// The known specs set every field, so this also covers one that is added later.
+#[test]
+fn no_field_adds_a_line_or_a_reference_to_a_pod() {
+    let mut escaped = 0;
+    for spec in specs().values() {
+        // Kubernetes' own types keep its syntax.
+        let is_ours = |at: &String| !at.starts_with("/overrides/") || at.contains("/agentImages/");
+        for at in strings(spec, "").into_iter().filter(is_ours) {
+            let ending_in = |suffix: &str| {
+                let mut spec = spec.clone();
+                let field = spec.pointer_mut(&at).unwrap();
+                *field = format!("{}{suffix}", field.as_str().unwrap().trim_end()).into();
+                text_in_pods(&spec)
+            };
+            for text in ending_in("$(SECRET)").into_iter().flatten() {
+                assert!(!text.replace("$$", "").contains("$("), "{at}: {text}");
+                escaped += usize::from(text.contains("$$(SECRET)"));
+            }
+            // An option's value reaches no file.
+            if at.starts_with("/extraConfig/") && at.ends_with("/value") {
+                continue;
+            }
+            for suffix in ["\nx", "\rx", "\n-4094"] {
+                for text in ending_in(suffix).into_iter().flatten() {
+                    assert!(!text.contains(['\n', '\r']), "{at}: {text:?}");
+                }
+            }
+            // Whatever takes free text also takes it from a YAML block.
+            let block = ending_in("\n");
+            assert!(block.is_none() || block == ending_in(""), "{at}");
+            let is_free_text = ending_in("$x")
+                .iter()
+                .flatten()
+                .any(|text| text.contains("$x"));
+            assert!(block.is_some() || !is_free_text, "{at}");
+        }
+    }
+    assert!(escaped > 50, "{escaped}");
 }
 
 /// Takes each top-level field from another of the known specs.

@@ -7,10 +7,10 @@ use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use serde::Serialize;
 
 use super::{Labels, Site, containers, labels, selector, volumes};
-use crate::linked::Role;
-use crate::names::{APP_LABEL, DATABASE_OVERRIDES_LABEL};
+use crate::names::{APP_LABEL, DATABASE_OVERRIDES_LABEL, OVERRIDES_LABEL};
 use crate::overlay::{self, Pod};
 use crate::template::RunsPods;
+use crate::{digests, linked};
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
@@ -33,8 +33,8 @@ pub fn pod_selector(site: &Site<'_>) -> Labels {
 }
 
 pub fn workload(site: &Site<'_>) -> Workload {
-    let metadata = site.metadata(site.names.workload(), own_labels(site));
     let (selector, template) = (selector(pod_selector(site)), template(site));
+    let metadata = site.metadata(site.names.workload(), own_labels(site, &template));
     if site.spec.high_availability {
         return Workload::HighlyAvailable(Box::new(DaemonSet {
             metadata,
@@ -63,9 +63,12 @@ pub fn workload(site: &Site<'_>) -> Workload {
     }))
 }
 
-/// Once an override has left the spec, only its label tells it from a change of database.
-fn own_labels(site: &Site<'_>) -> Labels {
+fn own_labels(site: &Site<'_>, template: &PodTemplateSpec) -> Labels {
     let mut labels = site.labels();
+    labels.extend(site.digest_labels(template));
+    let gated = digests::of_overrides(&site.spec.overrides);
+    labels.extend(gated.map(|digests| (OVERRIDES_LABEL.to_owned(), digests)));
+    // Once an override has left the spec, only its label tells it from a change of database.
     let overridden = overlay::overridden_database_fields(&site.spec.overrides);
     if site.spec.database.is_some() && !overridden.is_empty() {
         labels.insert(DATABASE_OVERRIDES_LABEL.to_owned(), overridden.join("."));
@@ -87,14 +90,7 @@ fn template(site: &Site<'_>) -> PodTemplateSpec {
             .into_iter()
             .chain(pod_selector(site))
             .collect(),
-        annotations: site.restart_annotations(&[
-            Role::Api,
-            Role::Tls,
-            Role::BmcCa,
-            Role::TrustedCa,
-            Role::Database,
-            Role::DatabaseTls,
-        ]),
+        annotations: site.restart_annotations(&linked::restarting_roles(site.spec)),
         spec: PodSpec {
             init_containers: Some(containers::init_containers(site)),
             containers: containers::containers(site, &storage.mounts),

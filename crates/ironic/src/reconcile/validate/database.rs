@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::PodSpec;
+use operator_core::pod::literal;
 
 use super::Violations;
+use super::text::breaks_a_line;
 use crate::api::{Database, IronicSpec, Overrides};
 use crate::names::{DATABASE_OVERRIDES_LABEL, DATABASE_TLS_VOLUME, DATABASE_VOLUME};
 use crate::overlay::overridden_database_fields;
@@ -27,7 +29,7 @@ pub fn check(spec: &IronicSpec, running: Option<Running<'_>>, found: &mut Violat
         ("database.host", &database.host),
         ("database.name", &database.name),
     ] {
-        found.add_if(value.is_empty(), field, "is required");
+        found.add_if(value.trim().is_empty(), field, "is required");
     }
     if let Some(running) = running
         && pods::mounted_secret(running.pod, DATABASE_VOLUME).is_some()
@@ -63,7 +65,12 @@ fn unchanged(
             secret(DATABASE_TLS_VOLUME),
         ),
     ] {
-        if let Some(in_use) = in_use.filter(|in_use| in_use != wanted && !hidden.contains(&name)) {
+        // A held pod has the text unescaped and untrimmed. One with a line break may be corrected.
+        let spellings = [wanted.trim().to_owned(), literal(wanted.trim())];
+        let differs = |in_use: &&str| {
+            spellings.iter().all(|text| text != in_use.trim()) && !breaks_a_line(in_use)
+        };
+        if let Some(in_use) = in_use.filter(differs).filter(|_| !hidden.contains(&name)) {
             let problem = format!("cannot be changed while Ironic runs with {in_use:?}");
             found.add(&format!("database.{name}"), problem);
         }

@@ -2,15 +2,18 @@
 
 mod database;
 mod dhcp;
+mod ignored;
 mod networking;
 mod overrides;
 mod provider_networks;
+mod text;
 
 use kube::ResourceExt;
 use operator_core::flags::dns_subdomain;
 
 pub use self::database::Running;
 pub use self::dhcp::{Pool, Pools};
+pub use self::ignored::ignored_fields;
 use crate::api::{Exporter, Ironic, IronicSpec, SourceKind};
 use crate::linked::{self, Contents, Role};
 use crate::names::{Names, Phase};
@@ -63,6 +66,10 @@ pub fn validate<'a>(
     let pools = dhcp::check(&spec.networking, &mut found);
     provider_networks::check(&spec.networking_service, &mut found);
     overrides::check(&spec.overrides, &mut found);
+    if !settings.is_on(Gate::Overrides) {
+        overrides::check_unchanged(&spec.overrides, running, &mut found);
+    }
+    text::check(spec, &mut found);
     if !found.0.is_empty() {
         return Err(found);
     }

@@ -11,6 +11,7 @@ pub fn check(spec: &IronicSpec, found: &mut Violations) {
     ports(spec, found);
     host_network(&spec.networking, found);
     outside_access(&spec.networking, found);
+    wildcard_host(spec, found);
     keepalived(&spec.networking, found);
 }
 
@@ -107,12 +108,24 @@ fn outside_access(network: &Networking, found: &mut Violations) {
     }
 }
 
+/// The Ingress's host stands in for a URL that the spec leaves out.
+fn wildcard_host(spec: &IronicSpec, found: &mut Violations) {
+    let network = &spec.networking;
+    let stands_in = network.external_callback_url.is_empty()
+        || (network.image_server_external_url.is_empty() && spec.image_port().is_some());
+    found.add_if(
+        stands_in && network.ingress.iter().any(|i| i.host.starts_with("*.")),
+        "networking.ingress.host",
+        "is a wildcard, which agents cannot call; set externalCallbackURL and imageServerExternalURL too",
+    );
+}
+
 fn keepalived(network: &Networking, found: &mut Violations) {
     for (field, value) in [
         ("networking.ipAddress", &network.ip_address),
         ("networking.interface", &network.interface),
     ] {
-        let missing = network.runs_keepalived() && value.is_empty();
+        let missing = network.runs_keepalived() && value.trim().is_empty();
         found.add_if(missing, field, "is required with keepalived");
     }
     let Some(keepalived) = network.enabled_keepalived() else {
@@ -126,7 +139,11 @@ fn keepalived(network: &Networking, found: &mut Violations) {
     for (index, vip) in keepalived.additional_vips.iter().enumerate() {
         let field = |name| format!("networking.keepalived.additionalVIPs[{index}].{name}");
         found.address(&field("ipAddress"), &vip.ip_address);
-        found.add_if(vip.interface.is_empty(), &field("interface"), "is required");
+        found.add_if(
+            vip.interface.trim().is_empty(),
+            &field("interface"),
+            "is required",
+        );
         if let Some(prefix) = vip.prefix {
             found.within(&field("prefix"), prefix, 0..=128);
         }

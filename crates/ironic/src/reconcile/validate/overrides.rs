@@ -2,9 +2,10 @@
 
 use url::Url;
 
-use super::Violations;
+use super::{Running, Violations};
 use crate::api::{OverrideMode, Overrides};
-use crate::names::{CONTAINERS, DOWNLOADER_CONTAINER};
+use crate::digests;
+use crate::names::{CONTAINERS, DOWNLOADER_CONTAINER, OVERRIDES_LABEL};
 
 pub fn check(overrides: &Overrides, found: &mut Violations) {
     for (index, image) in overrides.agent_images.iter().enumerate() {
@@ -40,6 +41,22 @@ pub fn check(overrides: &Overrides, found: &mut Violations) {
                 "is required, unless containerOverrideMode is merge and the operator generates a container of this name",
             );
         }
+    }
+}
+
+/// These lists can give a pod the whole node. With their gate off, only what already runs may stay.
+pub fn check_unchanged(
+    overrides: &Overrides,
+    running: Option<Running<'_>>,
+    found: &mut Violations,
+) {
+    let accepted = running.and_then(|workload| workload.labels.get(OVERRIDES_LABEL));
+    for (list, digest) in digests::of_gated_lists(overrides) {
+        found.add_if(
+            !accepted.is_some_and(|label| label.split('.').any(|known| known == digest)),
+            &format!("overrides.{list}"),
+            "is new or changed, which needs the operator's --feature-gates=Overrides=true; turn that on, or undo the change",
+        );
     }
 }
 

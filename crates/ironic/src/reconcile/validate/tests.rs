@@ -123,13 +123,17 @@ fn a_name_that_can_be_installed_stays_valid_afterwards() {
 }
 
 fn paths_of_change(from: &Value, to: &Value) -> BTreeSet<String> {
+    paths_with(from, to, &settings())
+}
+
+fn paths_with(from: &Value, to: &Value, settings: &Settings) -> BTreeSet<String> {
     let before = children(&ironic(from)).workload;
     let labels = serde_json::from_value(json!(before)["metadata"]["labels"].take()).unwrap();
     let running = Running {
         pod: before.template().unwrap().spec.as_ref().unwrap(),
         labels: &labels,
     };
-    paths(&ironic(to), Some(running), &settings())
+    paths(&ironic(to), Some(running), settings)
 }
 
 #[test]
@@ -172,5 +176,47 @@ fn the_exporter_may_have_a_port_that_the_service_leaves_free() {
             "tls": {"certificateName": certificate},
         });
         assert_eq!(paths(&ironic(&spec), None, &settings()), set([]), "{port}");
+    }
+}
+
+#[test]
+fn with_the_gate_off_overrides_can_only_stay_or_go() {
+    let running = &specs()["override-containers"];
+    let refused = |to: &Value| paths_with(running, to, &Settings::default());
+    let mut spec = running.clone();
+    spec["version"] = json!("37.0");
+    spec["overrides"]["labels"] = json!({"team": "metal"});
+    assert_eq!(refused(&spec), set([]));
+    spec["overrides"]["initContainers"] = json!([]);
+    assert_eq!(refused(&spec), set([]));
+
+    spec["overrides"]["containers"][1]["securityContext"] = json!({"privileged": true});
+    spec["overrides"]["volumes"][0] = json!({"name": "extra", "hostPath": {"path": "/"}});
+    let expected = set(["spec.overrides.containers", "spec.overrides.volumes"]);
+    assert_eq!(refused(&spec), expected);
+    assert_eq!(paths(&ironic(&spec), None, &Settings::default()), expected);
+
+    let mut moved = running.clone();
+    moved["overrides"]["initContainers"] = running["overrides"]["containers"].clone();
+    assert_eq!(refused(&moved), set(["spec.overrides.initContainers"]));
+}
+
+#[test]
+fn a_database_is_the_same_however_its_pod_spells_it_and_a_line_break_can_be_corrected() {
+    let mut spec = specs()["database"].clone();
+    spec["database"]["name"] = json!("a$$b\n");
+    let workload = children(&ironic(&spec)).workload;
+    let pod = json!(workload.template().unwrap().spec).to_string();
+    for (in_use, expected) in [
+        ("a$$$$b", set([])),
+        (r"a$$b\n", set([])),
+        (r"a\nb", set([])),
+        ("ab", set(["spec.database.name"])),
+    ] {
+        let running = Running {
+            pod: &serde_json::from_str(&pod.replace("a$$$$b", in_use)).unwrap(),
+            labels: &BTreeMap::new(),
+        };
+        assert_eq!(paths(&ironic(&spec), Some(running), &settings()), expected);
     }
 }
