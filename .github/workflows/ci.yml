@@ -20,6 +20,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # The tests upgrade from the last release's chart.
+          fetch-depth: 0
       # etcd and Jaeger are built with Go, once for each pin.
       - uses: actions/setup-go@v5
         with:

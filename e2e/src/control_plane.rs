@@ -219,10 +219,7 @@ async fn start_etcd(dir: &Path, client: &Port, peer: &Port) -> Result<Process> {
             "--logger=zap",
             "--log-level=warn",
         ])
-        .args([
-            "--unsafe-no-fsync",
-            "--experimental-watch-progress-notify-interval=5s",
-        ])
+        .args(["--unsafe-no-fsync", "--watch-progress-notify-interval=5s"])
         .args([
             "--listen-client-urls",
             &client,

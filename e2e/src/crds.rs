@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::{Api, Object, Operator, eventually, kinds, manifests};
+use crate::{Api, Object, Operator, eventually, kinds, manifests, workspace_root};
 
 /// Names a folder whose CRDs replace ours. `cargo xtask test --crds` sets it.
 pub const REPLACEMENTS_VARIABLE: &str = "QUINTET_CRDS";
@@ -30,9 +30,14 @@ impl Crds {
     /// What these operators need on plain Kubernetes: their own CRDs but OpenShift's, and those of
     /// the operators whose objects they change.
     pub fn plain(operators: &[Operator]) -> Result<Self> {
+        Self::plain_of(workspace_root(), operators)
+    }
+
+    /// [`Self::plain`], from another copy of the project, such as a [`Revision`](crate::Revision).
+    pub fn plain_of(root: &Path, operators: &[Operator]) -> Result<Self> {
         let mut crds = Self::none();
         for operator in Operator::with_acted_on(operators) {
-            crds = crds.with_shipped(operator)?;
+            crds = crds.with_folder(&root.join(format!("deploy/{operator}/crds")))?;
         }
         crds.by_name
             .retain(|_, crd| crd["spec"]["group"] != OPENSHIFT_GROUP);
@@ -46,13 +51,14 @@ impl Crds {
 
     /// Adds everything in `deploy/<operator>/crds`. An operator without CRDs has no such folder.
     pub fn with_shipped(self, operator: Operator) -> Result<Self> {
-        let dir = operator.deploy_dir().join("crds");
+        self.with_folder(&operator.deploy_dir().join("crds"))
+    }
+
+    fn with_folder(self, dir: &Path) -> Result<Self> {
         if !dir.exists() {
             return Ok(self);
         }
-        Ok(manifests::read_dir(&dir)?
-            .into_iter()
-            .fold(self, Self::with))
+        Ok(manifests::read_dir(dir)?.into_iter().fold(self, Self::with))
     }
 
     /// Adds one CRD.

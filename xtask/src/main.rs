@@ -8,6 +8,7 @@ mod lint;
 mod node;
 mod peers;
 mod test;
+mod upgrade;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -33,6 +34,8 @@ enum Task {
     Image(image::Options),
     /// Install the operators from Git and from packaged crates, and try them: two full builds
     CheckInstall(installed::Options),
+    /// Take over from an earlier commit's operators, and fail if anything restarts or is replaced
+    CheckUpgrade(upgrade::Options),
     /// Give the same input to an operator and to the program that it replaces
     #[command(disable_help_flag = true)]
     Compare(Forwarded),
@@ -93,6 +96,7 @@ async fn run(task: Task) -> Result<()> {
         Task::Bench(arguments) => arguments.run("e2e-bench"),
         Task::Image(options) => interruptible(image::run(options)).await,
         Task::CheckInstall(options) => interruptible(installed::run(options)).await,
+        Task::CheckUpgrade(options) => interruptible(upgrade::run(options)).await,
         Task::Compare(arguments) => arguments.run("e2e-compare"),
         Task::GenCrds(options) => interruptible(gen_crds::run(options)).await,
         Task::Lint => interruptible(lint::run()).await,

@@ -11,8 +11,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use tokio::task::block_in_place;
 
-use super::measure::in_parallel;
-use super::wire::{self, Connection};
+use crate::measure::in_parallel;
+use crate::wire::{self, Connection};
 
 pub struct Bare {
     connection: Connection<StreamOwned<ClientConnection, TcpStream>>,

@@ -14,10 +14,10 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Options;
-use super::figure::{Figure, Target};
-use super::peers::Peers;
-use super::stage::{Stage, settle};
+use crate::Options;
+use crate::figure::{Figure, Target};
+use crate::peers::Peers;
+use crate::stage::{Stage, settle};
 
 const MONOREPO_GITREPOS: usize = 50;
 const PAUSE: Duration = Duration::from_millis(600);

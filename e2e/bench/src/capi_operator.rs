@@ -1,15 +1,14 @@
-//! capi-kubeconfig's peer in [`super::idle`]: OpenShift's cluster-capi-operator.
+//! capi-kubeconfig's peer in [`crate::idle`]: OpenShift's cluster-capi-operator.
 
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use e2e::{Crds, Kind, Launch, Operator, Port};
 use serde_json::json;
 
-use super::Options;
-use super::peers::{serving_certificate, stand_in};
-use super::stage::Stage;
+use crate::Options;
+use crate::peers::{serving_certificate, stand_in};
+use crate::stage::Stage;
 
 /// Its controllers have this built in.
 pub const NAMESPACE: &str = "openshift-cluster-api";
@@ -22,18 +21,6 @@ const KINDS: [(&str, &str); 4] = [
     ("machine.openshift.io/v1", "ControlPlaneMachineSet"),
     ("machine.openshift.io/v1beta1", "MachineSet"),
 ];
-
-/// Its webhook listens on every interface, and no flag narrows that or turns it off.
-pub fn ensure_isolated() -> Result<()> {
-    let devices = fs::read_to_string("/proc/net/dev")?;
-    let mut names = devices.lines().filter_map(|line| line.split_once(':'));
-    ensure!(
-        names.all(|(name, _)| name.trim() == "lo"),
-        "cluster-capi-operator listens on every interface, so it needs a network with only loopback: \
-         unshare --map-root-user --net sh -c 'ip link set lo up && cargo xtask bench idle --peer ...'"
-    );
-    Ok(())
-}
 
 /// A control plane for the peer alone, since ours would take one with these CRDs for OpenShift.
 pub async fn stage(options: &Options) -> Result<Stage> {

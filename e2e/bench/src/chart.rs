@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::figure::{Figure, PEER};
-use super::report::number;
+use crate::figure::{Figure, PEER};
+use crate::report::number;
 
 const ROW: usize = 24;
 const LABEL_WIDTH: f64 = 440.0;

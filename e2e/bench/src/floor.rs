@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use e2e::{ApiRequest, Kind, Launch, Mark, Object, RECORDED_NAMESPACE};
 use serde_json::{Value, json};
 
-use super::bare::Bare;
-use super::stage::{Created, Stage};
+use crate::bare::Bare;
+use crate::stage::{Created, Stage};
 
 const SPECIMEN: &str = "specimen";
 

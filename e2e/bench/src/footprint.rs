@@ -6,10 +6,10 @@ use e2e::{ControlPlane, Crds, GitServer, Object, Operator, Scenario, Work, progr
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use super::figure::{Figure, Target};
-use super::measure::Memory;
-use super::stage::{DEADLINE, LOADERS, with_variables};
-use super::{Options, SIZE};
+use crate::figure::{Figure, Target};
+use crate::measure::Memory;
+use crate::stage::{DEADLINE, LOADERS, with_variables};
+use crate::{Options, SIZE};
 
 pub async fn run(options: &Options) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();

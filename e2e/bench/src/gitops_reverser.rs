@@ -1,4 +1,4 @@
-//! gitreceiver's peer in [`super::idle`].
+//! gitreceiver's peer in [`crate::idle`].
 
 use std::path::Path;
 
@@ -6,8 +6,8 @@ use anyhow::Result;
 use e2e::{Crds, Launch, Port};
 use serde_json::json;
 
-use super::peers::{serving_certificate, stand_in};
-use super::stage::Stage;
+use crate::peers::{serving_certificate, stand_in};
+use crate::stage::Stage;
 
 /// One for each of [`KINDS`].
 pub const CONTROLLERS: usize = KINDS.len();

@@ -10,11 +10,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use tokio::task::block_in_place;
 
-use super::Options;
-use super::figure::{Figure, Target};
-use super::measure::{Memory, in_parallel, interleaved};
-use super::stage::with_variables;
-use super::wire::{self, Connection};
+use crate::Options;
+use crate::figure::{Figure, Target};
+use crate::measure::{Memory, in_parallel, interleaved};
+use crate::stage::with_variables;
+use crate::wire::{self, Connection};
 
 const TOKEN: &str = "benchmark-token";
 /// About the size of GitHub's delivery for one commit.

@@ -5,9 +5,9 @@ use e2e::kinds::LEASE;
 use e2e::{Mark, Object, Operator, eventually, progress};
 use jiff::Timestamp;
 
-use super::Options;
-use super::figure::Figure;
-use super::stage::{self, Stage};
+use crate::Options;
+use crate::figure::Figure;
+use crate::stage::{self, Stage};
 
 const LIMIT_SECONDS: f64 = 3.0;
 

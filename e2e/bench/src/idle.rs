@@ -9,11 +9,11 @@ use e2e::kinds::{LEASE, SECRET};
 use e2e::{Object, Operator, Port, Replica, progress};
 use serde_json::json;
 
-use super::figure::{Figure, PEER, Target};
-use super::measure::{Memory, amount, evict};
-use super::peers::Peers;
-use super::stage::{self, Stage};
-use super::{Options, capi_operator, fleet, gitops_reverser, ironic};
+use crate::figure::{Figure, PEER, Target};
+use crate::measure::{Memory, amount, evict};
+use crate::peers::Peers;
+use crate::stage::{self, Stage};
+use crate::{Options, capi_operator, fleet, gitops_reverser, ironic};
 
 /// Long enough to lead, and for each to renew its Lease.
 const IDLE_TIME: Duration = Duration::from_secs(12);

@@ -8,12 +8,12 @@ use e2e::kinds::{DEPLOYMENT, IRONIC, SERVICE};
 use e2e::{Launch, Mark, Operator, Port, progress};
 use serde_json::json;
 
-use super::Options;
-use super::figure::Figure;
-use super::floor::Recording;
-use super::measure::{Memory, amount};
-use super::peers::Peers;
-use super::stage::{Contender, Created, Stage};
+use crate::Options;
+use crate::figure::Figure;
+use crate::floor::Recording;
+use crate::measure::{Memory, amount};
+use crate::peers::Peers;
+use crate::stage::{Contender, Created, Stage};
 
 /// The operator's default.
 const WORKERS: usize = 8;

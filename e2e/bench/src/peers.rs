@@ -1,15 +1,14 @@
 //! Upstream's programs, told apart by their help, and what they need in order to start.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use e2e::pki::Authority;
 use e2e::{Operator, Scratch, patience, process};
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use super::capi_operator;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,7 +49,7 @@ impl Peers {
             } else if help.contains("-author-attribution") {
                 &mut peers.gitops_reverser
             } else if help.contains("--images-json") {
-                capi_operator::ensure_isolated()?;
+                ensure_isolated()?;
                 &mut peers.capi_operator
             } else {
                 bail!(
@@ -90,6 +89,18 @@ impl Peer {
             program,
         }
     }
+}
+
+/// cluster-capi-operator's webhook listens on every interface, whatever its flags say.
+fn ensure_isolated() -> Result<()> {
+    let devices = fs::read_to_string("/proc/net/dev")?;
+    let mut names = devices.lines().filter_map(|line| line.split_once(':'));
+    ensure!(
+        names.all(|(name, _)| name.trim() == "lo"),
+        "cluster-capi-operator listens on every interface, so it needs a network with only loopback: \
+         unshare --map-root-user --net sh -c 'ip link set lo up && cargo xtask bench idle --peer ...'"
+    );
+    Ok(())
 }
 
 /// A CRD without a schema, for a kind that only a peer watches.

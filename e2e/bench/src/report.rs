@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use super::figure::{Comparison, Figure, Samples, Target, Verdict};
-use super::peers::Peers;
+use crate::figure::{Comparison, Figure, Samples, Target, Verdict};
+use crate::peers::Peers;
 
 /// Markdown, as `docs/performance.md` has it: medians, with the least and the most in brackets.
 pub fn table(figures: &[Figure]) -> String {

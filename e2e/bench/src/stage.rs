@@ -12,10 +12,10 @@ use e2e::{Api, ControlPlane, Crds, Kind, Kubeconfig, Launch, Object, Operator, R
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::Options;
-use super::bare::Bare;
-use super::measure::cpu_seconds;
-use super::peers::Peer;
+use crate::Options;
+use crate::bare::Bare;
+use crate::measure::cpu_seconds;
+use crate::peers::Peer;
 
 /// The longest that one contender may go without progress.
 pub const DEADLINE: Duration = Duration::from_mins(5);
@@ -35,7 +35,7 @@ pub struct Stage {
 pub enum Contender<'a> {
     Ours,
     Peer(&'a Path),
-    /// A bare client: see [`super::floor`].
+    /// A bare client: see [`crate::floor`].
     Floor,
 }
 

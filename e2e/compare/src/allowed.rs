@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use e2e::{Operator, workspace_root};
 use serde_json::Value;
 
-use super::diff::Difference;
+use crate::diff::Difference;
 
 /// An intended difference.
 pub struct Allowed {

@@ -11,7 +11,7 @@ use crate::{Object, kinds};
 
 /// Keys whose values are public, though kept in a Secret.
 const PUBLIC_KEYS: &[&str] = &["known_hosts", "namespace", "username", "vendor"];
-/// Anything shorter turns up in a log by chance.
+/// Anything shorter occurs in a log by chance.
 const SHORTEST_SECRET: usize = 8;
 /// A word this long inside a value, such as a token or a line of PEM, is a secret by itself.
 const SHORTEST_FRAGMENT: usize = 60;

@@ -20,7 +20,7 @@ pub struct Descriptor {
     pub confined_by: &'static [&'static str],
     /// Its webhook listener, if it has one.
     pub listener: Option<Listener>,
-    /// The flags that every test gives it, unless it runs with its Deployment's arguments.
+    /// The flags that every test gives it, unless it opts out with `Launch::without`.
     pub test_flags: &'static [(&'static str, &'static str)],
     /// The further flags that it needs for [`Self::work`] when it lacks its Deployment's arguments.
     pub work_flags: &'static [(&'static str, &'static str)],

@@ -11,11 +11,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 pub use descriptor::{Descriptor, Listener, Objects, Work};
 use serde_json::Value;
 
-use crate::{Kind, manifests};
+use crate::{Kind, build_dir, manifests, workspace_root};
 
 /// The list of operators: calls a macro with each one's module and variant after its arguments.
 #[macro_export]
@@ -138,18 +138,4 @@ impl FromStr for Operator {
             anyhow!("expected one of {}", names.join(", "))
         })
     }
-}
-
-/// The folder of Cargo's profile that holds the running test or command, such as `target/debug`.
-pub fn build_dir() -> Result<PathBuf> {
-    let current = std::env::current_exe()?;
-    let mut folders = current.ancestors().skip(1);
-    let folder = folders.find(|folder| !folder.ends_with("deps"));
-    Ok(folder.context("the running program has no folder")?.into())
-}
-
-/// The top of the checkout.
-pub fn workspace_root() -> &'static Path {
-    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
-    package.parent().unwrap_or(package)
 }

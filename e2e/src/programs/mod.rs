@@ -19,7 +19,7 @@ use anyhow::{Context, Result, bail, ensure};
 pub use pins::*;
 
 use self::install::Route;
-use crate::{process, progress, wait};
+use crate::{process, progress, wait, workspace_root};
 
 /// Marks a cache entry as whole. A conda environment cannot be built elsewhere and then moved.
 const COMPLETE: &str = ".complete";
@@ -71,6 +71,17 @@ impl Program {
         command
             .env_clear()
             .envs(env::var_os("PATH").map(|path| ("PATH", path)));
+        Ok(command)
+    }
+
+    /// kubectl or Helm for one cluster, at the top of the checkout.
+    pub async fn command_on(&self, kubeconfig: &Path, args: &[&str]) -> Result<Command> {
+        let mut command = self.command().await?;
+        command
+            .args(args)
+            .current_dir(workspace_root())
+            .env("KUBECONFIG", kubeconfig)
+            .env("KUBECACHEDIR", kubeconfig.with_file_name("cache"));
         Ok(command)
     }
 

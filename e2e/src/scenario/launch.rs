@@ -13,8 +13,9 @@ use crate::{Jaeger, Kubeconfig, Object, Port, Protocol};
 /// A process about to start. A flag or variable given here replaces the harness's own.
 ///
 /// By default an operator gets its ServiceAccount's `KUBECONFIG`, loopback ports for all its
-/// listeners, and whatever confines it to the scenario: its descriptor's
-/// [`confined_by`](crate::Descriptor::confined_by), set to the namespace. It inherits only `RUST_LOG`.
+/// listeners, its descriptor's [`test_flags`](crate::Descriptor::test_flags), and whatever confines it
+/// to the scenario: [`confined_by`](crate::Descriptor::confined_by), set to the namespace. It
+/// inherits only `RUST_LOG`.
 #[must_use]
 pub struct Launch<'a> {
     scenario: &'a Scenario,
@@ -83,6 +84,12 @@ impl<'a> Launch<'a> {
     pub fn without(mut self, flag_or_variable: &str) -> Self {
         self.omitted.push(flag_or_variable.to_owned());
         self
+    }
+
+    /// Leaves out the descriptor's [`test_flags`](crate::Descriptor::test_flags), which no user gives.
+    pub fn without_test_flags(self) -> Self {
+        let flags = self.scenario.operator.descriptor().test_flags.iter();
+        flags.fold(self, |launch, (flag, _)| launch.without(flag))
     }
 
     /// Leaves out everything that confines the operator. Use it on a dedicated control plane.
@@ -172,16 +179,15 @@ impl<'a> Launch<'a> {
             operator, in_place, ..
         } = *self.scenario;
         let namespace = self.scenario.namespace();
+        let descriptor = operator.descriptor();
+        for (flag, value) in descriptor.test_flags {
+            settings.set(flag, value);
+        }
         if in_place {
             settings.take_shipped(self.scenario)?;
-        } else {
-            for (flag, value) in operator.descriptor().test_flags {
-                settings.set(flag, value);
-            }
         }
         settings.set("--metrics-bind-address", &listeners.metrics);
         settings.set("--health-probe-bind-address", &listeners.probes);
-        let descriptor = operator.descriptor();
         if let Some(listener) = &descriptor.listener
             && (self.webhook || listener.is_on_by_default)
         {

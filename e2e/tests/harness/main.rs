@@ -6,3 +6,4 @@ mod deploy;
 mod git;
 mod jaeger;
 mod lifetime;
+mod upgrade;

@@ -3,6 +3,7 @@
 mod alerts;
 mod chart;
 mod kustomize;
+mod removal;
 
 use std::collections::BTreeMap;
 

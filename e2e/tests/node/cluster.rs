@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use e2e::kinds::{DEPLOYMENT, GIT_RECEIVER, GIT_REPO, IRONIC, NAMESPACE, POD};
 use e2e::node::KUBECONFIG_VARIABLE;
 use e2e::programs::{self, Program};
-use e2e::{Api, Kubeconfig, Metrics, Object, Operator, process, random_hex, workspace_root};
+use e2e::{Api, Kubeconfig, Metrics, Object, Operator, process, random_hex};
 use serde_json::{Value, json};
 
 /// An administrator, in a namespace that stands for a user's.
@@ -50,13 +50,7 @@ pub fn home(operator: Operator) -> String {
 impl Cluster {
     /// kubectl or helm, at the top of the checkout.
     pub async fn command(&self, program: Program, args: &[&str]) -> Result<Command> {
-        let mut command = program.command().await?;
-        command
-            .args(args)
-            .current_dir(workspace_root())
-            .env("KUBECONFIG", &self.kubeconfig)
-            .env("KUBECACHEDIR", self.kubeconfig.with_file_name("cache"));
-        Ok(command)
+        program.command_on(&self.kubeconfig, args).await
     }
 
     pub async fn kubectl(&self, args: &[&str]) -> Result<String> {
@@ -73,9 +67,10 @@ impl Cluster {
         self.kubectl(&args).await.map(drop)
     }
 
+    /// As the manual says, which leaves the Namespace.
     pub async fn remove(&self, kustomization: impl AsRef<Path>) -> Result<()> {
         let dir = kustomization.as_ref().to_string_lossy();
-        let args = ["delete", "--ignore-not-found", "-k", &dir];
+        let args = ["delete", "-k", &dir, "--selector=quintet.dev/keep!=true"];
         self.kubectl(&args).await.map(drop)
     }
 
@@ -163,7 +158,8 @@ impl Cluster {
     }
 
     async fn clean(&self) -> Result<()> {
-        self.remove("deploy/all").await?;
+        let with_namespaces = ["delete", "--ignore-not-found", "-k", "deploy/all"];
+        self.kubectl(&with_namespaces).await?;
         // No operator is left to lift its finalizer.
         for kind in [GIT_RECEIVER, GIT_REPO, IRONIC] {
             for object in self.list(kind).await? {

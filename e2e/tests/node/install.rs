@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use e2e::kinds::{
-    BUNDLE, CRD, DEPLOYMENT, GIT_RECEIVER, GIT_REPO, IRONIC, LEASE, NAMESPACE, SECRET, SERVICE,
+    BUNDLE, CRD, DEPLOYMENT, GIT_RECEIVER, GIT_REPO, IRONIC, LEASE, NAMESPACE, POD, SECRET, SERVICE,
 };
-use e2e::{Object, Operator, consistently};
+use e2e::{Object, Operator, consistently, eventually};
 
 use crate::cluster::{self, Cluster, home};
 use crate::duties;
@@ -41,10 +41,19 @@ pub async fn removes_only(
     operators: &[Operator],
     removal: impl Future<Output = Result<()>>,
 ) -> Result<()> {
+    let own = |&operator: &Operator| cluster.in_namespace(&home(operator));
+    for api in operators.iter().map(own) {
+        api.put_secret("users", &[("key", "value")]).await?;
+    }
     let before = user_data(cluster).await?;
     removal.await?;
-    for &operator in operators {
-        cluster.wait_gone(NAMESPACE, &home(operator)).await?;
+    for api in operators.iter().map(own) {
+        eventually("the operator's pods to go", async || {
+            ensure!(api.list(POD).await?.is_empty(), "{}", api.namespace());
+            Ok(())
+        })
+        .await?;
+        api.get(SECRET, "users").await?;
     }
     consistently("the user's data", Duration::from_secs(1), async || {
         let after = user_data(cluster).await?;

@@ -92,7 +92,7 @@ async fn an_ironic_rollouts_failure_and_success_both_reach_the_status() -> Resul
         let ready = cluster
             .wait_condition(IRONIC, &name, "Ready", "True")
             .await?;
-        ensure!(ready["status"]["installedVersion"] == "latest", "{ready:#}");
+        ensure!(ready["status"]["installedVersion"] == "38.0", "{ready:#}");
         cluster.ensure_untroubled(Operator::Ironic).await
     })
     .await

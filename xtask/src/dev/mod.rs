@@ -104,6 +104,7 @@ impl Session {
                     .await?;
                 let replica = scenario
                     .launch()
+                    .without_test_flags()
                     .traced(&jaeger, Protocol::Grpc)
                     .start()
                     .await?;
@@ -122,12 +123,9 @@ impl Session {
         })
     }
 
-    fn replica(&self, operator: Operator) -> Option<&Replica> {
-        let found = self
-            .operators
-            .iter()
-            .find(|(_, scenario)| scenario.operator() == operator);
-        found.map(|(replica, _)| replica)
+    fn running(&self, operator: Operator) -> Option<&(Replica, Scenario)> {
+        let mut operators = self.operators.iter();
+        operators.find(|(_, scenario)| scenario.operator() == operator)
     }
 
     /// Applies the examples, pushes a commit, and prints what each operator made of it all.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use aws_lc_rs::hmac;
 use e2e::git::Repository;
 use e2e::kinds::{GIT_RECEIVER, GIT_REPO};
-use e2e::{Object, Operator, web};
+use e2e::{Object, Operator, random_hex, web};
 use serde_json::json;
 
 use super::Session;
@@ -23,7 +23,7 @@ pub(super) async fn push_and_deliver(
     examples: &Examples,
     before: &str,
 ) -> Result<String> {
-    let fleet = session.replica(Operator::FleetGitops);
+    let fleet = session.running(Operator::FleetGitops);
     if fleet.is_some() {
         for repo in examples.of(GIT_REPO)? {
             let api = session.admin.in_namespace(namespace(repo));
@@ -43,7 +43,7 @@ pub(super) async fn push_and_deliver(
     })
     .to_string();
 
-    if let Some(gitreceiver) = session.replica(Operator::GitReceiver) {
+    if let Some((gitreceiver, _)) = session.running(Operator::GitReceiver) {
         let (path, token) = github_receiver(session, examples).await?;
         let status = deliver(
             &format!("{}{path}", gitreceiver.webhook_url()),
@@ -52,9 +52,13 @@ pub(super) async fn push_and_deliver(
         )
         .await?;
         eprintln!("==> Pushed {commit:.7}; gitreceiver answered its signed webhook with {status}");
-    } else if let Some(fleet) = fleet {
-        let status = deliver(&fleet.webhook_url(), "", body).await?;
-        eprintln!("==> Pushed {commit:.7}; fleet-gitops answered its webhook with {status}");
+    } else if let Some((fleet, scenario)) = fleet {
+        let token = random_hex(32)?;
+        scenario
+            .put_secret("gitjob-webhook", &[("github", &token)])
+            .await?;
+        let status = deliver(&fleet.webhook_url(), &token, body).await?;
+        eprintln!("==> Pushed {commit:.7}; fleet-gitops answered its signed webhook with {status}");
     }
     Ok(commit)
 }

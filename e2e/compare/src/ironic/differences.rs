@@ -6,6 +6,9 @@ use serde_json::Value;
 use crate::allowed::Allowed;
 use crate::diff::Difference;
 
+/// The prefix of the labels in which ours keeps digests of what a workload was made from.
+pub const DIGEST_LABELS: &str = "ironic.quintet.dev/";
+
 pub const OBJECTS: &[Allowed] = &[
     Allowed {
         title: "More restart annotations",
@@ -52,6 +55,24 @@ pub const OBJECTS: &[Allowed] = &[
                     .is_some_and(|all| all.contains_key("ironic.metal3.io/template-digest"))
         },
     },
+    Allowed {
+        title: "No service account token",
+        covers: |_, found| {
+            found.path.ends_with(".spec.automountServiceAccountToken")
+                && found.ours == false
+                && found.theirs.is_null()
+        },
+    },
+    Allowed {
+        title: "Workloads carry digests",
+        covers: |_, found| {
+            (is_of("Deployment", found) || is_of("DaemonSet", found))
+                && !found.path.contains(".spec.")
+                && found.path.contains(&format!(".labels.{DIGEST_LABELS}"))
+                && found.theirs.is_null()
+        },
+    },
+    SALTED,
     NO_HOST,
     Allowed {
         title: "Plain virtual media use the plain port",
@@ -65,20 +86,16 @@ pub const OBJECTS: &[Allowed] = &[
     Allowed {
         title: "No image paths with high availability",
         covers: |spec, found| {
-            spec["highAvailability"] == true
-                && ["/redfish", "/images"].contains(&found.theirs.text("/path"))
-                && found.ours.is_null()
+            let is_path = ["/redfish", "/images"].contains(&found.theirs.text("/path"));
+            let is_address = found.theirs["name"] == "IRONIC_EXTERNAL_HTTP_URL";
+            spec["highAvailability"] == true && (is_path || is_address) && found.ours.is_null()
         },
     },
     Allowed {
         title: "Another placeholder comment",
         covers: |spec, found| {
             let generated = spec["networkingService"]["switchConfigSecretName"].is_null();
-            generated
-                && ends_with_any(
-                    found,
-                    &[".data.switch-configs.conf", "/switch-config-version"],
-                )
+            generated && found.path.ends_with(".data.switch-configs.conf")
         },
     },
 ];
@@ -86,6 +103,7 @@ pub const OBJECTS: &[Allowed] = &[
 /// What upstream undoes in a template that we wrote.
 pub const HANDING_BACK: &[Allowed] = &[
     NO_HOST,
+    SALTED,
     Allowed {
         title: "The networking pod loses our restart annotations",
         covers: |_, found| {
@@ -95,6 +113,14 @@ pub const HANDING_BACK: &[Allowed] = &[
         },
     },
 ];
+
+const SALTED: Allowed = Allowed {
+    title: "Salted switch digests",
+    covers: |_, found| {
+        let digests = ["/switch-config-version", "/switch-credentials-version"];
+        found.ours.is_string() && found.theirs.is_string() && ends_with_any(found, &digests)
+    },
+};
 
 const NO_HOST: Allowed = Allowed {
     title: "Nothing of the host without its network",

@@ -35,7 +35,7 @@ pub async fn run(peer: &Peer) -> Result<()> {
         scenario(&plane, &specs).await?,
     );
 
-    let operator = ironic::launch(&ours).start().await?;
+    let operator = start(&ours).await?;
     progress::step("Installing with ours", settle(&ours, &operator, &[])).await?;
     operator.stop().await?;
     let manager = ironic::start_peer(&theirs, &peer.program)?;
@@ -68,6 +68,12 @@ pub async fn run(peer: &Peer) -> Result<()> {
     takeover::check(&theirs, peer, &specs, &our_objects).await?;
     ours.finish().await?;
     theirs.finish().await
+}
+
+/// Starts ours with the default version of upstream's main branch.
+async fn start(scenario: &Scenario) -> Result<Replica> {
+    let launch = ironic::launch(scenario).arg("--ironic-version=latest");
+    launch.start().await
 }
 
 async fn scenario(plane: &ControlPlane, specs: &Specs) -> Result<Scenario> {

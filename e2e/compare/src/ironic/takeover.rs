@@ -8,7 +8,7 @@ use e2e::kinds::{IRONIC, SECRET};
 use e2e::{Api, Object, Port, Scenario, progress};
 use serde_json::{Value, json};
 
-use super::{NEVER_READY_UPSTREAM, PATIENCE, Specs, differences, settle};
+use super::{NEVER_READY_UPSTREAM, PATIENCE, Specs, differences, settle, start};
 use crate::allowed::{Allowed, Verdict};
 use crate::{Peer, diff};
 
@@ -58,20 +58,24 @@ pub async fn check(
     Ok(())
 }
 
-/// Finished Jobs and the switch configuration stay as upstream made them, and salted digests differ
-/// between the two namespaces.
+/// Finished Jobs and the switch configuration stay as upstream made them, and digests differ between the
+/// two namespaces.
 fn keep_what_converges(objects: &mut Children) {
     objects.retain(|name, _| !name.starts_with("Job ") && !name.ends_with("-switch-config"));
-    // A workload with a repeated variable keeps this mark of having been adopted.
     for object in objects.values_mut() {
         if let Some(labels) = object
             .pointer_mut("/metadata/labels")
             .and_then(serde_json::Value::as_object_mut)
         {
-            labels.remove("ironic.metal3.io/spec-changed");
+            labels.retain(|name, _| !name.starts_with(differences::DIGEST_LABELS));
         }
     }
-    let roles = ["switch-config", "database-secret", "database-tls"];
+    let roles = [
+        "switch-config",
+        "switch-credentials",
+        "database-secret",
+        "database-tls",
+    ];
     for role in roles {
         let path = format!("/spec/template/metadata/annotations/ironic.metal3.io~1{role}-version");
         for object in objects.values_mut() {
@@ -83,7 +87,7 @@ fn keep_what_converges(objects: &mut Children) {
 }
 
 async fn take_over(scenario: &Scenario) -> Result<()> {
-    let operator = ironic::launch(scenario).start().await?;
+    let operator = start(scenario).await?;
     reported_by(scenario, |message| !is_upstreams(message)).await?;
     settle(scenario, &operator, &[]).await?;
     operator.stop().await
@@ -98,7 +102,7 @@ async fn hand_back(scenario: &Scenario, peer: &Peer) -> Result<()> {
 
 /// Adds an option that changes nothing, so that each installation should equal a fresh one.
 async fn change_specs(scenario: &Scenario, specs: &Specs) -> Result<()> {
-    let operator = ironic::launch(scenario).start().await?;
+    let operator = start(scenario).await?;
     for (name, spec) in specs {
         let options = [spec.items("/extraConfig"), &[json!({"name": "ignored"})]].concat();
         scenario
