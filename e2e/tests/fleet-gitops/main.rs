@@ -1,6 +1,5 @@
 //! Black-box tests of `fleet-gitops-operator`, with a real Git server.
 
-mod bursts;
 mod convergence;
 mod deletion;
 mod fixture;
@@ -9,6 +8,7 @@ mod lifecycle;
 mod listener;
 mod native;
 mod native_charts;
+mod new_gitrepos;
 mod polling;
 mod process;
 mod restrictions;

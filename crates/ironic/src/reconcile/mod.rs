@@ -111,14 +111,12 @@ async fn converge(
 
     provide_secrets(context, ironic, &mut inputs).await?;
     let children = build(&valid, &inputs.contents, settings);
-    findings.progress = Writer::new(context, &given.metadata)
-        .apply(
-            &children,
-            &inputs.contents,
-            inputs.history(&given),
-            valid.version(),
-        )
-        .await?;
+    let (writer, history) = (
+        Writer::new(context, &given.metadata),
+        inputs.history(&given),
+    );
+    let apply = writer.apply(&children, &inputs.contents, history, valid.version());
+    findings.progress = Box::pin(apply).await?;
     Ok(())
 }
 

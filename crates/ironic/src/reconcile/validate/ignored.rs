@@ -25,9 +25,9 @@ impl Ignored {
 
     /// Of items with one name, the last counts.
     fn repeated(&mut self, list: &str, names: &[Option<String>]) {
-        let last: std::collections::BTreeMap<_, _> = names.iter().zip(0..).collect();
+        let winners: std::collections::BTreeMap<_, _> = names.iter().zip(0..).collect();
         for (index, name) in names.iter().enumerate() {
-            let is_replaced = name.is_some() && last.get(name) != Some(&index);
+            let is_replaced = name.is_some() && winners.get(name) != Some(&index);
             let cause = "a later entry replaces it";
             self.add_if(is_replaced, &format!("{list}[{index}]"), cause);
         }
