@@ -125,15 +125,15 @@ impl GitServer {
 
     /// How many conversations clients have opened. Each is a request for capabilities, a command, or both.
     pub fn lookups(&self) -> usize {
-        let mut greeted = HashSet::new();
+        let mut advertised = HashSet::new();
         let opens = |request: &&Request<Bytes>| {
             let path = request.uri().path();
             if let Some(repository) = path.strip_suffix("/info/refs") {
-                greeted.insert(repository.to_owned());
+                advertised.insert(repository.to_owned());
                 return true;
             }
             path.strip_suffix("/git-upload-pack")
-                .is_some_and(|repository| !greeted.remove(repository))
+                .is_some_and(|repository| !advertised.remove(repository))
         };
         self.requests().iter().filter(opens).count()
     }

@@ -68,7 +68,7 @@ pub async fn merge_status<K: Kind>(
 /// Deletes exactly this object, never a successor with its name; dependents go in the background.
 ///
 /// Returns `false` if it was already gone.
-pub async fn delete<K: Kind>(client: &Client, meta: &ObjectMeta) -> Result<bool, ApiError> {
+pub(crate) async fn delete<K: Kind>(client: &Client, meta: &ObjectMeta) -> Result<bool, ApiError> {
     let target = Target::of::<K>(client, &meta.into());
     // An object that never came from the server gets a UID that matches nothing.
     let uid = Some(meta.uid.clone().unwrap_or_default());

@@ -82,7 +82,9 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               deleteNamespace:
-                description: Deletes `targetNamespace` when the GitRepo is deleted.
+                description: >-
+                  Deletes `targetNamespace` when the GitRepo is deleted, if that Namespace
+                  consents.
                 type: boolean
               disablePolling:
                 description: Looks for a commit only after a webhook delivery or an edit.
@@ -244,7 +246,7 @@ spec:
                 description: The commit of the latest Job.
                 type: string
               conditions:
-                description: "`Accepted`, `GitPolling`, `Reconciling`, `Stalled` and `Ready`."
+                description: "`Accepted`, `GitPolling`, `Reconciling`, `Stalled`, `BundlesStored` and `Ready`."
                 items:
                   description: One aspect of an object's state.
                   properties:

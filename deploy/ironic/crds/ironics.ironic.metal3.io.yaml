@@ -47,10 +47,16 @@ spec:
                     description: Host name or address of the server.
                     minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: must have no line break
+                      rule: "!self.trim().matches('[\\\\r\\\\n]')"
                   name:
                     description: Name of the database.
                     minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: must have no line break
+                      rule: "!self.trim().matches('[\\\\r\\\\n]')"
                   tlsCertificateName:
                     description: Secret with the certificate that verifies the server.
                     type: string
@@ -61,7 +67,9 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: cannot be changed once set
-                  rule: self == oldSelf
+                  rule: >-
+                    self == oldSelf || oldSelf.host.trim().matches('[\\r\\n]') ||
+                    oldSelf.name.trim().matches('[\\r\\n]')
               deployRamdisk:
                 description: The agent ramdisk that machines boot.
                 properties:
@@ -71,9 +79,15 @@ spec:
                   extraKernelParams:
                     description: Added to the ramdisk's kernel command line.
                     type: string
+                    x-kubernetes-validations:
+                    - message: must have no line break
+                      rule: "!self.trim().matches('[\\\\r\\\\n]')"
                   sshKey:
                     description: Public key that may log in to the ramdisk.
                     type: string
+                    x-kubernetes-validations:
+                    - message: must have no line break
+                      rule: "!self.trim().matches('[\\\\r\\\\n]')"
                 type: object
               extraConfig:
                 description: Further options for `ironic.conf`.
@@ -83,10 +97,12 @@ spec:
                       description: Section of `ironic.conf`; `DEFAULT` when empty.
                       type: string
                     name:
-                      description: Name of the option. An entry without one is ignored.
+                      description: >-
+                        Name of the option; `-` counts as `_`. An entry without one is ignored, with a
+                        warning.
                       type: string
                     value:
-                      description: Value of the option. An entry without one is ignored.
+                      description: Value of the option. An entry without one is ignored, with a warning.
                       type: string
                   type: object
                 type: array
@@ -101,6 +117,9 @@ spec:
                   deployRamdiskBranch:
                     description: Branch of the ramdisk to download.
                     type: string
+                    x-kubernetes-validations:
+                    - message: must have no line break
+                      rule: "!self.trim().matches('[\\\\r\\\\n]')"
                   deployRamdiskDownloader:
                     description: Image that downloads the ramdisk.
                     type: string
@@ -117,13 +136,23 @@ spec:
                   collectors:
                     description: Collectors that the agent runs.
                     items:
+                      maxLength: 512
                       type: string
+                    maxItems: 256
                     type: array
+                    x-kubernetes-validations:
+                    - message: no item may have a line break
+                      rule: "!self.exists(item, item.trim().matches('[\\\\r\\\\n]'))"
                   vlanInterfaces:
                     description: Interfaces on which the agent brings up VLANs.
                     items:
+                      maxLength: 512
                       type: string
+                    maxItems: 4096
                     type: array
+                    x-kubernetes-validations:
+                    - message: no item may have a line break
+                      rule: "!self.exists(item, item.trim().matches('[\\\\r\\\\n]'))"
                 type: object
               networking:
                 description: Addresses, ports and DHCP.
@@ -203,13 +232,23 @@ spec:
                       hosts:
                         description: Values for dnsmasq's `dhcp-host`.
                         items:
+                          maxLength: 512
                           type: string
+                        maxItems: 8192
                         type: array
+                        x-kubernetes-validations:
+                        - message: no item may have a line break
+                          rule: "!self.exists(item, item.trim().matches('[\\\\r\\\\n]'))"
                       ignore:
                         description: Values for dnsmasq's `dhcp-ignore`.
                         items:
+                          maxLength: 512
                           type: string
+                        maxItems: 4096
                         type: array
+                        x-kubernetes-validations:
+                        - message: no item may have a line break
+                          rule: "!self.exists(item, item.trim().matches('[\\\\r\\\\n]'))"
                       networkCIDR:
                         description: Network of the main range.
                         maxLength: 64
@@ -302,6 +341,9 @@ spec:
                   interface:
                     description: Name of the node's interface on the provisioning network.
                     type: string
+                    x-kubernetes-validations:
+                    - message: must have no line break
+                      rule: "!self.trim().matches('[\\\\r\\\\n]')"
                   ipAddress:
                     description: Ironic's address on the provisioning network.
                     maxLength: 64
@@ -360,8 +402,13 @@ spec:
                   macAddresses:
                     description: MAC addresses by which to find the provisioning interface.
                     items:
+                      maxLength: 512
                       type: string
+                    maxItems: 4096
                     type: array
+                    x-kubernetes-validations:
+                    - message: no item may have a line break
+                      rule: "!self.exists(item, item.trim().matches('[\\\\r\\\\n]'))"
                   prometheusExporterPort:
                     default: 9608
                     description: Port of the exporter.
@@ -538,7 +585,7 @@ spec:
                     nullable: true
                     type: string
                   containers:
-                    description: Containers to change, by name, or to add.
+                    description: Containers to change, by name, or to add. Needs the `Overrides` feature gate.
                     items:
                       properties:
                         args:
@@ -1324,7 +1371,9 @@ spec:
                         type: integer
                     type: object
                   initContainers:
-                    description: Init containers to change, by name, or to add.
+                    description: >-
+                      Init containers to change, by name, or to add. Needs the `Overrides` feature
+                      gate.
                     items:
                       properties:
                         args:
@@ -1984,7 +2033,7 @@ spec:
                       type: object
                     type: array
                   volumes:
-                    description: Volumes to replace, by name, or to add.
+                    description: Volumes to replace, by name, or to add. Needs the `Overrides` feature gate.
                     items:
                       properties:
                         awsElasticBlockStore:
@@ -2913,9 +2962,9 @@ spec:
                   message: disagrees with trustedCA
                   rule: "!has(self.trustedCA) || !(size(self.?trustedCAName.orValue('')) > 0) || (self.trustedCA.kind == 'ConfigMap' && self.trustedCA.name == self.trustedCAName)"
               version:
-                description: >-
-                  Ironic's version, such as "38.0", or "latest". When empty, the operator's
-                  default.
+                description: |-
+                  Ironic's version, such as "38.0", or "latest". When empty, the operator's `--ironic-version`, else
+                  the one that is installed, else the newest release.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:

@@ -375,7 +375,7 @@ async fn one_search_finds_a_push_from_its_delivery_to_its_bundle() -> Result<()>
         200
     );
 
-    eventually("the whole story", async || {
+    eventually("every trace", async || {
         let traces = jaeger
             .traces_tagged(
                 "fleet-gitops-operator",

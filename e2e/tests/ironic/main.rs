@@ -4,6 +4,7 @@ mod children;
 mod command_line;
 mod convergence;
 mod credentials;
+mod defaults;
 mod fixture;
 mod linked_objects;
 mod own_schema;

@@ -61,7 +61,9 @@ impl UnknownKey<'_> {
         } else if self.has("clusterSelector") {
             if like(&["matchLabels", "matchExpressions"]) {
                 Some("write matchLabels or matchExpressions, indented under clusterSelector".into())
-            } else if is_criterion || key.starts_with("cluster") || like(&["selector"]) {
+            } else if like(&["selector"]) {
+                Some("write clusterSelector".into())
+            } else if is_criterion || key.starts_with("cluster") {
                 write_nearest()
             } else {
                 is_exclusion.then(move_exclusion)?

@@ -83,7 +83,7 @@ mod tests {
         };
         let output = "refused first-secret and 20262027";
         let shown = without_logins(output, &GitRepoSpec::default(), &credentials);
-        assert_eq!(shown, "refused *** and ***");
+        assert_eq!(shown, "refused [hidden] and [hidden]");
     }
 
     #[test]

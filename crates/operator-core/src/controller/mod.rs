@@ -38,7 +38,7 @@ pub enum Next {
     After(Duration),
 }
 
-/// A controller's settings. [`Process::controller`](crate::process::Process::controller) runs it.
+/// A controller's settings. [`Process::reconcile`](crate::process::Process::reconcile) runs it.
 pub struct Controller {
     name: &'static str,
     kind: &'static str,

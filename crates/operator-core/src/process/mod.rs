@@ -225,7 +225,7 @@ impl Process {
     }
 
     /// Adds a controller, which runs once the caches are synced and this replica leads.
-    pub fn controller<P, F, E>(&mut self, controller: Controller, reconcile: P)
+    fn controller<P, F, E>(&mut self, controller: Controller, reconcile: P)
     where
         P: Fn(Key) -> F + Send + 'static,
         F: Future<Output = Result<Next, E>> + Send + 'static,
