@@ -21,6 +21,8 @@ use crate::limits::LARGE_DOWNLOAD_BYTES;
 use crate::shared::Shared;
 use crate::{DownloadError, HelmAccess, access};
 
+const NOT_HTTP: DownloadError =
+    DownloadError::BadAddress("it leads to something other than HTTP or HTTPS");
 const MAX_REDIRECTS: usize = 10;
 const REQUEST_TIME: Duration = Duration::from_mins(2);
 
@@ -63,9 +65,12 @@ impl<'a> Session<'a> {
         access: &'a HelmAccess,
         source: &str,
     ) -> Result<Self, DownloadError> {
+        // The parser's own advice would name Git's schemes.
+        if Url::parse(source).is_ok_and(|url| !matches!(url.scheme(), "http" | "https" | "oci")) {
+            return Err(NOT_HTTP);
+        }
         let address = Address::parse(source)?;
-        let url = address.url().cloned();
-        let mut url = url.ok_or(DownloadError::BadAddress("check the URL"))?;
+        let mut url = address.url().cloned().ok_or(NOT_HTTP)?;
         let credential = if address.login().is_some() {
             take_login(&mut url)
         } else if access
@@ -179,9 +184,7 @@ impl<'a> Session<'a> {
         headers: HeaderMap,
     ) -> Result<http::Response<Incoming>, DownloadError> {
         if !matches!(url.scheme(), "http" | "https") {
-            return Err(DownloadError::BadAddress(
-                "it leads to something other than HTTP or HTTPS",
-            ));
+            return Err(NOT_HTTP);
         }
         self.shared.api_servers.check_name(url)?;
         let HelmAccess {

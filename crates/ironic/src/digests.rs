@@ -61,7 +61,11 @@ mod tests {
             of_spec(&everything, "credentials"),
             of_overrides(&overrides).unwrap(),
         ];
-        let stored = ["53982a937acbbb9b01a4", "9077e2532d2efdc2b49d", "80bf62fb350c37305f34.bfaa908316fb50e396f5.ddbb5a2e835691e6cdb0"];
-assert_eq!(found, stored);
+        let stored = [
+            "53982a937acbbb9b01a4",
+            "9077e2532d2efdc2b49d",
+            "80bf62fb350c37305f34.bfaa908316fb50e396f5.ddbb5a2e835691e6cdb0",
+        ];
+        assert_eq!(found, stored);
     }
 }

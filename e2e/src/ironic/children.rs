@@ -91,6 +91,10 @@ fn comparable(mut object: Value, ironic: &Value) -> Result<Value> {
         }
     }
     object["status"].take();
+    // These digests cover random names, and upstream has none of them.
+    if let Some(labels) = object["metadata"]["labels"].as_object_mut() {
+        labels.retain(|key, _| !key.starts_with("ironic.quintet.dev/"));
+    }
     for field in [
         "creationTimestamp",
         "generation",

@@ -97,6 +97,15 @@ async fn a_token_secret_with_another_controller_is_published_but_never_rotated()
     launch(&scenario).arg(flag).start().await?;
     wait_note(&scenario, "RotationSkipped", OWNER).await?;
     wait_working(&scenario, |kubeconfig| kubeconfig.token == token).await?;
-    assert_eq!(scenario.get(SECRET, TOKEN_SECRET).await?, aged);
+    // The API server labels a token Secret when its token is used.
+    let now = scenario.get(SECRET, TOKEN_SECRET).await?;
+    for field in [
+        "/data",
+        "/metadata/uid",
+        "/metadata/annotations",
+        "/metadata/ownerReferences",
+    ] {
+        assert_eq!(now.pointer(field), aged.pointer(field), "{field}");
+    }
     scenario.finish().await
 }

@@ -11,7 +11,7 @@ async fn assert_refused(run: Run, api_server: &Server) -> Result<()> {
         "KUBERNETES_SERVICE_PORT",
         &api_server.address().port().to_string(),
     );
-    run.fails_with("is a link-local, metadata or API server address")
+    run.fails_with("may not be reached: it is the API server's address")
         .await?;
     assert!(api_server.requests().is_empty());
     Ok(())

@@ -24,7 +24,14 @@ async fn credentials_go_only_where_the_expression_matches() -> Result<()> {
     run()?
         .fails_with("401 Unauthorized; give credentials with helmSecretName")
         .await?;
-    for regex in ["", "https://", "127"] {
+    for regex in [
+        "",
+        "https://.*",
+        "127.*",
+        "http://",
+        "http://127",
+        "http://127.0.0.1",
+    ] {
         run()?
             .login(regex)
             .fails_with("Helm credentials were not sent")
@@ -32,9 +39,12 @@ async fn credentials_go_only_where_the_expression_matches() -> Result<()> {
     }
     assert!(!saw_a_login(&charts));
 
-    assert_eq!(run()?.login("http://127").version().await?, "1.0.0");
+    assert_eq!(
+        run()?.login("http://127.0.0.1:[0-9]+").version().await?,
+        "1.0.0"
+    );
     run()?
-        .login("http://127")
+        .login("http://127.0.0.1:[0-9]+")
         .env("HELM_PASSWORD", "wrong horse")
         .fails_with("check the Helm credentials")
         .await
@@ -86,7 +96,10 @@ async fn a_registry_is_logged_in_to_with_a_token() -> Result<()> {
         .fails_with("/token answered 401")
         .await?;
     assert_eq!(
-        pull_web(&charts, "")?.login("oci://127").version().await?,
+        pull_web(&charts, "")?
+            .login("oci://127.0.0.1:[0-9]+/")
+            .version()
+            .await?,
         "1.0.0"
     );
     Ok(())
@@ -107,7 +120,7 @@ async fn a_registry_may_ask_for_a_basic_login() -> Result<()> {
     });
     pull_web(&charts, "")?.fails_with("401").await?;
     assert_eq!(
-        pull_web(&charts, "")?.login("oci://").version().await?,
+        pull_web(&charts, "")?.login("oci://.*").version().await?,
         "1.0.0"
     );
     Ok(())

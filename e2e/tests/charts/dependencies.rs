@@ -65,11 +65,11 @@ async fn a_private_dependency_gets_the_credentials_if_the_expression_matches() -
     );
     let run = || bundle(&[("Chart.yaml", &chart_yaml)]);
     run()?
-        .login("oci://")
+        .login("oci://.*")
         .fails_with("Chart.yaml:4: cannot get the chart")
         .await?;
     resource(
-        &run()?.login("http://").objects().await?[0],
+        &run()?.login("http://.*").objects().await?[0],
         "charts/db-1.0.0.tgz",
     )
     .map(drop)

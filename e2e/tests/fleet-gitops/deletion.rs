@@ -91,6 +91,8 @@ async fn neither_an_absent_namespace_nor_a_long_name_nor_a_restriction_holds_up_
         fleet.extra_namespace("doomed").await?,
         fleet.extra_namespace("spared").await?,
     );
+    fleet.allow_deletion(doomed.namespace(), "present").await?;
+    fleet.allow_deletion(spared.namespace(), "refused").await?;
     fleet.start().await?;
     let long = "long".repeat(20);
     for (name, namespace) in [

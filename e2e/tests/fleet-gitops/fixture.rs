@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use e2e::git::Repository;
-use e2e::kinds::{BUNDLE_DEPLOYMENT, GIT_REPO, JOB, POD};
+use e2e::kinds::{BUNDLE_DEPLOYMENT, GIT_REPO, JOB, NAMESPACE, POD};
 use e2e::{
     Api, GitServer, Kind, Launch, Mark, Object, Operator, Replica, Scenario, consistently,
     eventually,
@@ -16,6 +16,8 @@ pub const API_VERSION: &str = "fleet.cattle.io/v1alpha1";
 pub const SHARD: &str = "fleet.cattle.io/shard-ref";
 /// Long enough for a pass that should not happen to show.
 pub const A_WHILE: Duration = Duration::from_secs(2);
+
+pub const CONSENT: &str = "fleet-gitops.quintet.dev/deletable-by";
 
 pub struct Fleet {
     scenario: Scenario,
@@ -111,6 +113,17 @@ impl Fleet {
     }
 
     /// Waits until a field of a GitRepo's status has this value.
+    /// Lets the GitRepo `name` delete `namespace`.
+    pub async fn allow_deletion(&self, namespace: &str, name: &str) -> Result<Value> {
+        let consent = format!("{}/{name}", self.namespace());
+        self.patch(
+            NAMESPACE,
+            namespace,
+            json!({"metadata": {"annotations": {CONSENT: consent}}}),
+        )
+        .await
+    }
+
     pub async fn wait_status(&self, name: &str, field: &str, value: &str) -> Result<Value> {
         self.wait_for(GIT_REPO, name, |repo| repo["status"][field] == value)
             .await

@@ -162,7 +162,8 @@ async fn a_revision_wins_over_a_branch_and_the_job_clones_what_was_resolved() ->
         fleet.add(name, spec).await?;
         let job = fleet.wait_job(name, commit).await?;
         assert!(
-            arguments(&job, "initContainers").ends_with(&format!("/workspace --revision {commit}"))
+            arguments(&job, "initContainers")
+                .ends_with(&format!("/workspace/checkout --revision {commit}"))
         );
     }
     fleet.finish().await

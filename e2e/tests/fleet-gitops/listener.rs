@@ -181,6 +181,7 @@ async fn status_line(operator: &Replica, head: &str) -> Result<String> {
 #[tokio::test]
 async fn bad_input_gets_an_ordinary_answer_and_the_next_push_works() -> Result<()> {
     let fleet = Fleet::new().await?;
+    fleet.put_webhook_secret().await?;
     add_idle(&fleet, "app", json!({})).await?;
     let operator = fleet.start().await?;
 
@@ -202,7 +203,12 @@ async fn bad_input_gets_an_ordinary_answer_and_the_next_push_works() -> Result<(
             200,
             "ignored: not a push",
         ),
-        (("X-GitHub-Event", "push"), &deletion, 200, "succeeded"),
+        (
+            ("X-GitHub-Event", "push"),
+            &deletion,
+            401,
+            "Webhook processing failed",
+        ),
         (
             ("X-GitHub-Event", "push"),
             "{\"ref\":",
@@ -242,7 +248,7 @@ async fn bad_input_gets_an_ordinary_answer_and_the_next_push_works() -> Result<(
         github(
             &operator,
             &push_body(&fleet, "refs/heads/main", &fleet.first),
-            None
+            Some(TOKEN)
         )
         .await?,
         200

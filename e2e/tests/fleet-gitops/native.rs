@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use crate::fixture::{A_WHILE, Fleet, bundle, wait_metric};
-use crate::webhook::{github, push_body};
 
 const COMMIT: &str = "fleet.cattle.io/commit";
 const WITH_VALUES: &str = "helm:\n  chart: .\n  values:\n    password: a-helm-value\n";
@@ -357,6 +356,7 @@ async fn what_cannot_be_built_goes_to_the_job_with_an_event() -> Result<()> {
 #[tokio::test]
 async fn one_search_finds_a_push_from_its_delivery_to_its_bundle() -> Result<()> {
     let (fleet, jaeger) = (Fleet::new().await?, Jaeger::start().await?);
+    fleet.put_webhook_secret().await?;
     let operator = fleet
         .native()
         .traced(&jaeger, Protocol::Grpc)
@@ -365,15 +365,7 @@ async fn one_search_finds_a_push_from_its_delivery_to_its_bundle() -> Result<()>
     fleet.add("app", json!({"pollingInterval": "1h"})).await?;
     fleet.wait_built("app", &fleet.first).await?;
     let commit = fleet.push().await?;
-    assert_eq!(
-        github(
-            &operator,
-            &push_body(&fleet, "refs/heads/main", &commit),
-            None
-        )
-        .await?,
-        200
-    );
+    fleet.deliver(&operator, "main", &commit).await?;
 
     eventually("every trace", async || {
         let traces = jaeger
@@ -403,7 +395,7 @@ async fn one_search_finds_a_push_from_its_delivery_to_its_bundle() -> Result<()>
 }
 
 #[tokio::test]
-async fn a_bundle_that_the_cache_has_not_seen_is_handed_over_and_pruned() -> Result<()> {
+async fn a_bundle_that_the_cache_has_not_seen_is_pruned() -> Result<()> {
     let fleet = Fleet::new().await?;
     let manifest = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n";
     let first = fleet
@@ -428,10 +420,6 @@ async fn a_bundle_that_the_cache_has_not_seen_is_handed_over_and_pruned() -> Res
         .wait_built("app", &fleet.repository.commit(&[]).await?)
         .await?;
     assert_eq!(fleet.names(BUNDLE).await?, ["app-new"]);
-    assert_eq!(
-        fleet.get(BUNDLE, "app-new").await?["spec"]["overwrites"][0]["name"],
-        "web"
-    );
     fleet.finish().await
 }
 

@@ -73,7 +73,7 @@ async fn a_cached_chart_serves_its_credential_alone() -> Result<()> {
         fleet
             .add(
                 name,
-                json!({"helmSecretName": "helm", "helmRepoURLRegex": "http://127"}),
+                json!({"helmSecretName": "helm", "helmRepoURLRegex": "http://127.0.0.1:[0-9]+"}),
             )
             .await?;
         fleet.wait_built(name, &commit).await?;

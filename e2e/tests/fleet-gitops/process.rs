@@ -258,6 +258,7 @@ async fn a_whole_life_under_ranchers_ca_and_the_charts_rights_arguments_and_envi
         .await?;
     fleet.deploy("app", &fleet.first).await?;
 
+    fleet.allow_deletion(target.namespace(), "app").await?;
     fleet.create(bundle("app-web", "app")).await?;
     fleet.create(image_scan("app-image", "app")).await?;
     fleet.delete(GIT_REPO, "app").await?;

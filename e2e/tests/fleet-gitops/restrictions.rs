@@ -37,7 +37,7 @@ async fn a_refused_gitrepo_is_not_polled_until_the_rules_change() -> Result<()> 
             "not in allowed set [/elsewhere/]",
         )
         .await?;
-    assert_eq!(refused.condition("Ready")["status"], "Unknown");
+    assert_eq!(refused.condition("Ready")["status"], "False");
     assert_eq!(
         fleet.wait_event(GIT_REPO, "app", "PolicyViolation").await?["action"],
         "ApplyGitRepoRestrictions"

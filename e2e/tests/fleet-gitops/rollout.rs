@@ -54,11 +54,7 @@ async fn status_and_gauges_follow_the_clusters_even_once_the_gitrepo_is_refused(
         Some(1.0),
     )
     .await?;
-    let labels = [
-        ("repo", fleet.repository.url()),
-        ("branch", "main"),
-        ("paths", "a;b"),
-    ];
+    let labels = [("name", "app")];
     let metrics = operator.metrics().await?;
     assert_eq!(
         metrics.value("fleet_gitrepo_desired_ready_clusters", &labels),

@@ -36,7 +36,7 @@ async fn a_lookup_is_never_shared_across_credentials_and_a_corrected_one_is_noti
     let job = fleet.wait_job("right", &fleet.first).await?;
     assert!(
         arguments(&job, "initContainers")
-            .ends_with("--username ci --password-file /gitjob/credentials/password")
+            .ends_with("--username $(GIT_USERNAME) --password-file /gitjob/credentials/password")
     );
 
     fleet

@@ -50,6 +50,7 @@ pub async fn announced(fleet: &Fleet, name: &str) -> Result<String> {
 #[tokio::test]
 async fn a_delivery_that_outruns_the_remote_is_chased_and_deployed_once() -> Result<()> {
     let fleet = Fleet::new().await?;
+    fleet.put_webhook_secret().await?;
     let operator = fleet.start().await?;
     fleet
         .add(
@@ -68,7 +69,7 @@ async fn a_delivery_that_outruns_the_remote_is_chased_and_deployed_once() -> Res
         github(
             &operator,
             &push_body(&fleet, "refs/heads/main", &second),
-            None
+            Some(TOKEN)
         )
         .await?,
         200
@@ -95,6 +96,7 @@ async fn a_delivery_that_outruns_the_remote_is_chased_and_deployed_once() -> Res
 #[tokio::test]
 async fn an_announced_commit_that_never_shows_is_given_up_with_a_warning() -> Result<()> {
     let fleet = Fleet::new().await?;
+    fleet.put_webhook_secret().await?;
     let operator = fleet
         .launch()
         .arg("--webhook-stale-timeout=2s")
@@ -108,7 +110,7 @@ async fn an_announced_commit_that_never_shows_is_given_up_with_a_warning() -> Re
         github(
             &operator,
             &push_body(&fleet, "refs/heads/main", &invented),
-            None
+            Some(TOKEN)
         )
         .await?,
         200
@@ -126,7 +128,7 @@ async fn an_announced_commit_that_never_shows_is_given_up_with_a_warning() -> Re
         github(
             &operator,
             &push_body(&fleet, "refs/heads/main", &invented),
-            None
+            Some(TOKEN)
         )
         .await?,
         200
@@ -137,12 +139,9 @@ async fn an_announced_commit_that_never_shows_is_given_up_with_a_warning() -> Re
 }
 
 #[tokio::test]
-async fn a_verified_delivery_to_a_standby_moves_a_tag_follower_and_relaxes_its_polling()
--> Result<()> {
+async fn a_verified_delivery_to_a_standby_moves_a_tag_follower_and_leaves_its_spec() -> Result<()> {
     let fleet = Fleet::new().await?;
-    fleet
-        .put_secret("gitjob-webhook", &[("github", TOKEN)])
-        .await?;
+    fleet.put_webhook_secret().await?;
     fleet.repository.tag("staging").await?;
     fleet.start().await?;
     fleet
@@ -178,8 +177,8 @@ async fn a_verified_delivery_to_a_standby_moves_a_tag_follower_and_relaxes_its_p
     );
     fleet.deploy("app", &second).await?;
     assert_eq!(
-        fleet.get(GIT_REPO, "app").await?["spec"]["pollingInterval"],
-        "1h0m0s"
+        fleet.get(GIT_REPO, "app").await?["metadata"]["generation"],
+        1
     );
     fleet.stays_at_jobs(2).await?;
     fleet.finish().await
@@ -188,6 +187,7 @@ async fn a_verified_delivery_to_a_standby_moves_a_tag_follower_and_relaxes_its_p
 #[tokio::test]
 async fn a_search_for_the_commit_finds_its_delivery_its_lookup_and_its_job() -> Result<()> {
     let (fleet, jaeger) = (Fleet::new().await?, Jaeger::start().await?);
+    fleet.put_webhook_secret().await?;
     let operator = fleet
         .launch()
         .traced(&jaeger, Protocol::Grpc)
@@ -200,7 +200,7 @@ async fn a_search_for_the_commit_finds_its_delivery_its_lookup_and_its_job() -> 
         github(
             &operator,
             &push_body(&fleet, "refs/heads/main", &second),
-            None
+            Some(TOKEN)
         )
         .await?,
         200

@@ -37,7 +37,7 @@ async fn an_upgrade_that_restarts_an_ironic_fails() -> Result<()> {
     let flag = "--ironic-image=registry.example.com/another";
     let outcome = check_upgrade(Operator::Ironic, flag).await;
     let error = outcome.err().context("it passed")?.to_string();
-    let restart = "Deployment before-ironic/version-latest-service: /spec/template/spec/";
+    let restart = "Deployment before-ironic/tls-service: /spec/template/spec/";
     ensure!(error.contains(restart), "{error}");
     Ok(())
 }

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use crate::fixture::{NAME, NETWORKING, Site, WORKLOAD, container, spec, with};
 
 #[tokio::test]
-async fn overrides_arrive_whole_and_with_a_warning_if_their_gate_is_off() -> Result<()> {
+async fn overrides_arrive_whole() -> Result<()> {
     let site = Site::new().await?;
-    site.launch().start().await?;
+    site.start().await?;
     let mut given = spec("override-containers")?;
     given["overrides"] = with(&given["overrides"], &spec("override-probes")?["overrides"]);
     site.install(&given).await?;
@@ -26,10 +26,6 @@ async fn overrides_arrive_whole_and_with_a_warning_if_their_gate_is_off() -> Res
     assert_eq!(
         container(&template, "httpd")["livenessProbe"]["periodSeconds"],
         30
-    );
-    assert_eq!(
-        site.wait_event("OverridesGateOff").await?["type"],
-        "Warning"
     );
     site.finish().await
 }
@@ -74,7 +70,7 @@ async fn a_deleted_or_edited_child_is_restored() -> Result<()> {
         site.wait_exists(kind, name).await?;
     }
     workloads::settle(&site).await?;
-    let edit = json!({"metadata": {"labels": null}, "spec": {"template": {"spec": {"hostNetwork": false}}}});
+    let edit = json!({"metadata": {"labels": {"ironic.metal3.io/ironic": null}}, "spec": {"template": {"spec": {"hostNetwork": false}}}});
     site.patch(DEPLOYMENT, WORKLOAD, edit).await?;
     site.wait_for(DEPLOYMENT, WORKLOAD, |now| {
         now["spec"]["template"]["spec"]["hostNetwork"] == true

@@ -32,7 +32,8 @@ async fn an_ironic_without_a_version_keeps_the_one_that_it_runs() -> Result<()> 
     let mark = Mark::now();
     site.launch().start().await?.wait_reconciles(1.0).await?;
     site.stays_quiet(mark).await?;
-    site.install(&json!({"inspection": {"collectors": ["logs"]}})).await?;
+    site.install(&json!({"inspection": {"collectors": ["logs"]}}))
+        .await?;
     assert_eq!(site.ironic().await?["status"]["installedVersion"], "37.0");
     let template = site.template(WORKLOAD).await?;
     let image = container(&template, "ironic").text("/image");
@@ -42,7 +43,8 @@ async fn an_ironic_without_a_version_keeps_the_one_that_it_runs() -> Result<()> 
 
 #[tokio::test]
 async fn a_new_ca_leaves_the_restart_of_an_ironic_without_a_database_to_its_owner() -> Result<()> {
-    let spec = json!({"tls": {"trustedCA": {"kind": "ConfigMap", "name": "ca", "key": "bundle.pem"}}});
+    let spec =
+        json!({"tls": {"trustedCA": {"kind": "ConfigMap", "name": "ca", "key": "bundle.pem"}}});
     let site = Site::new().await?;
     let put_bundle = async |pem: &str| {
         let patch = json!({"data": {"bundle.pem": pem}});
@@ -59,19 +61,21 @@ async fn a_new_ca_leaves_the_restart_of_an_ironic_without_a_database_to_its_owne
     assert!(is_pending(&site.ironic().await?));
     assert_eq!(site.template(WORKLOAD).await?, template);
 
-    let restart = json!({"spec": {"template": {"metadata": {"annotations": {"restartedAt": "noon"}}}}});
+    let restart =
+        json!({"spec": {"template": {"metadata": {"annotations": {"restartedAt": "noon"}}}}});
     site.patch(DEPLOYMENT, WORKLOAD, restart).await?;
     workloads::settle(&site).await?;
-    site.wait_for(IRONIC, NAME, |ironic| !is_pending(ironic)).await?;
+    site.wait_for(IRONIC, NAME, |ironic| !is_pending(ironic))
+        .await?;
     site.finish().await
 }
 
 #[tokio::test]
 async fn with_the_gate_off_an_override_may_stay_or_go_but_not_come_or_change() -> Result<()> {
     let overrides = |path: &str| {
-        let privileged = json!({"name": "shell", "image": "shell", "securityContext": {"privileged": true}});
+        let shell = json!({"name": "shell", "image": "shell", "securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}});
         let volume = json!({"name": "host", "hostPath": {"path": path}});
-        json!({"overrides": {"containers": [privileged], "volumes": [volume]}})
+        json!({"overrides": {"containers": [shell], "volumes": [volume]}})
     };
     let site = Site::new().await?;
     let closed = site.launch().start().await?;
@@ -80,20 +84,29 @@ async fn with_the_gate_off_an_override_may_stay_or_go_but_not_come_or_change() -
     assert_eq!(site.find(DEPLOYMENT, WORKLOAD).await?, None);
     closed.stop().await?;
 
-    let open = site.launch().arg("--feature-gates=Overrides=true").start().await?;
+    let open = site
+        .launch()
+        .arg("--feature-gates=Overrides=true")
+        .start()
+        .await?;
     workloads::settle(&site).await?;
     let template = site.template(WORKLOAD).await?;
     open.stop().await?;
     closed.restart().await?;
     site.wait_event("OverridesGateOff").await?;
     site.put(&overrides("/")).await?;
-    site.wait_failed("spec.overrides.volumes: is new or changed").await?;
+    site.wait_failed("spec.overrides.volumes: is new or changed")
+        .await?;
     assert_eq!(site.template(WORKLOAD).await?, template);
 
     let other_change = json!({"inspection": {"collectors": ["logs"]}});
-    site.install(&with(&overrides("/var/log"), &other_change)).await?;
+    site.install(&with(&overrides("/var/log"), &other_change))
+        .await?;
     site.install(&json!({})).await?;
-    assert_eq!(*container(&site.template(WORKLOAD).await?, "shell"), Value::Null);
+    assert_eq!(
+        *container(&site.template(WORKLOAD).await?, "shell"),
+        Value::Null
+    );
     site.finish().await
 }
 
@@ -102,6 +115,11 @@ async fn a_field_without_effect_is_named() -> Result<()> {
     let spec = json!({"tls": {"disableVirtualMediaTLS": true}});
     let (site, _) = Site::installed(&spec).await?;
     let event = site.wait_event("FieldsIgnored").await?;
-    assert!(event.text("/note").contains("spec.tls.disableVirtualMediaTLS"), "{event}");
+    assert!(
+        event
+            .text("/note")
+            .contains("spec.tls.disableVirtualMediaTLS"),
+        "{event}"
+    );
     site.finish().await
 }

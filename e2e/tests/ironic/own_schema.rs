@@ -74,7 +74,7 @@ async fn objects_stored_under_a_looser_schema_are_reported_on_and_can_be_deleted
         .collect();
     specs.extend([
         ("my.ironic", json!({})),
-        ("undecodable", json!({"inspection": {"collectors": "logs"}})),
+        ("undecodable", json!({"nodeSelector": "workers"})),
     ]);
     for (name, spec) in &specs {
         let mut ironic = ironic::manifest(name, spec);

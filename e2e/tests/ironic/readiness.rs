@@ -32,7 +32,7 @@ async fn an_empty_spec_is_ready_once_kubernetes_has_rolled_it_out() -> Result<()
 
     let ironic = site.wait_condition(IRONIC, NAME, "Ready", "True").await?;
     assert_eq!(ironic.condition("Ready")["reason"], "DeploymentAvailable");
-    assert_eq!(ironic["status"]["installedVersion"], "latest");
+    assert_eq!(ironic["status"]["installedVersion"], "38.0");
     for reason in ["VersionChange", "APISecretCreated", "IronicReady"] {
         assert_eq!(
             site.wait_event(reason).await?["reportingController"],

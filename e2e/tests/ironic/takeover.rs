@@ -84,6 +84,9 @@ fn as_upstream_writes(mut object: Value) -> Value {
     for field in ["resourceVersion", "uid", "managedFields"] {
         object["metadata"][field].take();
     }
+    if let Some(labels) = object["metadata"]["labels"].as_object_mut() {
+        labels.retain(|key, _| !key.starts_with("ironic.quintet.dev/"));
+    }
     if object["kind"] == SERVICE.kind {
         object["spec"] = with(
             &object["spec"],
@@ -94,6 +97,7 @@ fn as_upstream_writes(mut object: Value) -> Value {
     let Some(template) = object.pointer_mut("/spec/template") else {
         return object;
     };
+    template["spec"]["automountServiceAccountToken"].take();
     if let Some(annotations) = template["metadata"]["annotations"].as_object_mut() {
         let ours_only = |key: &str| {
             key.contains("-ca-")
@@ -127,7 +131,15 @@ async fn a_plain_installation_is_taken_over_at_once_and_then_loses_what_its_spec
         .await?;
     site.take_over(&operator).await?;
     let message = site.ironic().await?.condition("Ready")["message"].clone();
-    assert_eq!(message, "Ironic latest is available");
+    let message = message.text("");
+    assert!(
+        message.starts_with("Ironic 38.0 is available."),
+        "{message}"
+    );
+    assert!(
+        message.ends_with(": spec.automountServiceAccountToken"),
+        "{message}"
+    );
 
     site.install(&json!({"networking": {"ingress": {"host": "ironic.example.com"}}}))
         .await?;
@@ -163,7 +175,7 @@ async fn fixes_to_the_template_wait_for_the_spec_to_change() -> Result<()> {
     site.take_over(&operator).await?;
     let event = site.wait_event("ChangesDeferred").await?;
     for field in [
-        "bmc-ca-version",
+        "automountServiceAccountToken",
         "[sidecar].args",
         "hostPort",
         "labels.stale",
@@ -191,7 +203,7 @@ async fn fixes_to_the_template_wait_for_the_spec_to_change() -> Result<()> {
     ))
     .await?;
     let fixed = site.template(WORKLOAD).await?;
-    assert_ne!(digest(&fixed, "bmc-ca"), "");
+    assert_eq!(fixed["spec"]["automountServiceAccountToken"], false);
     assert_ne!(digest(&site.template(NETWORKING).await?, "api-secret"), "");
     assert_eq!(container(&fixed, "sidecar")["args"], json!(["--verbose"]));
     assert_eq!(fixed["metadata"]["annotations"]["restartedAt"], "noon");
@@ -215,12 +227,9 @@ async fn a_change_of_spec_counts_even_if_its_first_pass_fails() -> Result<()> {
     let consent = json!({"metadata": {"labels": {ironic::CONSENT_LABEL: "true"}}});
     site.patch(SECRET, "late", consent).await?;
     workloads::settle(&site).await?;
-    let deployment = site.get(DEPLOYMENT, WORKLOAD).await?;
-    assert_ne!(digest(&deployment["spec"]["template"], "trusted-ca"), "");
-    assert_eq!(
-        deployment["metadata"]["labels"]["ironic.metal3.io/spec-changed"],
-        Value::Null
-    );
+    let template = site.template(WORKLOAD).await?;
+    assert_ne!(digest(&template, "tls-secret"), "");
+    assert_eq!(template["spec"]["automountServiceAccountToken"], false);
     site.finish().await
 }
 
@@ -273,10 +282,10 @@ async fn with_a_repeated_variable_scaling_is_undone_and_the_hold_ends_for_good()
     .await?;
     site.undoes_scaling().await?;
     let released = site.template(WORKLOAD).await?;
-    assert_ne!(digest(&released, "bmc-ca"), "");
-    site.set_secret("ca-secret", "ca.crt", "rotated").await?;
+    assert_eq!(released["spec"]["automountServiceAccountToken"], false);
+    site.set_secret("tls", "tls.crt", "renewed").await?;
     site.wait_for(DEPLOYMENT, WORKLOAD, |now| {
-        digest(&now["spec"]["template"], "bmc-ca") != digest(&released, "bmc-ca")
+        digest(&now["spec"]["template"], "tls-secret") != digest(&released, "tls-secret")
     })
     .await?;
     site.finish().await

@@ -125,7 +125,7 @@ async fn a_pattern_that_compiles_too_large_allows_nothing() -> Result<()> {
     let restrict = async |words: usize| {
         let restriction = json!({
             "apiVersion": GIT_REPO.api_version, "kind": "GitRepoRestriction", "metadata": {"name": "rule"},
-            "allowedRepoPatterns": [format!(r"team/app|\w{{{words}}}")],
+            "allowedRepoPatterns": [format!(r".*/team/app|\w{{{words}}}")],
         });
         subject.apply(restriction).await
     };

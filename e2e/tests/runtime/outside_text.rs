@@ -155,9 +155,9 @@ async fn into_a_jobs_arguments_and_out_of_its_pod() -> Result<()> {
         )
         .await?;
 
-    // A pinned commit needs no lookup, so nothing else has judged the address.
+    // A pinned commit needs no lookup.
     let (address, paths) = (
-        "--help=$(HTTPS_PROXY)",
+        "http://127.0.0.1:1/$(HTTPS_PROXY)",
         ["--debug", "$(HELM_USERNAME)", "$$(a)$$$b$", "two\nlines"],
     );
     add(
@@ -178,7 +178,10 @@ async fn into_a_jobs_arguments_and_out_of_its_pod() -> Result<()> {
             .skip(1)
             .collect::<Vec<_>>()
     };
-    assert_eq!(operands("/initContainers/0/args"), [address, "/workspace"]);
+    assert_eq!(
+        operands("/initContainers/0/args"),
+        [address, "/workspace/checkout"]
+    );
     assert_eq!(
         operands("/containers/0/args"),
         [&["app"], &paths[..]].concat()

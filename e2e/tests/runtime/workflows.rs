@@ -90,7 +90,10 @@ async fn register_anew(subject: &Subject) -> Result<()> {
     subject
         .put_secret(
             ENTITLEMENT,
-            &[("vendor", "another"), ("token", "not a valid token")],
+            &[
+                ("vendor", &before["vendor"]),
+                ("token", "not a valid token"),
+            ],
         )
         .await?;
     eventually("the same vendor and token", async || {

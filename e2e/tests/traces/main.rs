@@ -34,8 +34,9 @@ async fn find_reconcile(scenario: &Scenario, protocol: Protocol, path: &str) -> 
 
     let outline = trace.outline();
     let root = trace.root().context("no root")?;
+    // A build outlasts the reconcile that starts it, so it has a trace of its own.
     ensure!(
-        root.name == format!("reconcile {}", root.tag("kind")),
+        root.name == format!("reconcile {}", root.tag("kind")) || root.name == "build Bundles",
         "{outline}"
     );
     ensure!(

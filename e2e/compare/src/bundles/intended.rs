@@ -16,6 +16,13 @@ const OUTSIDE: &str = "Nothing is read outside the repository";
 const IGNORE_SCOPE: &str = "`.fleetignore` stays in its directory";
 const IGNORE_MARK: &str = "`.fleetignore` may have a byte-order mark";
 const OCI_DEPENDENCY: &str = "Dependencies use the GitRepo's Helm settings";
+const WIDER_TARGET: &str = "A key that could widen a target is an error";
+const TARGET_CLASH: &str = "Targets with one name and other values are an error";
+const UNUSED_VALUES: &str = "Values files without a chart are an error";
+const ROUNDING: &str = "A number that would be rounded is an error";
+const NAMED_VALUES: &str = "Only the named values file is left out";
+const PRIVATE_SETTINGS: &str = "Settings that hold values stay out of the Bundle";
+const LOCKED: &str = "A lock file pins dependencies";
 
 /// An allowance for the one case that shows it.
 macro_rules! shown {
@@ -43,6 +50,13 @@ pub const ALLOWED: &[Allowed] = &[
     shown!(IGNORE_SCOPE),
     shown!(IGNORE_MARK),
     shown!(OCI_DEPENDENCY),
+    shown!(WIDER_TARGET),
+    shown!(TARGET_CLASH),
+    shown!(UNUSED_VALUES),
+    shown!(ROUNDING),
+    shown!(NAMED_VALUES),
+    shown!(PRIVATE_SETTINGS),
+    shown!(LOCKED),
 ];
 
 /// A lock file or an archive that only Fleet has, in a Bundle that turned updates off.
@@ -57,11 +71,74 @@ fn is_leaked_dependency(input: &Value, difference: &Difference) -> bool {
         })
 }
 
-pub fn cases() -> Vec<Case> {
-    let shows = |title, files| Case {
+fn shows(title: &'static str, files: &[(&str, &str)]) -> Case {
+    Case {
         shows: Some(title),
         ..case(title, files)
+    }
+}
+
+pub fn cases() -> Vec<Case> {
+    let mut cases = builds();
+    cases.extend(silent_mistakes());
+    cases
+}
+
+/// Repositories from which Fleet builds, without a word, something that nobody meant.
+fn silent_mistakes() -> Vec<Case> {
+    let settings = |title, text| {
+        shows(
+            title,
+            &[("fleet.yaml", text), ("x.yaml", ""), ("v.yaml", "a: 1")],
+        )
     };
+    let chart = "apiVersion: v2\nname: a\nversion: 1.0.0\n";
+    let needs = |version| {
+        format!("dependencies: [{{name: web, version: {version}, repository: 'http://localhost'}}]")
+    };
+    vec![
+        settings(
+            WIDER_TARGET,
+            "targetCustomizations: [{clusterSelector: {matchLabel: {env: dev}}}]",
+        ),
+        settings(
+            TARGET_CLASH,
+            "targetCustomizations:
+- {name: a, clusterName: one, helm: {values: {size: 1}}}
+- {name: a, clusterName: two, helm: {values: {size: 2}}}",
+        ),
+        settings(UNUSED_VALUES, "helm: {valuesFiles: [v.yaml]}"),
+        settings(ROUNDING, "helm: {values: {id: 9007199254740993}}"),
+        shows(
+            NAMED_VALUES,
+            &[
+                (
+                    "fleet.yaml",
+                    "helm: {chart: ., valuesFiles: [prod/values.yaml]}",
+                ),
+                ("Chart.yaml", chart),
+                ("values.yaml", "a: 1"),
+                ("prod/values.yaml", "a: 2"),
+            ],
+        ),
+        shows(
+            PRIVATE_SETTINGS,
+            &[
+                ("fleet.yml", "helm: {values: {password: x}}"),
+                ("x.yaml", ""),
+            ],
+        ),
+        shows(
+            LOCKED,
+            &[
+                ("Chart.yaml", &format!("{chart}{}", needs("^1.0.0"))),
+                ("Chart.lock", &needs("1.0.0")),
+            ],
+        ),
+    ]
+}
+
+fn builds() -> Vec<Case> {
     let dependency = "apiVersion: v2\nname: a\nversion: 1.0.0\ndependencies: [{name: web, version: 1.0.0, repository: 'oci://localhost/charts'}]";
     let over_http = dependency.replace("oci://localhost/charts", "http://localhost");
     let nested = [

@@ -5,9 +5,7 @@ use e2e::kinds::{GIT_REPO, NAMESPACE};
 use e2e::{Api, Kubeconfig, Object, eventually};
 use serde_json::json;
 
-use crate::fixture::Fleet;
-
-const CONSENT: &str = "fleet-gitops.quintet.dev/deletable-by";
+use crate::fixture::{CONSENT, Fleet};
 
 /// A user who may only write GitRepos in the test's namespace.
 async fn tenant(fleet: &Fleet) -> Result<Api> {

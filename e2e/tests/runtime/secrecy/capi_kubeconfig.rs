@@ -61,7 +61,7 @@ async fn a_token_from_a_secret_that_is_not_text_at_first() -> Result<()> {
         .kubeconfig(recorder.proxy.kubeconfig())
         .args([
             "--token-source=secret",
-            "--cluster-name=test",
+            "--cluster-name=management",
             &format!("--server={}", recorder.identity().server),
         ]);
     recorder.start(launch).await?;
