@@ -270,11 +270,12 @@ async fn a_whole_life_under_ranchers_ca_and_the_charts_rights_arguments_and_envi
         ],
         [0, 0]
     );
-    assert!(
-        fleet
-            .find(NAMESPACE, target.namespace())
-            .await?
-            .is_none_or(|found| found["status"]["phase"] == "Terminating")
+    // The chart's role may delete a Namespace, but not read its consent.
+    let kept = fleet.wait_event(GIT_REPO, "app", "NamespaceKept").await?;
+    assert!(kept.text("/note").contains("may not read it"), "{kept}");
+    assert_eq!(
+        fleet.get(NAMESPACE, target.namespace()).await?["status"]["phase"],
+        "Active"
     );
     assert!(fleet.get(GIT_REPO, "sharded").await?["status"].is_null());
     fleet.finish().await

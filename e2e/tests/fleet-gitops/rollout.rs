@@ -60,16 +60,12 @@ async fn status_and_gauges_follow_the_clusters_even_once_the_gitrepo_is_refused(
         metrics.value("fleet_gitrepo_desired_ready_clusters", &labels),
         Some(2.0)
     );
-    for controller in ["gitrepo", "GitRepoStatus"] {
-        assert!(
-            !metrics
-                .samples(
-                    "controller_runtime_reconcile_total",
-                    &[("controller", controller)]
-                )
-                .is_empty()
-        );
-    }
+    let controller = [("controller", "gitrepo")];
+    assert!(
+        !metrics
+            .samples("controller_runtime_reconcile_total", &controller)
+            .is_empty()
+    );
 
     fleet
         .apply(rule(

@@ -34,6 +34,17 @@ async fn outcomes(site: &Site) -> Result<BTreeMap<String, Value>> {
         if let Some(credentials) = children.get_mut("Secret CREDENTIALS") {
             credentials["data"]["username"].take();
         }
+        // The digests of these generated Secrets are salted with their UIDs.
+        let annotations = children.values_mut().filter_map(|child| {
+            child
+                .pointer_mut("/spec/template/metadata/annotations")?
+                .as_object_mut()
+        });
+        for (key, digest) in annotations.flatten() {
+            if key.starts_with("ironic.metal3.io/switch-") {
+                *digest = json!("RANDOM");
+            }
+        }
         let text = json!(children).to_string().replace(&name, "NAME");
         outcomes.insert(name, serde_json::from_str(&text)?);
     }

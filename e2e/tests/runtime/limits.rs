@@ -121,7 +121,7 @@ async fn a_tag_with_too_long_a_name_is_not_found() -> Result<()> {
 async fn a_pattern_that_compiles_too_large_allows_nothing() -> Result<()> {
     let subject = Subject::new(Operator::FleetGitops).await?;
     gitrepos::add(&subject, "app", json!({})).await?;
-    // Each `\w` takes about 50 KiB, so both are within the regex crate's own limit of 10 MiB.
+    // Each `\w` takes about 17 KiB, so both are within the regex crate's own limit of 10 MiB.
     let restrict = async |words: usize| {
         let restriction = json!({
             "apiVersion": GIT_REPO.api_version, "kind": "GitRepoRestriction", "metadata": {"name": "rule"},
@@ -129,7 +129,7 @@ async fn a_pattern_that_compiles_too_large_allows_nothing() -> Result<()> {
         });
         subject.apply(restriction).await
     };
-    restrict(110).await?;
+    restrict(400).await?;
     subject.launch().start().await?;
     subject
         .wait_condition(GIT_REPO, "app", "Accepted", "False")

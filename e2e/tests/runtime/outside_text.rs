@@ -157,7 +157,7 @@ async fn into_a_jobs_arguments_and_out_of_its_pod() -> Result<()> {
 
     // A pinned commit needs no lookup.
     let (address, paths) = (
-        "http://127.0.0.1:1/$(HTTPS_PROXY)",
+        "--help@127.0.0.1:$(HTTPS_PROXY)",
         ["--debug", "$(HELM_USERNAME)", "$$(a)$$$b$", "two\nlines"],
     );
     add(

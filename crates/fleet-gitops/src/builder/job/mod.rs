@@ -89,8 +89,11 @@ impl Jobs {
             let key = Key::from(gitrepo).sibling(name);
             let job = objects::get::<Job>(&self.with.client, &key).await;
             let job = job.map_err(Error::ReadJob)?;
-            let job = job.filter(|job| claim(gitrepo).permits(&job.metadata));
-            runs.extend(job.map(|job| outcome::run(&job, &record.trigger.secrets)));
+            if let Some(job) = job.filter(|job| claim(gitrepo).permits(&job.metadata)) {
+                runs.push(outcome::run(&job, &record.trigger.secrets));
+                // Once its success is on record its name is no longer tried, but it is yet to be removed.
+                self.with.children.jobs.remember(&job.into());
+            }
         }
         Ok(runs)
     }
