@@ -24,7 +24,8 @@ impl fmt::Display for Difference {
     }
 }
 
-/// Lists are compared item by item, so a change of order counts.
+/// Lists are compared item by item, so a change of order counts. A named item that the other list
+/// lacks is one difference, and does not shift the rest.
 pub fn between(ours: &Value, theirs: &Value) -> Vec<Difference> {
     let mut found = Vec::new();
     walk("", ours, theirs, &mut found);
@@ -45,8 +46,19 @@ fn walk(path: &str, ours: &Value, theirs: &Value, found: &mut Vec<Difference>) {
             }
         }
         (Value::Array(left), Value::Array(right)) => {
-            for index in 0..left.len().max(right.len()) {
-                let (ours, theirs) = (&ours[index], &theirs[index]);
+            let (mut ours, mut theirs) = (left.iter().peekable(), right.iter().peekable());
+            for index in 0.. {
+                let pair = if let Some(extra) = ours.next_if(|item| is_missing(item, right)) {
+                    (Some(extra), None)
+                } else if let Some(extra) = theirs.next_if(|item| is_missing(item, left)) {
+                    (None, Some(extra))
+                } else {
+                    (ours.next(), theirs.next())
+                };
+                if pair == (None, None) {
+                    break;
+                }
+                let [ours, theirs] = [pair.0, pair.1].map(|item| item.unwrap_or(&Value::Null));
                 let name = ours["name"].as_str().or(theirs["name"].as_str());
                 let item = name.map_or_else(|| index.to_string(), str::to_owned);
                 walk(&format!("{path}[{item}]"), ours, theirs, found);
@@ -59,6 +71,10 @@ fn walk(path: &str, ours: &Value, theirs: &Value, found: &mut Vec<Difference>) {
             theirs: theirs.clone(),
         }),
     }
+}
+
+fn is_missing(item: &Value, list: &[Value]) -> bool {
+    item["name"].is_string() && list.iter().all(|other| other["name"] != item["name"])
 }
 
 #[cfg(test)]

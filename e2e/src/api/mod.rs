@@ -7,6 +7,7 @@ mod waits;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use http::Request;
@@ -15,7 +16,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::web::{Client, Reply};
-use crate::{Kind, Object, kinds};
+use crate::{Kind, Object, kinds, patience};
 
 /// The field manager of everything that tests write.
 const MANAGER: &str = "e2e";
@@ -235,7 +236,15 @@ impl Api {
         content_type: &str,
         body: &Value,
     ) -> Result<Value> {
-        let reply = self.send(method, path, content_type, body).await?;
+        // After a CRD has changed, the API server asks for patience until it has filled its cache.
+        let deadline = Instant::now() + patience();
+        let reply = loop {
+            let reply = self.send(method, path, content_type, body).await?;
+            if reply.status != 429 || Instant::now() > deadline {
+                break reply;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        };
         if reply.status / 100 != 2 {
             let status = reply.json().unwrap_or_default();
             let message = status["message"]

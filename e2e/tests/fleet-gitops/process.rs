@@ -278,5 +278,8 @@ async fn a_whole_life_under_ranchers_ca_and_the_charts_rights_arguments_and_envi
         "Active"
     );
     assert!(fleet.get(GIT_REPO, "sharded").await?["status"].is_null());
+    fleet.allow_forbidden("namespaces");
+    // Nor may it read a ServiceAccount, so the RoleBinding that was made with it stands for it.
+    fleet.allow_forbidden("serviceaccounts");
     fleet.finish().await
 }

@@ -78,7 +78,7 @@ async fn status_and_gauges_follow_the_clusters_even_once_the_gitrepo_is_refused(
         .await?;
     clusters.delete(BUNDLE_DEPLOYMENT, "west").await?;
     let repo = fleet.wait_for(GIT_REPO, "app", shows("1/1")).await?;
-    assert_eq!(repo.condition("Ready")["status"], "True");
+    assert_eq!(repo.condition("Ready")["status"], "False");
     assert!(repo["status"]["perClusterResourceCounts"]["fleet-default/west"].is_null());
     assert_eq!(
         repo["status"]["summary"],
@@ -92,6 +92,10 @@ async fn status_and_gauges_follow_the_clusters_even_once_the_gitrepo_is_refused(
     )
     .await?;
 
+    // A refusal is shown before anything else.
+    fleet
+        .apply(rule(RESTRICTION, json!({"allowedRepoPatterns": []})))
+        .await?;
     fleet.create(bundle("app-web", "app")).await?;
     let conditions = json!([{"type": "Ready", "status": "False", "message": "targeting error"}]);
     fleet

@@ -65,7 +65,14 @@ async fn change(site: &Site, name: &str, spec: &Value) -> Result<()> {
 #[tokio::test]
 async fn every_change_gives_the_same_children_as_a_new_installation() -> Result<()> {
     let seed = std::env::var("QUINTET_SEED").map_or(Ok(SEED), |text| text.parse())?;
-    let specs: Vec<_> = ironic::valid_specs()?.into_iter().collect();
+    let mut specs: Vec<_> = ironic::valid_specs()?.into_iter().collect();
+    // Without a version, an Ironic keeps the one that it runs.
+    for (_, spec) in specs
+        .iter_mut()
+        .filter(|(_, spec)| spec["version"].is_null())
+    {
+        spec["version"] = json!("38.0");
+    }
     let name = |index: usize| format!("case-{index:02}");
     let site = Site::new().await?;
     site.start().await?;

@@ -24,6 +24,10 @@ pub enum Violation {
     },
     #[error("disallowed repo {repo}: the pattern {pattern:?} is not a valid regular expression")]
     BadPattern { repo: String, pattern: String },
+    #[error(
+        "disallowed repo {repo}: the pattern {pattern:?} matches only a part of it, which other servers could have too; make it cover the whole host and port"
+    )]
+    PartialMatch { repo: String, pattern: String },
     #[error("serviceAccount is required by Policy but is not set")]
     NoServiceAccount,
     #[error("disallowed repo: {0}")]
@@ -224,22 +228,32 @@ impl Rules {
         let address =
             Address::parse(repo).map_err(|error| Violation::BadAddress(error.to_string()))?;
         // A broken pattern allows nothing but its own text, and does not cancel the others.
-        let mut broken = None;
+        let (mut broken, mut partial) = (None, None);
         for pattern in &self.repos {
             match pattern.compile() {
                 _ if pattern.text == repo => return Ok(()),
                 Some(pattern) if pattern.matches(&address) => return Ok(()),
+                Some(compiled)
+                    if pattern.anchoring == Anchoring::Anywhere
+                        && compiled.matches_a_part(&address) =>
+                {
+                    partial = partial.or(Some(pattern))
+                }
                 Some(_) => {}
                 None => broken = broken.or(Some(pattern)),
             }
         }
         let repo = without_password(repo, repo);
-        Err(match broken {
-            Some(pattern) => Violation::BadPattern {
+        Err(match (broken, partial) {
+            (None, Some(pattern)) => Violation::PartialMatch {
                 repo,
                 pattern: pattern.shown(),
             },
-            None => Violation::NotAllowed {
+            (Some(pattern), _) => Violation::BadPattern {
+                repo,
+                pattern: pattern.shown(),
+            },
+            (None, None) => Violation::NotAllowed {
                 field: "repo",
                 value: repo,
                 allowed: self.repos.iter().map(Pattern::shown).collect(),

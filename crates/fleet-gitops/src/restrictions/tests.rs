@@ -131,6 +131,18 @@ fn only_the_patterns_of_a_policy_are_anchored() {
 }
 
 #[test]
+fn a_pattern_that_matches_too_little_is_named_with_the_remedy() {
+    let restrictions = json!({"r": {"allowedRepoPatterns": ["other", "team/"]}});
+    let refusal = admit(&restrictions, &json!({}), json!({"repo": REPO}))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        refusal.contains(r#""team/""#) && refusal.ends_with("whole host and port"),
+        "{refusal}"
+    );
+}
+
+#[test]
 fn a_literal_address_need_not_be_an_expression() {
     let repo = "https://git.example/c++(old";
     let restrictions = json!({"r": {"allowedRepoPatterns": [repo]}});

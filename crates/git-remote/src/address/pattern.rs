@@ -67,6 +67,12 @@ impl AddressPattern {
             || (self.text.contains('@') && self.matches_with(parts, &parts.login))
     }
 
+    /// Whether it matches anywhere in `address` at all. That allows nothing, but explains a refusal.
+    pub fn matches_a_part(&self, address: &Address) -> bool {
+        self.regex
+            .is_match(&mut self.regex.create_cache(), &*address.written)
+    }
+
     fn matches_with(&self, parts: &Parts, login: &str) -> bool {
         let Parts {
             scheme,

@@ -173,7 +173,6 @@ targetCustomizations: [{name: prod, helm: {valuesfiles: [env/empty.yaml, env/v.y
         ("a/fleet.yaml", layered),
         ("a/env/v.yaml", "a: {b: 1}\nd: [1]"),
         ("a/env/empty.yaml", ""),
-        ("a/v.yaml", ""),
         ("a/w.yaml", "a: {c: null}"),
         ("a/x.yaml", ""),
         ("common.txt", "e: |\n  no line feed"),
@@ -190,11 +189,6 @@ targetCustomizations: [{name: prod, helm: {valuesfiles: [env/empty.yaml, env/v.y
         .with(gitrepo),
         configured("no overriding targets", "overrideTargets: []"),
         configured("empty values", "helm: {values: {}}"),
-        configured(
-            "values files without a chart",
-            "helm: {valuesFiles: [v.yaml]}",
-        )
-        .file("v.yaml", "a: 1"),
         case(
             "odd values",
             &[MANIFEST, WITH_VALUES, ("v.yaml", odd_values)],

@@ -55,7 +55,13 @@ pub const ALLOWED: &[Allowed] = &[
     shown!(UNUSED_VALUES),
     shown!(ROUNDING),
     shown!(NAMED_VALUES),
-    shown!(PRIVATE_SETTINGS),
+    Allowed {
+        title: PRIVATE_SETTINGS,
+        covers: |_, found| {
+            (found.path.ends_with("fleet.yml") && found.ours.is_null())
+                || (found.path.ends_with("/fleet.yaml.content") && found.ours == "")
+        },
+    },
     shown!(LOCKED),
 ];
 

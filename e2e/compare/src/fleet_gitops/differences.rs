@@ -24,6 +24,37 @@ pub const ALL: &[Allowed] = &[
         },
     },
     Allowed {
+        title: "The clone is below the mount point",
+        covers: |_, found| {
+            (ends(found, "[gitcloner-initializer].args[2]") || ends(found, "[fleet].workingDir"))
+                && found.ours == format!("{}/checkout", found.theirs.text(""))
+        },
+    },
+    Allowed {
+        title: "The Git user name is read from its Secret",
+        covers: |_, found| {
+            found.ours == "$(GIT_USERNAME)"
+                || (ends(found, ".env[GIT_USERNAME]") && found.ours["valueFrom"].is_object())
+        },
+    },
+    Allowed {
+        title: "The Helm expression covers a whole host",
+        covers: |input, found| {
+            let given = input["case"].text("/spec/helmRepoURLRegex");
+            found.path.contains("[fleet].args[")
+                && found.theirs == given
+                && found.ours.text("").starts_with(&format!("^{given}"))
+        },
+    },
+    Allowed {
+        title: "The Job may set owners",
+        covers: |_, found| {
+            found.path.starts_with("Role ")
+                && found.ours.text("/resources/0") == "bundles/finalizers"
+                && found.theirs.is_null()
+        },
+    },
+    Allowed {
         title: "Owner references do not block deletion",
         covers: |_, found| ends(found, "].blockOwnerDeletion") && found.ours.is_null(),
     },
@@ -50,6 +81,16 @@ pub const ALL: &[Allowed] = &[
             job_exists
                 && first(input, "ours", GIT_REPO).text("/status/gitJobStatus") == "InProgress"
                 && fields.iter().any(|field| ends(found, field))
+        },
+    },
+    Allowed {
+        title: "Ready needs a finished build",
+        covers: |input, found| {
+            let status = &first(input, "ours", GIT_REPO)["status"];
+            let is = |type_, value| status["conditions"][type_]["status"] == value;
+            let is_unbuilt =
+                is("Reconciling", "True") || is("Stalled", "True") || is("GitPolling", "False");
+            found.path.contains(".status.conditions.Ready") && is("Ready", "False") && is_unbuilt
         },
     },
     Allowed {
@@ -109,9 +150,9 @@ pub const ALL: &[Allowed] = &[
         title: "A refused GitRepo has every condition",
         covers: |input, found| {
             let has = |type_, status| ends(found, type_) && found.ours["status"] == status;
-            let is_added = has(".conditions.Ready", "Unknown")
-                || has(".conditions.Reconciling", "False")
-                || has(".conditions.Stalled", "False")
+            let is_added = has(".conditions.Reconciling", "False")
+                || has(".conditions.Stalled", "True")
+                || (ends(found, ".readyBundleDeployments") && found.ours == "0/0")
                 || (ends(found, ".gitJobStatus") && found.ours == "Current");
             let is_updating = ends(found, ".display.state")
                 && found.ours.is_null()

@@ -114,7 +114,7 @@ restriction-defaults:
       defaultServiceAccount: deployer
       defaultClientSecretName: login
       allowedServiceAccounts: [deployer]
-      allowedRepoPatterns: ["127\\.0"]
+      allowedRepoPatterns: ['127\.0\.0\.1:\d+']
 forbidden-namespace:
   spec: {targetNamespace: other}
   objects: [{kind: GitRepoRestriction, metadata: {name: rules}, allowedTargetNamespaces: [a, b]}]
