@@ -74,9 +74,9 @@ impl Checkout {
     pub fn pointed_at(&self, server: SocketAddr) -> Option<Self> {
         let mut copy = self.clone();
         for (name, content) in &mut copy.files {
-            let is_yaml = name
-                .extension()
-                .is_some_and(|extension| extension == "yaml" || extension == "yml");
+            let is_yaml = name.extension().is_some_and(|extension| {
+                matches!(extension.to_str(), Some("yaml" | "yml" | "lock"))
+            });
             if is_yaml && let Ok(text) = str::from_utf8(content) {
                 let lines = text.split_inclusive('\n').map(|line| repoint(line, server));
                 *content = lines.collect::<Option<String>>()?.into_bytes();

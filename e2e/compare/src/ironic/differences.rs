@@ -80,7 +80,9 @@ pub const OBJECTS: &[Allowed] = &[
             spec["tls"]["disableVirtualMediaTLS"] == true
                 && (is_of("Service", found) || is_of("Ingress", found))
                 && ((found.ours == "image-svc" && found.theirs == "image-svc-tls")
-                    || (found.ours == 8080 && found.theirs == 8443))
+                    || (found.ours == 8080 && found.theirs == 8443)
+                    || (found.path.ends_with(".ports[image-svc]") && found.theirs.is_null())
+                    || (found.path.ends_with(".ports[image-svc-tls]") && found.ours.is_null()))
         },
     },
     Allowed {

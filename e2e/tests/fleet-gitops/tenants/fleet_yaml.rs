@@ -1,8 +1,8 @@
 //! Restrictions and Policies bind what a repository says, as they bind the GitRepo.
 
-use anyhow::Result;
-use e2e::kinds::BUNDLE;
-use e2e::{Kind, Object};
+use anyhow::{Context, Result};
+use e2e::kinds::{BUNDLE, GIT_REPO};
+use e2e::{Kind, Object, eventually};
 use serde_json::{Value, json};
 
 use super::refusals::{Deployed, restrict, wait_stalled};
@@ -124,5 +124,29 @@ async fn a_restriction_binds_what_a_job_would_build() -> Result<()> {
     push("privileged").await?;
     wait_stalled(&fleet, "app", &["privileged", "limited"]).await?;
     fleet.stays_at_jobs(1).await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_key_without_effect_is_built_and_named_in_an_event() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    fleet.native().start().await?;
+    let files = [
+        ("web/fleet.yaml", "lables: {a: b}"),
+        ("web/app.yaml", "a: 1"),
+    ];
+    let commit = fleet.repository.commit(&files).await?;
+    fleet.add("app", json!({"paths": ["web"]})).await?;
+    Deployed::at(&fleet, &commit).await?;
+
+    let warning = eventually("the warning", async || {
+        let mut events = fleet.events(GIT_REPO, "app").await?.into_iter();
+        let warning = events.find(|event| event["reason"] == "BundleWarning");
+        warning.context("none yet")
+    })
+    .await?
+    .to_string();
+    assert!(warning.contains("lables"), "{warning}");
+    assert!(warning.contains("the nearest is labels"), "{warning}");
     fleet.finish().await
 }
