@@ -14,10 +14,10 @@ use operator_core::{Key, objects};
 use secrecy::SecretString;
 use tracing::{Instrument, info_span, instrument};
 
-use crate::api::Token;
+use crate::api::{Layout, Token};
 use crate::context::Context;
 use crate::error::Error;
-use crate::vendor::{InvalidToken, Registration};
+use crate::vendor::{InvalidToken, Registration, Vendor};
 
 const VERIFYING: &str = "Verifying";
 const REGISTERING: &str = "Registering";
@@ -40,7 +40,14 @@ impl Reconciler for Context {
 
     async fn converge(&self, key: &Key, findings: &mut Findings) -> Result<Next, Error> {
         let (installation, secret) = read(&self.client, key).await?;
-        match validate(self, secret.as_ref(), &installation)? {
+        let vendor = self.registrar.vendor();
+        match validate(
+            &self.layout,
+            vendor,
+            self.vendor_is_chosen,
+            secret.as_ref(),
+            &installation,
+        )? {
             Token::Valid(token) => *self.last_verified.lock() = Some(token),
             Token::Invalid(why) => findings.invalid = Some(why),
             Token::Absent => {}
@@ -104,16 +111,18 @@ pub async fn read_installation(client: &Client, namespace: &str) -> Result<Strin
 
 #[instrument(skip_all)]
 fn validate(
-    context: &Context,
+    layout: &Layout,
+    vendor: &dyn Vendor,
+    vendor_is_chosen: bool,
     secret: Option<&Secret>,
     installation: &str,
 ) -> Result<Token, Error> {
-    let token = Token::check(secret, context.registrar.vendor(), installation);
+    let token = Token::check(secret, vendor, installation);
     if let (Some(secret), Token::Invalid(why)) = (secret, &token)
-        && !context.vendor_is_chosen
-        && context.layout.is_another_vendors(secret, *why)
+        && !vendor_is_chosen
+        && layout.is_another_vendors(secret, *why)
     {
-        return Err(Error::OtherVendor(context.layout.key.clone()));
+        return Err(Error::OtherVendor(layout.key.clone()));
     }
     Ok(token)
 }

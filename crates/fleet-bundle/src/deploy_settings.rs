@@ -35,16 +35,7 @@ pub fn deploy_settings(
     options: &Options,
     deadline: Instant,
 ) -> Result<Vec<Setting>, Error> {
-    let (budget, unreported) = (Budget::until(deadline), Warnings::default());
-    let reader = Reader::new(tree, &budget, &unreported);
-    let read = || {
-        let mut settings = Vec::new();
-        for source in discover::search(reader, options)?.directories.keys() {
-            settings.extend(of_bundle(&Config::read(reader, source)?, options));
-        }
-        Ok(settings)
-    };
-    read().map_err(|stop| match stop {
+    read(tree, options, deadline).map_err(|stop| match stop {
         Stop::Failed(error) => error,
         Stop::NeedsJob(Unsupported::Submodule(at)) => at.invalid(
             "a Git submodule cannot be checked against the namespace's restrictions; \
@@ -52,6 +43,24 @@ pub fn deploy_settings(
         ),
         Stop::NeedsJob(other) => Place::file("").invalid(other),
     })
+}
+
+/// Fails for a mistake in a fleet.yaml, as far as the tree can be read without Fleet's Job.
+pub fn check_settings(tree: &dyn Tree, options: &Options, deadline: Instant) -> Result<(), Error> {
+    match read(tree, options, deadline) {
+        Ok(_) | Err(Stop::NeedsJob(_)) => Ok(()),
+        Err(Stop::Failed(error)) => Err(error),
+    }
+}
+
+fn read(tree: &dyn Tree, options: &Options, deadline: Instant) -> Result<Vec<Setting>, Stop> {
+    let (budget, unreported) = (Budget::until(deadline), Warnings::default());
+    let reader = Reader::new(tree, &budget, &unreported);
+    let mut settings = Vec::new();
+    for source in discover::search(reader, options)?.directories.keys() {
+        settings.extend(of_bundle(&Config::read(reader, source)?, options));
+    }
+    Ok(settings)
 }
 
 fn of_bundle(config: &Config, options: &Options) -> Vec<Setting> {

@@ -56,7 +56,7 @@ mod yaml;
 
 pub use build::{Build, Outcome, build};
 pub use bundle::Bundle;
-pub use deploy_settings::{Setting, SettingField, deploy_settings};
+pub use deploy_settings::{Setting, SettingField, check_settings, deploy_settings};
 pub use empty_path::EmptyPath;
 pub use error::{Error, Place, Unsupported};
 pub use footprint::Footprint;

@@ -26,6 +26,7 @@ mod source;
 mod watches;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use operator_core::controller::{Controller, Queue};
 use operator_core::process::{Identity, Process};
@@ -67,8 +68,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         shutdown.run_until_cancelled(poller.run()).await;
     });
 
-    let controller =
-        Controller::new("gitrepo", "GitRepo", &queue).concurrency(context.settings.workers);
+    let controller = Controller::new("gitrepo", "GitRepo", &queue)
+        .concurrency(context.settings.workers)
+        .patience(Duration::from_secs(1));
     let events = context.events.clone();
     process.reconcile(controller, ForResource::new(context, client, events));
     Ok(process.run().await?)

@@ -14,7 +14,11 @@ pub(super) const DESCRIPTOR: Descriptor = Descriptor {
         is_on_by_default: true,
     }),
     // There is no fleet-controller Deployment to take an image from.
-    test_flags: &[("--gitjob-image", "rancher/fleet:dev")],
+    // Most tests play the Job themselves, and so choose when and how a build ends.
+    test_flags: &[
+        ("--bundle-builder", "job"),
+        ("--gitjob-image", "rancher/fleet:dev"),
+    ],
     work_flags: &[("--bundle-builder", "native")],
     work: Work::Objects(Objects {
         kind: kinds::GIT_REPO,

@@ -238,7 +238,13 @@ impl Settings {
             };
             self.set(name, value);
         }
-        for arg in container.items("/args") {
+        let shipped = container.items("/args");
+        self.args.retain(|own| {
+            shipped
+                .iter()
+                .all(|arg| flag_name(arg.text("")) != flag_name(own))
+        });
+        for arg in shipped {
             let expand = |arg: String, (name, value): (&String, &String)| {
                 arg.replace(&format!("$({name})"), value)
             };

@@ -21,6 +21,8 @@ pub(crate) struct Gatherer {
     settings_files: HashSet<String>,
     /// The values files of nested Bundles, by their names in this one, and what names each.
     nested_values_files: BTreeMap<String, Place>,
+    /// Whether its fleet.yaml names a chart or a kustomization.
+    names_renderer: bool,
     fetches_dependencies: bool,
     files: Files,
     size: usize,
@@ -46,6 +48,10 @@ impl Gatherer {
             bundle: bundle.place(),
             settings_files: settings_files::paths(reader, bundle, config)?,
             nested_values_files: BTreeMap::new(),
+            names_renderer: config.scopes().any(|scope| {
+                scope.settings["helm"]["chart"].is_string()
+                    || scope.settings["kustomize"]["dir"].is_string()
+            }),
             fetches_dependencies: config.spec["helm"]["disableDependencyUpdate"] != true,
             files: Files::new(),
             size: 0,
@@ -71,12 +77,18 @@ impl Gatherer {
         walk.directory("", listing_of(reader, root)?, supply)
     }
 
-    pub(crate) fn finish(self, reader: Reader<'_>) -> (Files, Vec<Pin>) {
-        // Leaving these out could break this Bundle, whose chart or kustomization may read them.
+    pub(crate) fn finish(mut self, reader: Reader<'_>) -> (Files, Vec<Pin>) {
+        // A chart or a kustomization may read any file, so leaving one out could break it.
+        let may_read_them = self.names_renderer
+            || ["Chart.yaml", "kustomization.yaml"]
+                .iter()
+                .any(|name| self.files.contains_key(*name));
         for (file, at) in self.nested_values_files {
-            if self.files.contains_key(&file) {
+            if !may_read_them {
+                self.files.remove(&file);
+            } else if self.files.contains_key(&file) {
                 let problem = format!(
-                    "the values file {} can be read in the Bundle of {}, which takes all files below it; list the file or its directory in a .fleetignore there",
+                    "the values file {} can be read in the Bundle of {}, whose chart or kustomization gets all files below it; list the file or its directory in a .fleetignore there",
                     quoted(&file),
                     quoted(&self.bundle.path),
                 );

@@ -117,7 +117,7 @@ fn no_fleet_yaml_shows_its_values_in_any_bundle() {
 }
 
 #[test]
-fn a_values_file_that_an_outer_bundle_takes_is_named() {
+fn a_nested_values_file_is_left_out_unless_the_outer_bundle_may_read_it() {
     let repo = configured("")
         .file(
             "db/fleet.yaml",
@@ -125,6 +125,12 @@ fn a_values_file_that_an_outer_bundle_takes_is_named() {
         )
         .file("db/Chart.yaml", chart_yaml("db", "1.0.0", ""))
         .file("db/prod.yaml", "a: 1");
+    assert!(repo.warnings().is_empty());
+    assert!(!file_names(&repo.bundles()[0]).contains(&"db/prod.yaml"));
+    assert!(file_names(&repo.bundles()[0]).contains(&"db/Chart.yaml"));
+
+    let repo = repo.file("kustomization.yaml", "resources: []");
+    assert!(file_names(&repo.bundles()[0]).contains(&"db/prod.yaml"));
     let [warning] = repo.warnings().try_into().unwrap();
     assert!(
         warning.starts_with("db/fleet.yaml: the values file \"db/prod.yaml\" can be read"),

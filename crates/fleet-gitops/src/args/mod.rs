@@ -85,7 +85,7 @@ pub struct Args {
     webhook_stale_timeout: Duration,
 
     /// What turns a commit into Bundles
-    #[arg(long, value_name = "BUILDER", value_enum, default_value = "job")]
+    #[arg(long, value_name = "BUILDER", value_enum, default_value = "native")]
     bundle_builder: BundleBuilder,
 
     /// Image with Fleet's command-line tool, for the Jobs; by default that of the Deployment fleet-controller
@@ -265,6 +265,11 @@ mod tests {
             variables.get(name).map(|&value| value.to_owned())
         })
         .unwrap()
+    }
+
+    #[test]
+    fn builds_are_native_unless_a_job_is_asked_for() {
+        assert_eq!(settings(&[], &[]).bundle_builder, BundleBuilder::Native);
     }
 
     #[test]

@@ -12,21 +12,15 @@ use operator_core::error::ApiError;
 use operator_core::events::Event;
 use operator_core::objects::Kind;
 use operator_core::ownership::{self, Claim};
-use operator_core::{Key, flags, objects};
+use operator_core::{Key, objects};
 
 use super::apply::{bundles, inventory};
+use super::validate::doomed_namespace;
 use crate::api::{Bundle, GitRepo, GitRepoSpec, ImageScan, Record, Text, keys};
 use crate::context::Context;
 use crate::error::Error;
 
 const RECHECK: Next = Next::After(Duration::from_secs(2));
-const PROTECTED_NAMESPACES: [&str; 5] = [
-    "default",
-    "fleet-local",
-    "fleet-default",
-    "cattle-fleet-system",
-    "cattle-fleet-clusters-system",
-];
 
 /// `admitted` is the spec, if it can be read and is allowed.
 #[tracing::instrument(name = "clean up", skip_all)]
@@ -109,16 +103,6 @@ async fn image_scans(client: &Client, gitrepo: &Key) -> Result<Vec<ObjectMeta>, 
         .into_iter()
         .filter(|scan| scan.spec.gitrepo_name.text() == gitrepo.name);
     Ok(own.map(|scan| scan.metadata).collect())
-}
-
-fn doomed_namespace<'a>(spec: &'a GitRepoSpec, system_namespace: &str) -> Option<&'a str> {
-    let name = spec.target_namespace.non_empty()?;
-    // The name goes into a URL, and one with a slash in it would address some other object.
-    let is_valid = flags::dns_label(name).is_ok();
-    let is_protected = PROTECTED_NAMESPACES.contains(&name)
-        || name.starts_with("kube-")
-        || name == system_namespace;
-    (spec.delete_namespace && !spec.keep_resources && is_valid && !is_protected).then_some(name)
 }
 
 /// Returns why the namespace stays, if it does. It usually exists only on other clusters, so its

@@ -8,6 +8,8 @@ use crate::source::Tip;
 /// What a reconcile did not get to stays as it is in the status.
 #[derive(Debug, Default)]
 pub struct Findings {
+    /// The fields that the spec sets in vain.
+    pub ignored_fields: Vec<&'static str>,
     pub secrets: Option<SecretHashes>,
     pub tip: Option<Tip>,
     /// A lookup is under way, so the reconcile could not tell what is due.

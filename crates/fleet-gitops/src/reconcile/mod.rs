@@ -1,7 +1,6 @@
 //! One reconcile of a GitRepo: find its commit, and see that the stored Bundles are that commit's.
 
 mod apply;
-mod build;
 mod cleanup;
 mod findings;
 mod plan;
@@ -21,7 +20,7 @@ use operator_core::reconcile::{Lookup, ResourceReconciler};
 use tracing::{Span, info_span};
 
 use self::apply::bundles::Bundles;
-use self::apply::{gitrepo, redeploy};
+use self::apply::{gitrepo, redeploy, runs};
 use self::findings::Findings;
 use crate::api::{Condition, GitRepo, GitRepoStatus, JobState, Rollout, Trigger, keys};
 use crate::builder::Wanted;
@@ -64,7 +63,7 @@ impl ResourceReconciler for Context {
         if let Some(commit) = findings.commit() {
             Span::current().record("vcs.ref.head.revision", commit);
         }
-        let advanced = build::advance(
+        let advanced = runs::advance(
             self,
             repo,
             wanted.as_ref().ok().and_then(Option::as_ref),
@@ -140,6 +139,9 @@ async fn want(
         Ok::<_, Error>((validate::interval(&spec)?, spec, rules))
     });
     let (interval, spec, rules) = validated.inspect_err(|_| context.poller.forget(&key))?;
+    let settings = &context.settings;
+    findings.ignored_fields =
+        validate::ignored_fields(&spec, settings.job.oci_storage, &settings.namespace);
     gitrepo::adopt(client, repo, &spec).await?;
 
     let wanted = async {
@@ -147,7 +149,6 @@ async fn want(
         let admitted = rules.admit_credentials(&credentials);
         admitted.inspect_err(|_| context.poller.forget(&key))?;
 
-        let settings = &context.settings;
         let wish = Wish {
             remote: credentials.remote(&repo.spec, settings.job.strict_host_keys),
             interval: if spec.disable_polling {

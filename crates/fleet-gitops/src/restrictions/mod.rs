@@ -237,7 +237,7 @@ impl Rules {
                     if pattern.anchoring == Anchoring::Anywhere
                         && compiled.matches_a_part(&address) =>
                 {
-                    partial = partial.or(Some(pattern))
+                    partial = partial.or(Some(pattern));
                 }
                 Some(_) => {}
                 None => broken = broken.or(Some(pattern)),

@@ -10,7 +10,7 @@ mod queue;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -29,6 +29,9 @@ use crate::Key;
 use crate::backoff::Backoff;
 use crate::error::{Failure, Retry, describe};
 
+/// With [`Controller::patience`], the most reconciles under way for each worker.
+const MOST_PER_WORKER: usize = 8;
+
 /// When a successful reconcile wants the next one. A watched change always brings it forward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
@@ -38,12 +41,30 @@ pub enum Next {
     After(Duration),
 }
 
+/// Whether another reconcile may start before one ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Workers {
+    Free,
+    BusyUntil(Instant),
+    Busy,
+}
+
+impl Workers {
+    async fn until_overdue(self) {
+        match self {
+            Self::BusyUntil(instant) => tokio::time::sleep_until(instant).await,
+            Self::Free | Self::Busy => std::future::pending().await,
+        }
+    }
+}
+
 /// A controller's settings. [`Process::reconcile`](crate::process::Process::reconcile) runs it.
 pub struct Controller {
     name: &'static str,
     kind: &'static str,
     queue: Queue,
     concurrency: usize,
+    patience: Option<Duration>,
     backoff: Backoff,
 }
 
@@ -56,6 +77,7 @@ impl Controller {
             kind,
             queue: queue.clone(),
             concurrency: 8,
+            patience: None,
             backoff,
         }
     }
@@ -65,6 +87,17 @@ impl Controller {
     pub fn concurrency(self, concurrency: usize) -> Self {
         Self {
             concurrency: concurrency.max(1),
+            ..self
+        }
+    }
+
+    /// Frees the worker of a reconcile that takes longer than this, and lets the reconcile go on.
+    ///
+    /// For a controller with many tenants, so that one's slow admission webhook cannot fill every worker.
+    #[must_use]
+    pub fn patience(self, patience: Duration) -> Self {
+        Self {
+            patience: Some(patience),
             ..self
         }
     }
@@ -97,13 +130,13 @@ impl Controller {
         async move {
             let mut due = pin!(scheduler(self.queue.requests()));
             let mut reconciles = JoinSet::new();
-            let mut busy = HashSet::new();
+            let mut busy = HashMap::new();
             let mut failures = HashMap::new();
             loop {
-                let has_room = reconciles.len() < self.concurrency;
+                let workers = self.workers(busy.values());
                 let next_due = async {
                     due.as_mut()
-                        .hold_unless(|key| !busy.contains(key))
+                        .hold_unless(|key| !busy.contains_key(key))
                         .next()
                         .await
                 };
@@ -118,8 +151,9 @@ impl Controller {
                         // Nothing cancels a reconcile, so this is a panic, which must end the process.
                         Err(error) => std::panic::resume_unwind(error.into_panic()),
                     },
-                    Some(key) = next_due, if has_room => {
-                        busy.insert(key.clone());
+                    () = workers.until_overdue() => {}
+                    Some(key) = next_due, if workers == Workers::Free => {
+                        busy.insert(key.clone(), Instant::now());
                         let span = self.span(&key);
                         // Each future that wraps another would otherwise reserve room for it twice.
                         let started = Box::pin(span.in_scope(|| reconcile(key.clone())));
@@ -129,6 +163,28 @@ impl Controller {
                 }
             }
             reconciles.join_all().await;
+        }
+    }
+
+    /// `starts` has the start of each reconcile that is under way.
+    fn workers<'a>(&self, starts: impl ExactSizeIterator<Item = &'a Instant>) -> Workers {
+        let under_way = starts.len();
+        let patience = self
+            .patience
+            .filter(|_| under_way < self.concurrency.saturating_mul(MOST_PER_WORKER));
+        match patience {
+            _ if under_way < self.concurrency => Workers::Free,
+            None => Workers::Busy,
+            Some(patience) => {
+                let mut deadlines: Vec<_> = starts.map(|&start| start + patience).collect();
+                deadlines.sort_unstable();
+                let free_at = deadlines[under_way - self.concurrency];
+                if free_at <= Instant::now() {
+                    Workers::Free
+                } else {
+                    Workers::BusyUntil(free_at)
+                }
+            }
         }
     }
 

@@ -35,6 +35,14 @@ struct Rig {
 impl Rig {
     /// `result` gets the key's name and the number of its earlier reconciles.
     fn start(reconcile_time: Duration, result: fn(&str, usize) -> Result<Next, Broken>) -> Self {
+        Self::with(|controller| controller, reconcile_time, result)
+    }
+
+    fn with(
+        configure: fn(Controller) -> Controller,
+        reconcile_time: Duration,
+        result: fn(&str, usize) -> Result<Next, Broken>,
+    ) -> Self {
         let (queue, metrics, shutdown) =
             (Queue::new(), Metrics::default(), CancellationToken::new());
         let starts = Arc::new(Mutex::new(Vec::<(String, Duration)>::new()));
@@ -42,7 +50,7 @@ impl Rig {
         let controller = Controller::new("test", "Widget", &queue)
             .concurrency(2)
             .backoff(Backoff::new(10 * SECOND, 40 * SECOND));
-        let task = tokio::spawn(controller.run(
+        let task = tokio::spawn(configure(controller).run(
             ReconcileMetrics::register(&metrics),
             shutdown.clone(),
             move |key| {
@@ -177,4 +185,21 @@ async fn a_panicking_reconcile_ends_the_controller() {
     let rig = Rig::start(Duration::ZERO, |_, _| panic!("on purpose"));
     rig.add("a");
     assert!(rig.task.await.unwrap_err().is_panic());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_overdue_reconcile_frees_its_worker_up_to_a_bound() {
+    let rig = Rig::with(
+        |controller| controller.patience(SECOND),
+        100 * SECOND,
+        |_, _| Ok(Next::Wait),
+    );
+    for index in 0..18 {
+        rig.add(&format!("a{index}"));
+    }
+    sleep(300 * SECOND).await;
+    assert_eq!(
+        rig.starts("a"),
+        [0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7, 100, 100]
+    );
 }

@@ -63,7 +63,7 @@ async fn sixteen_gitrepos_that_may_not_be_edited_stop_no_other_and_say_so() -> R
 }
 
 #[tokio::test]
-async fn a_job_that_hangs_in_admission_delays_no_other_rollout_status() -> Result<()> {
+async fn jobs_that_hang_in_admission_delay_no_other_rollout_status() -> Result<()> {
     let fleet = Fleet::new().await?;
     let launch = fleet.launch().arg("--bundle-builder=job");
     let operator = launch.start().await?;
@@ -72,8 +72,16 @@ async fn a_job_that_hangs_in_admission_delays_no_other_rollout_status() -> Resul
 
     let admission = Admission::install(&fleet, &["jobs"], |_| Verdict::Hang).await?;
     let mark = Mark::now();
-    fleet.add("stuck", json!({})).await?;
-    admission.wait_asked_about("stuck").await?;
+    // As many as there are workers.
+    let names: Vec<_> = ('a'..='p')
+        .map(|letter| format!("stuck-{letter}"))
+        .collect();
+    for name in &names {
+        fleet.add(name, json!({})).await?;
+    }
+    for name in &names {
+        admission.wait_asked_about(name).await?;
+    }
     let healthy = json!({"ready": true, "nonModified": true});
     for (ready, cluster) in (1..).zip(["east", "west"]) {
         report_deployment(&fleet, fleet.namespace(), cluster, healthy.clone()).await?;

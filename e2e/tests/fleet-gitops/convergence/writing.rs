@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::admission::{Admission, Verdict};
 use super::support::{CHART, COMMIT, commit_of, is_git_command, settles};
-use crate::fixture::{A_WHILE, Fleet, SHARD};
+use crate::fixture::{A_WHILE, Fleet, SHARD, bundle};
 
 #[tokio::test]
 async fn a_shard_that_lost_a_gitrepo_halfway_through_a_commit_leaves_the_next_intact() -> Result<()>
@@ -283,5 +283,25 @@ async fn a_default_that_the_server_adds_is_no_difference() -> Result<()> {
         Ok(())
     })
     .await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_job_brings_back_a_bundle_that_was_deleted() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    fleet.launch().arg("--bundle-builder=job").start().await?;
+    fleet.add("app", json!({"pollingInterval": "1h"})).await?;
+    let mut stored = bundle("app-web", "app");
+    stored["metadata"]["labels"][COMMIT] = fleet.first.clone().into();
+    fleet.wait_job("app", &fleet.first).await?;
+    fleet.create(stored.clone()).await?;
+    fleet.deploy("app", &fleet.first).await?;
+
+    fleet.delete(BUNDLE, "app-web").await?;
+    fleet.wait_event(GIT_REPO, "app", "BundleRestored").await?;
+    fleet.wait_job("app", &fleet.first).await?;
+    fleet.create(stored).await?;
+    fleet.deploy("app", &fleet.first).await?;
+    fleet.stays_at_jobs(2).await?;
     fleet.finish().await
 }

@@ -1,8 +1,8 @@
 //! Restrictions and Policies bind what a repository says, as they bind the GitRepo.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use e2e::kinds::{BUNDLE, GIT_REPO};
-use e2e::{Kind, Object, eventually};
+use e2e::{Kind, Object};
 use serde_json::{Value, json};
 
 use super::refusals::{Deployed, restrict, wait_stalled};
@@ -139,14 +139,54 @@ async fn a_key_without_effect_is_built_and_named_in_an_event() -> Result<()> {
     fleet.add("app", json!({"paths": ["web"]})).await?;
     Deployed::at(&fleet, &commit).await?;
 
-    let warning = eventually("the warning", async || {
-        let mut events = fleet.events(GIT_REPO, "app").await?.into_iter();
-        let warning = events.find(|event| event["reason"] == "BundleWarning");
-        warning.context("none yet")
-    })
-    .await?
-    .to_string();
+    let warning = fleet
+        .wait_event(GIT_REPO, "app", "BundleWarning")
+        .await?
+        .to_string();
     assert!(warning.contains("lables"), "{warning}");
     assert!(warning.contains("the nearest is labels"), "{warning}");
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_commit_with_a_mistake_is_not_handed_to_a_job() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    fleet.native().start().await?;
+    let typo = "targetCustomizations: [{clusterSelector: {matchLabel: {env: dev}}}]";
+    let files = [
+        (
+            "a/fleet.yaml",
+            "helm: {chart: 'git::http://127.0.0.1:1/chart'}",
+        ),
+        ("b/fleet.yaml", typo),
+        ("b/app.yaml", "a: 1"),
+    ];
+    fleet.repository.commit(&files).await?;
+    // The first would be handed over for its chart, and the second for OCI storage.
+    for (name, paths) in [("app", json!(["a", "b"])), ("stored", json!(["b"]))] {
+        fleet.add(name, json!({"paths": paths})).await?;
+        let event = fleet.wait_event(GIT_REPO, name, "JobFailed").await?;
+        assert!(event.text("/note").contains("matchLabels"), "{event}");
+        fleet
+            .put_secret("ocistorage", &[("reference", "registry.invalid")])
+            .await?;
+    }
+    fleet.stays_at_jobs(0).await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_gitrepos_field_without_effect_is_named_in_an_event() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    fleet.native().start().await?;
+    fleet
+        .add("app", json!({"branch": "main", "revision": fleet.first}))
+        .await?;
+    let event = fleet.wait_event(GIT_REPO, "app", "FieldsIgnored").await?;
+    assert!(
+        event.text("/note").contains("branch, because revision"),
+        "{event}"
+    );
+    fleet.wait_built("app", &fleet.first).await?;
     fleet.finish().await
 }

@@ -23,7 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::field::Empty;
 use tracing::{Instrument, Span, info_span};
 
-use self::task::{Outcome, Task, Tools};
+use self::task::{Outcome, PERMIT_TIME, Task, Tools};
 use super::options::options;
 use super::run::{Attempt, Phase, Run, Wanted};
 use crate::api::{GitRepo, Text};
@@ -136,9 +136,15 @@ impl Native {
         let (sender, outcome) = oneshot::channel();
         let (queue, woken) = (self.queue.clone(), key.clone());
         let work = async move {
-            let outcome = Box::pin(task.run()).await;
+            let mut permit = None;
+            let outcome = Box::pin(task.run(&mut permit)).await;
             if sender.send((outcome, Span::current())).is_ok() {
                 queue.add(woken);
+            }
+            // The permit keeps results from piling up while every worker is busy. The reconcile that
+            // takes the result ends this task, and one that hangs must not hold up other builds.
+            if permit.is_some() {
+                tokio::time::sleep(PERMIT_TIME).await;
             }
         };
         let latest = Latest {
@@ -198,8 +204,7 @@ impl Native {
         if let Some((outcome, span)) = running.and_then(|running| running.outcome.try_recv().ok()) {
             latest.running = None;
             latest.run.phase = match outcome {
-                // The permit ends here, so that nothing a reconcile waits for can hold up other builds.
-                Outcome::Built(build, _permit) => {
+                Outcome::Built(build) => {
                     latest.product = Some(Arc::new(Product {
                         build,
                         finished: Timestamp::now(),

@@ -20,7 +20,7 @@ use crate::restrictions::{Rules, Violation};
 /// Builds between their fetch and their reconcile. Each holds all its Bundles.
 const BUILDS_AT_ONCE: usize = 16;
 /// A build that takes longer is probably waiting for a chart host, and lets another have its permit.
-const PERMIT_TIME: Duration = Duration::from_secs(1);
+pub(super) const PERMIT_TIME: Duration = Duration::from_secs(1);
 const CHECK_TIME: Duration = Duration::from_mins(1);
 
 /// What all builds share.
@@ -47,8 +47,7 @@ impl Tools {
 }
 
 pub(super) enum Outcome {
-    /// The permit keeps results from piling up while every worker is busy.
-    Built(Build, Option<OwnedSemaphorePermit>),
+    Built(Build),
     NeedsJob(Option<String>),
     Failed(Fault),
 }
@@ -66,11 +65,9 @@ pub(super) struct Task {
 }
 
 impl Task {
-    pub(super) async fn run(self) -> Outcome {
+    /// A build leaves its permit in `permit`.
+    pub(super) async fn run(self, permit: &mut Option<OwnedSemaphorePermit>) -> Outcome {
         let must_check = self.rules.bind_fleet_yaml();
-        if self.options.oci_storage && !must_check {
-            return unsupported(&Unsupported::OciStorage);
-        }
         let checkouts = &self.tools.checkouts;
         let checkout = match checkouts
             .get(&self.remote, &self.commit, self.fetch_time)
@@ -83,25 +80,44 @@ impl Task {
             {
                 return needs_job(Some(format!("{error} ({})", error.reason())));
             }
+            // OCI storage is for large repositories, which may be over our limits.
+            Err(error) if self.options.oci_storage && !must_check && !error.is_transient() => {
+                return unsupported(&Unsupported::OciStorage);
+            }
             Err(error) => return failed(error.reason(), &error, error.is_transient()),
         };
         if must_check && let Some(refusal) = self.check(&checkout).await {
             return refusal;
         }
-        if self.is_for_job {
+        let outcome = if self.is_for_job {
             needs_job(None)
         } else if self.options.oci_storage {
             unsupported(&Unsupported::OciStorage)
         } else {
-            self.build(&checkout).await
+            self.build(&checkout, permit).await
+        };
+        // A Job refuses no mistake in a fleet.yaml, and the build may have stopped before one.
+        if matches!(outcome, Outcome::NeedsJob(_))
+            && !must_check
+            && let Some(refusal) = self.check(&checkout).await
+        {
+            return refusal;
         }
+        outcome
     }
 
-    /// Holds what each fleet.yaml chooses against the namespace's restrictions.
+    /// Reads each fleet.yaml, and holds what it chooses against the namespace's restrictions.
     async fn check(&self, checkout: &Checkout) -> Option<Outcome> {
         let (tree, options) = (checkout.tree(), self.options.clone());
-        let read =
-            move || fleet_bundle::deploy_settings(&*tree, &options, Instant::now() + CHECK_TIME);
+        let must_check = self.rules.bind_fleet_yaml();
+        let read = move || {
+            let deadline = Instant::now() + CHECK_TIME;
+            if must_check {
+                fleet_bundle::deploy_settings(&*tree, &options, deadline)
+            } else {
+                fleet_bundle::check_settings(&*tree, &options, deadline).map(|()| Vec::new())
+            }
+        };
         let Some(settings) = self
             .tools
             .checkouts
@@ -124,13 +140,13 @@ impl Task {
         }
     }
 
-    async fn build(self, checkout: &Checkout) -> Outcome {
+    async fn build(&self, checkout: &Checkout, kept: &mut Option<OwnedSemaphorePermit>) -> Outcome {
         let take_permit = || Arc::clone(&self.tools.permits).acquire_owned();
         let mut permit = take_permit().await.ok();
         let build = self
             .tools
             .bundler
-            .build(checkout.tree(), self.options, &self.access);
+            .build(checkout.tree(), self.options.clone(), &self.access);
         let mut build = pin!(build.instrument(info_span!("build")));
         let result = if let Ok(result) = timeout(PERMIT_TIME, &mut build).await {
             result
@@ -143,7 +159,8 @@ impl Task {
         match result {
             Ok(Built::Bundles(build)) => {
                 Span::current().record("outcome", "Succeeded");
-                Outcome::Built(build, permit)
+                *kept = permit;
+                Outcome::Built(build)
             }
             Ok(Built::NeedsJob(why)) => unsupported(&why),
             Err(error) => failed(error.reason(), &error, error.is_transient()),

@@ -5,6 +5,5 @@ pub mod gitrepo;
 mod handover;
 pub mod inventory;
 pub mod redeploy;
+pub mod runs;
 mod store;
-
-pub use self::store::{Outcome, Store};

@@ -44,6 +44,13 @@ fn events(
     if new.known_commit() != old.known_commit() {
         events.push(Event::normal("GotNewCommit", new.known_commit()).action("GetNewCommit"));
     }
+    if new.observed_generation != old.observed_generation && !findings.ignored_fields.is_empty() {
+        let note = format!(
+            "These fields have no effect: {}",
+            findings.ignored_fields.join("; ")
+        );
+        events.push(Event::warning("FieldsIgnored", note).action("Validate"));
+    }
     if let Some(cause) = news(GIT_POLLING) {
         events.push(if repo.is_some_and(|repo| repo.spec.disable_polling) {
             Event::warning("Failed", cause).action("MonitorLatestCommit")

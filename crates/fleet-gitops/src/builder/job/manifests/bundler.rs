@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{ConfigMapVolumeSource, KeyToPath, Volume};
 use kube::ResourceExt;
 
 use super::container::{CHECKOUT, Draft, empty_dir, secret};
+use super::helm_regex::whole_host;
 use super::inputs::Inputs;
 use crate::api::{BundlePath, GitRepo, GitRepoSpec, Text, keys};
 use crate::builder::job::names;
@@ -139,27 +140,6 @@ fn chart_access(draft: &mut Draft, inputs: &Inputs<'_>) {
             true,
         );
     }
-}
-
-/// Fleet's tool takes a match that ends anywhere, so `https://a.example` would let the login go to
-/// `a.example.other`. An expression that stops short of a path must therefore end with the host.
-pub fn whole_host(regex: &str) -> String {
-    let has_path = |branch: &str| branch.replace("://", "").replace("[^/", "").contains('/');
-    if regex.contains(['(', '[']) {
-        return if has_path(regex) {
-            regex.to_owned()
-        } else {
-            format!("^(?:{regex})(?:[/?#]|$)")
-        };
-    }
-    let bounded = |branch| {
-        if has_path(branch) {
-            format!("^{branch}")
-        } else {
-            format!("^{branch}(?:[/?#]|$)")
-        }
-    };
-    regex.split('|').map(bounded).collect::<Vec<_>>().join("|")
 }
 
 /// Mounts a Secret, and its certificates a second time where the system looks for them.

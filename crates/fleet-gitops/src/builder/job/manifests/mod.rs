@@ -4,6 +4,7 @@ mod bundler;
 mod cloner;
 mod companions;
 mod container;
+mod helm_regex;
 mod inputs;
 mod job;
 #[cfg(test)]

@@ -213,26 +213,6 @@ fn a_login_in_the_address_reaches_the_pod_only_through_a_secret() {
 }
 
 #[test]
-fn the_helm_login_goes_only_to_a_host_that_matches_whole() {
-    let allows = |regex, url| {
-        regex::Regex::new(&bundler::whole_host(regex))
-            .unwrap()
-            .is_match(url)
-    };
-    for regex in [
-        "https://a.example",
-        "https://a.example/ch",
-        "https://b.example/x|https://a.example",
-        r"^https://(a|b)\.example",
-        r"https://[^/]+\.example",
-        r"https://a\.example(/|$)",
-    ] {
-        assert!(allows(regex, "https://a.example/charts"), "{regex}");
-        assert!(!allows(regex, "https://a.example.other/charts"), "{regex}");
-    }
-}
-
-#[test]
 fn the_cloner_gets_no_host_keys_when_checks_are_off() {
     let mut case = Case::new(json!({}));
     case.known_hosts = "example.com ssh-ed25519 AAAA";

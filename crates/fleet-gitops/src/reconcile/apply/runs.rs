@@ -1,4 +1,4 @@
-//! Carries out the [plan](super::plan): starts, follows, stores and removes builds.
+//! Carries out the [plan](crate::reconcile::plan): starts, follows, stores and removes builds.
 
 use std::time::Duration;
 
@@ -9,16 +9,17 @@ use operator_core::error::{Failure, Retry, describe};
 use operator_core::events::Event;
 use tracing::{Instrument, info_span};
 
-use super::apply::inventory::Inventory;
-use super::apply::{Outcome, Store};
-use super::findings::{Findings, Progress};
-use super::plan::{self, Situation, Step};
+use super::inventory::Inventory;
+use super::store::{Outcome, Store};
 use crate::api::{BUNDLES_STORED, Condition, GitRepo, JobState, RECONCILING, Record, Trigger};
 use crate::builder::{Attempt, Demand, Fault, Phase, Product, Run, Started, Wanted};
 use crate::context::Context;
 use crate::credentials::Credentials;
 use crate::credentials::redact::without_logins;
 use crate::error::Error;
+use crate::reconcile::findings::{Findings, Progress};
+use crate::reconcile::plan::{self, Situation, Step};
+use crate::reconcile::read;
 
 /// Built Bundles are held this long for a status that cannot be written, and then dropped.
 const ANNOUNCE_TIME: Duration = Duration::from_secs(10);
@@ -252,7 +253,7 @@ impl Steps<'_> {
         }
         let (watches, settings) = (&self.context.watches, &self.context.settings);
         Ok(hide(
-            &super::read::credentials(watches, settings, self.repo).await?,
+            &read::credentials(watches, settings, self.repo).await?,
         ))
     }
 
