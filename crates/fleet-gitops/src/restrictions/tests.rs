@@ -133,9 +133,7 @@ fn only_the_patterns_of_a_policy_are_anchored() {
 #[test]
 fn a_pattern_that_matches_too_little_is_named_with_the_remedy() {
     let restrictions = json!({"r": {"allowedRepoPatterns": ["other", "team/"]}});
-    let refusal = admit(&restrictions, &json!({}), json!({"repo": REPO}))
-        .unwrap_err()
-        .to_string();
+    let refusal = admit(&restrictions, &json!({}), json!({"repo": REPO})).unwrap_err();
     assert!(
         refusal.contains(r#""team/""#) && refusal.ends_with("whole host and port"),
         "{refusal}"
