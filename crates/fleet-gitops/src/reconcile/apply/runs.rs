@@ -1,4 +1,4 @@
-//! Carries out the [plan](crate::reconcile::plan): starts, follows, stores and removes builds.
+//! Carries out the [plan]: starts, follows, stores and removes builds.
 
 use std::time::Duration;
 
