@@ -135,7 +135,12 @@ fn a_link_left_behind_by_a_rename_holds_nothing_back() {
 
 #[test]
 fn a_mistake_behind_a_link_fails_nothing() {
-    let repo = repo(&[("apps/web/a.yaml", ""), ("lib/fleet.yaml", "paused: 2")]);
-    let repo = repo.link("apps/db", "../lib").paths(&["apps/*"]);
+    let repo = repo(&[
+        ("apps/web/fleet.yaml", ""),
+        ("apps/web/a.yaml", ""),
+        ("lib/fleet.yaml", "paused: 2"),
+    ]);
+    let repo = repo.link("apps/db", "../lib").paths(&["apps"]);
+    assert_eq!(repo.names(), ["app-apps-web"]);
     assert_eq!(errors(&repo, &["app-apps-db"]).len(), 1);
 }
