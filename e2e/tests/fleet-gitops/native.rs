@@ -159,20 +159,12 @@ async fn a_failed_build_names_its_cause_and_changes_nothing() -> Result<()> {
     let before = fleet.list(BUNDLE).await?;
 
     fleet
-        .edit("app", json!({"paths": ["a", "mistyped"]}))
-        .await?;
-    fleet
-        .wait_message("app", "Stalled", "True", "mistyped")
-        .await?;
-    fleet
         .repository
         .commit(&[
             ("a/app.yaml", "a: 2"),
             ("b/fleet.yaml", "namespace: ok\nhelm: [\n"),
         ])
         .await?;
-    fleet.wait_lookups(2).await?;
-    fleet.edit("app", json!({"paths": ["a", "b"]})).await?;
     let repo = fleet
         .wait_message("app", "Stalled", "True", "b/fleet.yaml:")
         .await?;

@@ -69,8 +69,16 @@ impl AddressPattern {
 
     /// Whether it matches anywhere in `address` at all. That allows nothing, but explains a refusal.
     pub fn matches_a_part(&self, address: &Address) -> bool {
-        self.regex
-            .is_match(&mut self.regex.create_cache(), &*address.written)
+        let Parts {
+            scheme,
+            login,
+            server,
+            rest,
+            ..
+        } = &address.parts;
+        let login = if self.text.contains('@') { login } else { "" };
+        let text = format!("{scheme}{login}{server}{rest}");
+        self.regex.is_match(&mut self.regex.create_cache(), &*text)
     }
 
     fn matches_with(&self, parts: &Parts, login: &str) -> bool {
