@@ -52,6 +52,9 @@ workflows! {
 
 async fn ends_the_same_after_any_crash(workflow: Workflow) -> Result<()> {
     let (writes, expected) = run(workflow, None, None).await.context("undisturbed")?;
+    // A write from a lagging cache loses its race, and comes only in some runs.
+    let is_sure = |write: &&Exchange| !matches!(write.answer, Some(404 | 409));
+    let writes = writes.iter().filter(is_sure).count();
     let mut injections: Vec<Injection> = (0..writes)
         .flat_map(|n| [(n, Fault::WithholdReply), (n, Fault::LoseReply)])
         .collect();
@@ -67,8 +70,8 @@ async fn ends_the_same_after_any_crash(workflow: Workflow) -> Result<()> {
         let (writes, _) = run(workflow, Some(injection), Some(&expected))
             .await
             .with_context(|| format!("{injection:?}"))?;
-        // A write that lost a race in the undisturbed run may have no counterpart in this one.
-        anyhow::Ok(writes > injection.0)
+        // Two status writes of the undisturbed run may be one in this.
+        anyhow::Ok(writes.len() > injection.0)
     });
     let struck: Vec<bool> = runs.buffer_unordered(RUNS_AT_ONCE).try_collect().await?;
     let count = struck.iter().filter(|struck| **struck).count();
@@ -80,12 +83,12 @@ async fn ends_the_same_after_any_crash(workflow: Workflow) -> Result<()> {
     Ok(())
 }
 
-/// Returns the number of the workflow's writes, and how it ended.
+/// Returns the workflow's writes, and how it ended.
 async fn run(
     workflow: Workflow,
     injection: Option<Injection>,
     expected: Option<&EndState>,
-) -> Result<(usize, EndState)> {
+) -> Result<(Vec<Exchange>, EndState)> {
     let subject = Subject::new(workflow.operator()).await?;
     let replica = workflow.launch(&subject).start().await?;
     workflow.prepare(&subject).await?;
@@ -135,7 +138,7 @@ async fn run(
     })
     .await?;
     subject.finish().await?;
-    Ok((writes.len(), state))
+    Ok((writes, state))
 }
 
 async fn kill_when_reply_is_withheld(
