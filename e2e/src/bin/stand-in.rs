@@ -46,6 +46,7 @@ async fn run(args: &[&str]) -> Result<()> {
             Ok(())
         }
         ["fleet", "gitcloner", repo, workspace, ..] => {
+            fs::create_dir_all(workspace)?;
             Ok(fs::write(Path::new(workspace).join("origin"), repo)?)
         }
         ["fleet", "apply", .., "--", name, path] => apply(name, path).await,

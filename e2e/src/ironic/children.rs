@@ -91,9 +91,13 @@ fn comparable(mut object: Value, ironic: &Value) -> Result<Value> {
         }
     }
     object["status"].take();
-    // These digests cover random names, and upstream has none of them.
+    // These digests cover random names.
     if let Some(labels) = object["metadata"]["labels"].as_object_mut() {
-        labels.retain(|key, _| !key.starts_with("ironic.quintet.dev/"));
+        for (key, digest) in labels {
+            if key.starts_with("ironic.quintet.dev/") {
+                *digest = json!("RANDOM");
+            }
+        }
     }
     for field in [
         "creationTimestamp",
