@@ -24,6 +24,7 @@ pub struct Launch<'a> {
     confined: bool,
     webhook: bool,
     for_work: bool,
+    has_test_flags: bool,
     kubeconfig: Kubeconfig,
     args: Vec<String>,
     omitted: Vec<String>,
@@ -39,6 +40,7 @@ impl<'a> Launch<'a> {
             confined: !scenario.in_place,
             webhook: scenario.in_place,
             for_work: false,
+            has_test_flags: true,
             kubeconfig: scenario.identity.clone(),
             args: Vec::new(),
             omitted: Vec::new(),
@@ -87,9 +89,9 @@ impl<'a> Launch<'a> {
     }
 
     /// Leaves out the descriptor's [`test_flags`](crate::Descriptor::test_flags), which no user gives.
-    pub fn without_test_flags(self) -> Self {
-        let flags = self.scenario.operator.descriptor().test_flags.iter();
-        flags.fold(self, |launch, (flag, _)| launch.without(flag))
+    pub fn without_test_flags(mut self) -> Self {
+        self.has_test_flags = false;
+        self
     }
 
     /// Leaves out everything that confines the operator. Use it on a dedicated control plane.
@@ -180,8 +182,10 @@ impl<'a> Launch<'a> {
         } = *self.scenario;
         let namespace = self.scenario.namespace();
         let descriptor = operator.descriptor();
-        for (flag, value) in descriptor.test_flags {
-            settings.set(flag, value);
+        if self.has_test_flags {
+            for (flag, value) in descriptor.test_flags {
+                settings.set(flag, value);
+            }
         }
         if in_place {
             settings.take_shipped(self.scenario)?;

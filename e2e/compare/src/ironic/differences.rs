@@ -114,6 +114,23 @@ pub const HANDING_BACK: &[Allowed] = &[
                 && ends_with_any(found, &["/api-secret-version", "/trusted-ca-version"])
         },
     },
+    Allowed {
+        title: "The networking pod gets a token again",
+        covers: |_, found| {
+            found
+                .path
+                .ends_with("-networking.spec.automountServiceAccountToken")
+                && found.theirs.is_null()
+        },
+    },
+    Allowed {
+        title: "The Ingress becomes the image server's address again",
+        covers: |_, found| {
+            is_of("DaemonSet", found)
+                && found.ours.is_null()
+                && found.theirs["name"] == "IRONIC_EXTERNAL_HTTP_URL"
+        },
+    },
 ];
 
 const SALTED: Allowed = Allowed {
