@@ -80,7 +80,7 @@ impl Children {
     }
 }
 
-/// Goes by the owner's shard. An object's own label stays as it was when its GitRepo moves.
+/// Goes by the owner's shard. When a GitRepo moves, its objects have the old label until the next build.
 fn of_this_shard<K: Kind>(
     router: &Router,
     selector: &str,

@@ -305,3 +305,31 @@ async fn a_job_brings_back_a_bundle_that_was_deleted() -> Result<()> {
     fleet.stays_at_jobs(2).await?;
     fleet.finish().await
 }
+
+#[tokio::test]
+async fn bundles_follow_their_gitrepo_to_another_shard_without_a_push() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let commit = fleet.repository.commit(&CHART).await?;
+    let west = format!("{}-west", fleet.namespace());
+    fleet.native().start().await?;
+    fleet
+        .native()
+        .arg(format!("--shard-id={west}"))
+        .start()
+        .await?;
+    fleet.add("app", json!({"paths": ["chart"]})).await?;
+    fleet.wait_built("app", &commit).await?;
+
+    let relabelled = json!({"metadata": {"labels": {SHARD: west}}});
+    fleet.patch(GIT_REPO, "app", relabelled).await?;
+    for kind in [BUNDLE, SECRET] {
+        let has_moved = |object: &Value| object["metadata"]["labels"][SHARD] == *west;
+        fleet.wait_for(kind, "app-chart", has_moved).await?;
+    }
+    fleet.wait_built("app", &commit).await?;
+    assert_eq!(
+        fleet.get(BUNDLE, "app-chart").await?["metadata"]["generation"],
+        1
+    );
+    fleet.finish().await
+}

@@ -11,7 +11,7 @@ use operator_core::Key;
 use operator_core::error::ApiError;
 use operator_core::objects::Kind;
 
-use crate::api::{Bundle, Text, keys};
+use crate::api::{Bundle, Shard, Text, keys};
 use crate::watches::Children;
 
 /// The metadata of each, by name.
@@ -48,7 +48,9 @@ impl Inventory {
 
     /// A short text that changes if any is lost, added or put at another commit. It is stored, so its
     /// form must never change. With no Bundles it is empty.
-    pub fn summary(&self) -> String {
+    ///
+    /// It names the `shard` that asks, so that a GitRepo's new shard stores the Bundles again with its label.
+    pub fn summary(&self, shard: &Shard) -> String {
         let lines = self.bundles.iter().filter_map(|(name, meta)| {
             let values = self.values.get(name).and_then(commit_of);
             Some(format!(
@@ -62,11 +64,15 @@ impl Inventory {
             return String::new();
         }
         let hash = digest(&SHA256, lines.concat().as_bytes());
-        format!(
+        let summary = format!(
             "{} Bundle(s), digest {}",
             lines.len(),
             hex::encode(&hash.as_ref()[..8])
-        )
+        );
+        match shard.0.as_str() {
+            "" => summary,
+            id => format!("{summary}, shard {id}"),
+        }
     }
 }
 
@@ -121,7 +127,8 @@ mod tests {
 
     #[test]
     fn the_stored_summary_keeps_its_form_and_shows_each_loss() {
-        let summary = |bundles, values| Inventory { bundles, values }.summary();
+        let summary =
+            |bundles, values| Inventory { bundles, values }.summary(&Shard(String::new()));
         let whole = summary(at("c1", &["a", "b"]), at("c1", &["b"]));
         assert_eq!(whole, "2 Bundle(s), digest 2f918e0fb16ae17a");
         assert_eq!(

@@ -124,17 +124,18 @@ impl Steps<'_> {
         } else {
             return Ok(false);
         };
-        if Inventory::cached(&self.context.watches.children, &self.key).summary() == expected {
+        let shard = &self.context.settings.shard;
+        if Inventory::cached(&self.context.watches.children, &self.key).summary(shard) == expected {
             return Ok(false);
         }
         // The cache may lag behind our own writes.
         let live = Inventory::live(&self.context.client, &self.key).await?;
         // Fleet's own controller keeps no summary, so what it has left is taken on trust.
         if expected.is_empty() && live.is_at(&trigger.commit) {
-            self.findings.inventory = Some(live.summary());
+            self.findings.inventory = Some(live.summary(shard));
             return Ok(false);
         }
-        Ok(live.summary() != expected)
+        Ok(live.summary(shard) != expected)
     }
 
     async fn started(
@@ -150,7 +151,7 @@ impl Steps<'_> {
                 self.demand = Demand::Running;
                 self.findings.look_again_in(POD_CHECKS.0);
                 if attempt.is_restoring {
-                    let note = "a Bundle or its values were deleted or changed, so a Job stores them again";
+                    let note = "a Bundle or its values were deleted or changed, or the shard has changed, so a Job stores them again";
                     self.publish(Event::normal("BundleRestored", note)).await;
                 }
                 Ok(Some(self.progress(trigger, JobState::InProgress, true)))
@@ -234,7 +235,7 @@ impl Steps<'_> {
             Some(inventory) => inventory.clone(),
             None => Inventory::live(&self.context.client, &self.key)
                 .await?
-                .summary(),
+                .summary(&self.context.settings.shard),
         })
     }
 

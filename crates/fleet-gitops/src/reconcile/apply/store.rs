@@ -152,7 +152,7 @@ impl<'a> Store<'a> {
         }
         self.prune_values(build, &held, &mut inventory).await?;
         Ok(Outcome::Stored {
-            inventory: inventory.summary(),
+            inventory: inventory.summary(self.shard),
             written,
             hold: why,
         })
@@ -175,8 +175,15 @@ impl<'a> Store<'a> {
         let mut writes = Vec::new();
         for built in &build.bundles {
             let commit = built.labels.get(keys::BUILT_COMMIT).map(String::as_str);
-            let is_there =
-                |objects: &BTreeMap<_, _>| objects.get(&built.name).and_then(commit_of) == commit;
+            let is_there = |objects: &BTreeMap<_, ObjectMeta>| {
+                objects.get(&built.name).is_some_and(|meta| {
+                    let shard = meta
+                        .labels
+                        .as_ref()
+                        .and_then(|labels| labels.get(keys::SHARD));
+                    commit_of(meta) == commit && shard == built.labels.get(keys::SHARD)
+                })
+            };
             let is_whole = is_there(&inventory.bundles)
                 && (built.values.is_empty() || is_there(&inventory.values));
             if is_restoring && is_whole {
