@@ -151,7 +151,7 @@ fn gather(
             supply,
         )?;
     }
-    Ok(gatherer.finish(reader))
+    Ok(gatherer.finish(reader)?)
 }
 
 /// The finished Bundle and its size.

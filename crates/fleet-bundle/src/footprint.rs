@@ -1,39 +1,50 @@
 //! What a Bundle deploys, as far as that shows without rendering it.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Instant;
 
 use serde_json::Value;
 
-use crate::limits::Budget;
-use crate::{Error, json, yaml};
+use crate::limits::{self, Budget};
+use crate::{Error, content, json, yaml};
+
+/// Deleting an object of such a kind takes data with it, which making it again does not bring back.
+const KINDS_WITH_DATA: [&str; 3] = ["PersistentVolumeClaim", "PersistentVolume", "Namespace"];
 
 /// Marks for the objects of a Bundle, to tell when some of them move to another.
 ///
 /// It errs towards finding a move: namespaces are ignored, and a template stands for whatever it
 /// renders.
 #[derive(Debug, Default)]
-pub struct Footprint(HashSet<u64>);
+pub struct Footprint(HashMap<u64, Option<&'static str>>);
 
 impl Footprint {
     /// The footprint of a Bundle's spec, built or stored.
     pub fn of(spec: &Value, deadline: Instant) -> Result<Self, Error> {
         let budget = Budget::until(deadline);
-        let mut marks = HashSet::new();
+        let mut marks = HashMap::new();
         let release = json::text(&spec["helm"], "releaseName");
-        marks.extend((!release.is_empty()).then(|| mark(("release", release))));
+        marks.extend((!release.is_empty()).then(|| (mark(("release", release)), None)));
         for file in json::items(spec, "resources") {
-            let content = json::text(file, "content");
-            let is_encoded = !json::text(file, "encoding").is_empty();
-            if is_encoded || content.contains("{{") || content.contains("Generator:") {
-                marks.insert(mark(content));
-            }
-            if !is_encoded {
-                for document in content.split("\n---") {
-                    marks.extend(object(document, &budget));
-                    budget.check_time()?;
+            let bytes = content::decode(file, limits::SETTINGS_FILE);
+            let Some(content) = bytes.and_then(|bytes| String::from_utf8(bytes).ok()) else {
+                marks.insert(mark(json::text(file, "content")), None);
+                continue;
+            };
+            let mut data_in_file = None;
+            for document in content.split("\n---") {
+                let object = object(document, &budget);
+                let data = kind_with_data(document, object.as_ref())
+                    .filter(|_| spec["keepResources"] != true);
+                match object {
+                    Some(object) => drop(marks.insert(mark(object), data)),
+                    None => data_in_file = data_in_file.or(data),
                 }
+                budget.check_time()?;
+            }
+            if content.contains("{{") || content.contains("Generator:") {
+                marks.insert(mark(&content), data_in_file);
             }
         }
         Ok(Self(marks))
@@ -42,13 +53,35 @@ impl Footprint {
     /// What this one has and `other` lacks.
     #[must_use]
     pub fn without(&self, other: &Self) -> Self {
-        Self(&self.0 - &other.0)
+        let own = self
+            .0
+            .iter()
+            .filter(|(mark, _)| !other.0.contains_key(mark));
+        Self(own.map(|(mark, data)| (*mark, *data)).collect())
     }
 
     /// Whether they have an object in common.
     pub fn overlaps(&self, other: &Self) -> bool {
-        !self.0.is_disjoint(&other.0)
+        self.0.keys().any(|mark| other.0.contains_key(mark))
     }
+
+    /// The kind of an object that both have, and whose data would go with this one's release.
+    pub fn data_shared_with(&self, other: &Self) -> Option<&'static str> {
+        let shared = self.0.iter().filter(|(mark, _)| other.0.contains_key(mark));
+        shared.filter_map(|(_, data)| *data).min()
+    }
+}
+
+fn kind_with_data(document: &str, object: Option<&(String, String)>) -> Option<&'static str> {
+    let mut lines = document.lines();
+    let kind = match object {
+        Some((kind, _)) => kind,
+        None => lines.find_map(|line| line.strip_prefix("kind:"))?.trim(),
+    };
+    let is_kept = document.contains("helm.sh/resource-policy") && document.contains("keep");
+    KINDS_WITH_DATA
+        .into_iter()
+        .find(|known| *known == kind && !is_kept)
 }
 
 fn mark(value: impl Hash) -> u64 {
@@ -61,11 +94,11 @@ fn mark(value: impl Hash) -> u64 {
 const TEMPLATED: &str = "TEMPLATED";
 
 /// The kind and the name in a document, unless a template decides the name.
-fn object(document: &str, budget: &Budget) -> Option<u64> {
+fn object(document: &str, budget: &Budget) -> Option<(String, String)> {
     let object = yaml::parse(without_templates(document).as_bytes(), "", budget).ok()?;
     let kind = object.get("kind")?.data.as_text()?;
     let name = object.get("metadata")?.get("name")?.data.as_text()?;
-    (!name.contains(TEMPLATED)).then(|| mark((kind, name)))
+    (!name.contains(TEMPLATED)).then_some((kind, name))
 }
 
 /// A line that starts with a template is left out, since it is rarely YAML without it.
@@ -122,6 +155,22 @@ mod tests {
         let template = "kind: Service\nmetadata:\n  name: {{ .Values.name }}\n";
         assert!(overlap(template, template));
         assert!(!overlap(template, &template.replace("Values", "Release")));
+    }
+
+    #[test]
+    fn data_is_at_stake_unless_helm_keeps_the_object() {
+        let data = |content: &str, keep: bool| {
+            let spec = json!({"keepResources": keep, "resources": [{"content": content}]});
+            of(&spec).data_shared_with(&of(&spec))
+        };
+        for name in ["data", "{{ .Values.name }}"] {
+            let claim = format!("kind: PersistentVolumeClaim\nmetadata:\n  name: {name}\n");
+            assert_eq!(data(&claim, false), Some("PersistentVolumeClaim"));
+            assert_eq!(data(&claim, true), None);
+            let kept = claim + "  annotations: {helm.sh/resource-policy: keep}";
+            assert_eq!(data(&kept, false), None);
+        }
+        assert_eq!(data("kind: ConfigMap\nmetadata: {name: a}", false), None);
     }
 
     #[test]

@@ -196,7 +196,6 @@ async fn an_object_that_goes_missing_long_after_a_rename_costs_no_volume() -> Re
     };
     let files = [
         ("old/map.yaml", &*manifest("web", "1")),
-        ("old/claim.yaml", &claim.to_string()),
         ("old/fleet.yaml", settings),
     ];
     let commit = fleet.repository.commit(&files).await?;
@@ -204,7 +203,9 @@ async fn an_object_that_goes_missing_long_after_a_rename_costs_no_volume() -> Re
     fleet.wait_deployed(&commit, &[("web", "old", "1")]).await?;
 
     let renamed = [("web", "new", "1")];
-    let commit = fleet.rename("old", "new", &[]).await?;
+    // A rename that moved the claim would be held back.
+    let added = [("new/claim.yaml", &*claim.to_string())];
+    let commit = fleet.rename("old", "new", &added).await?;
     fleet.wait_deployed(&commit, &renamed).await?;
     let uid = fleet.target.get(CLAIM, "data").await?["metadata"]["uid"].take();
     for _ in 0..2 {

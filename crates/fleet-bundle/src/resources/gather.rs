@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::Files;
 use super::ignore::{self, Rule};
-use super::settings_files::{self, NestedValues};
+use super::settings_files::{self, NestedValues, Use};
 use crate::config::Config;
 use crate::discover::{BundleDir, FLEET_YAML_NAMES};
 use crate::error::Stop;
@@ -77,25 +77,27 @@ impl Gatherer {
         walk.directory("", listing_of(reader, root)?, supply)
     }
 
-    pub(crate) fn finish(mut self, reader: Reader<'_>) -> (Files, Vec<Pin>) {
-        // A chart or a kustomization may read any file, so leaving one out could break it.
-        let may_read_them = self.names_renderer
+    pub(crate) fn finish(mut self, reader: Reader<'_>) -> Result<(Files, Vec<Pin>), Error> {
+        let renders = self.names_renderer
             || ["Chart.yaml", "kustomization.yaml"]
                 .iter()
                 .any(|name| self.files.contains_key(*name));
         for (file, at) in self.nested_values_files {
-            if !may_read_them {
-                self.files.remove(&file);
-            } else if self.files.contains_key(&file) {
-                let problem = format!(
-                    "the values file {} can be read in the Bundle of {}, whose chart or kustomization gets all files below it; list the file or its directory in a .fleetignore there",
-                    quoted(&file),
-                    quoted(&self.bundle.path),
-                );
-                reader.warn(at, problem);
+            reader.budget.check_time()?;
+            match settings_files::use_of(&file, &self.files) {
+                Use::Named if renders => {}
+                Use::Possible(template) if renders => {
+                    return Err(at.invalid(format!(
+                        "the values file {} would be readable in the Bundle of {}, since {} may take any file; list the values file or its directory in a .fleetignore there",
+                        quoted(&file),
+                        quoted(&self.bundle.path),
+                        quoted(&template),
+                    )));
+                }
+                _ => drop(self.files.remove(&file)),
             }
         }
-        (self.files, self.pins)
+        Ok((self.files, self.pins))
     }
 
     fn keep(&mut self, name: String, content: Bytes) -> Result<(), Error> {

@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use super::Files;
 use crate::config::Config;
 use crate::discover::{BundleDir, FLEET_YAML_NAMES};
 use crate::error::Stop;
@@ -43,6 +44,49 @@ fn is_chart_defaults(reader: Reader<'_>, path: &str) -> Result<bool, Stop> {
     let (directory, name) = path.rsplit_once('/').unwrap_or((tree::ROOT, path));
     let chart_yaml = tree::join(directory, "Chart.yaml");
     Ok(name == "values.yaml" && reader.find(tree::ROOT, &chart_yaml)? != Found::Missing)
+}
+
+/// Whether the charts and kustomizations of an outer Bundle read a nested Bundle's values file.
+pub(super) enum Use {
+    None,
+    /// One names it, or has it as its defaults, so the repository asks for it to be deployed.
+    Named,
+    /// This template picks files by a pattern.
+    Possible(String),
+}
+
+pub(super) fn use_of(file: &str, files: &Files) -> Use {
+    let (directory, name) = file.rsplit_once('/').unwrap_or((tree::ROOT, file));
+    if !files.contains_key(file) {
+        return Use::None;
+    }
+    if name == "values.yaml" && files.contains_key(&tree::join(directory, "Chart.yaml")) {
+        return Use::Named;
+    }
+    let mut found = Use::None;
+    for (path, content) in files {
+        let chart = path.split_once("templates/").map(|(chart, _)| chart);
+        let in_chart = chart.and_then(|chart| file.strip_prefix(chart));
+        let is_kustomization = tree::base_name(path).starts_with("kustomization.");
+        if in_chart.is_none() && !is_kustomization {
+            continue;
+        }
+        let text = String::from_utf8_lossy(content);
+        let is_named = match in_chart {
+            Some(relative) => text.contains(&format!("{relative:?}")),
+            None => text
+                .split(|c: char| c.is_whitespace() || "\"',=[]{}".contains(c))
+                .filter_map(|word| tree::clean(&format!("{path}/../{word}")))
+                .any(|named| named == file),
+        };
+        if is_named {
+            return Use::Named;
+        }
+        if in_chart.is_some() && text.contains(".Files.Glob") {
+            found = Use::Possible(path.clone());
+        }
+    }
+    found
 }
 
 /// What the fleet.yaml of a nested Bundle says about values.

@@ -117,7 +117,7 @@ fn no_fleet_yaml_shows_its_values_in_any_bundle() {
 }
 
 #[test]
-fn a_nested_values_file_is_left_out_unless_the_outer_bundle_may_read_it() {
+fn a_nested_values_file_is_left_out_unless_the_outer_bundle_names_it() {
     let repo = configured("")
         .file(
             "db/fleet.yaml",
@@ -130,11 +130,19 @@ fn a_nested_values_file_is_left_out_unless_the_outer_bundle_may_read_it() {
     assert!(file_names(&repo.bundles()[0]).contains(&"db/Chart.yaml"));
 
     let repo = repo.file("kustomization.yaml", "resources: []");
+    assert!(!file_names(&repo.bundles()[0]).contains(&"db/prod.yaml"));
+    let generator = "configMapGenerator: [{name: a, files: [b=./db/prod.yaml]}]";
+    let repo = repo.file("kustomization.yaml", generator);
     assert!(file_names(&repo.bundles()[0]).contains(&"db/prod.yaml"));
-    let [warning] = repo.warnings().try_into().unwrap();
+
+    let repo = repo.file("kustomization.yaml", "resources: []");
+    let repo = repo.file("templates/a.yaml", r#"{{ .Files.Get "db/prod.yaml" }}"#);
+    assert!(file_names(&repo.bundles()[0]).contains(&"db/prod.yaml"));
+    let repo = repo.file("templates/a.yaml", r#"{{ .Files.Glob "**" }}"#);
+    let message = repo.message();
     assert!(
-        warning.starts_with("db/fleet.yaml: the values file \"db/prod.yaml\" can be read"),
-        "{warning}"
+        message.starts_with("db/fleet.yaml: the values file \"db/prod.yaml\" would be readable"),
+        "{message}"
     );
     let repo = repo.file(".fleetignore", "prod.yaml");
     assert!(repo.warnings().is_empty());

@@ -261,3 +261,10 @@ pub(crate) fn unknown_form() -> Error {
 pub(crate) fn invalid(detail: impl Into<String>) -> Error {
     Error::InvalidUrl(detail.into())
 }
+
+impl Parts {
+    /// The address as text, with `login` in place of its own.
+    fn with_login(&self, login: &str) -> String {
+        [&self.scheme, login, &self.server, &self.rest].concat()
+    }
+}

@@ -69,28 +69,19 @@ impl AddressPattern {
 
     /// Whether it matches anywhere in `address` at all. That allows nothing, but explains a refusal.
     pub fn matches_a_part(&self, address: &Address) -> bool {
-        let Parts {
-            scheme,
-            login,
-            server,
-            rest,
-            ..
-        } = &address.parts;
-        let login = if self.text.contains('@') { login } else { "" };
-        let text = format!("{scheme}{login}{server}{rest}");
+        let parts = &address.parts;
+        let text = parts.with_login(if self.text.contains('@') {
+            &parts.login
+        } else {
+            ""
+        });
         self.regex.is_match(&mut self.regex.create_cache(), &*text)
     }
 
     fn matches_with(&self, parts: &Parts, login: &str) -> bool {
-        let Parts {
-            scheme,
-            server,
-            rest,
-            ..
-        } = parts;
-        let text = format!("{scheme}{login}{server}{rest}");
+        let (text, scheme) = (parts.with_login(login), &parts.scheme);
         let host_start = scheme.len() + login.len();
-        let port_end = host_start + server.len();
+        let port_end = host_start + parts.server.len();
         let mut cache = self.regex.create_cache();
         let mut end_from = |start| {
             let input = Input::new(&text).range(start..).anchored(Anchored::Yes);

@@ -185,3 +185,28 @@ async fn no_overwrites_outlast_the_next_commit() -> Result<()> {
     assert!(bundle.items("/spec/overwrites").is_empty(), "{bundle}");
     fleet.finish().await
 }
+
+#[tokio::test]
+async fn a_rename_that_would_delete_a_volume_waits_until_the_name_is_kept() -> Result<()> {
+    let (fleet, _) = with_old_folder().await?;
+    let claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\n";
+    let first = fleet
+        .repository
+        .commit(&[("old/claim.yaml", claim)])
+        .await?;
+    fleet.wait_built("app", &first).await?;
+
+    let second = rename_folder(&fleet).await?;
+    fleet
+        .wait_message("app", "Stalled", "True", "write `name: app-old`")
+        .await?;
+    let expected = [("app-old", &*first), ("app-other", &*second)];
+    fleet.ensure_bundles(&expected).await?;
+
+    let kept = [("new/fleet.yaml", "name: app-old")];
+    let third = fleet.repository.commit(&kept).await?;
+    fleet.wait_built("app", &third).await?;
+    let expected = [("app-old", &*third), ("app-other", &*third)];
+    fleet.ensure_bundles(&expected).await?;
+    fleet.finish().await
+}

@@ -333,3 +333,29 @@ async fn bundles_follow_their_gitrepo_to_another_shard_without_a_push() -> Resul
     );
     fleet.finish().await
 }
+
+#[tokio::test]
+async fn a_bundle_that_was_lost_before_a_takeover_comes_back() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let files = [("a/app.yaml", "a: 1"), ("b/app.yaml", "b: 1")];
+    let commit = fleet.repository.commit(&files).await?;
+    let operator = fleet.native().start().await?;
+    fleet.add("app", json!({"paths": ["*"]})).await?;
+    let mut status = fleet.wait_built("app", &commit).await?["status"].take();
+    operator.stop().await?;
+
+    // Fleet's own controller keeps no record of what it stored.
+    let conditions = status["conditions"].as_array_mut().expect("conditions");
+    conditions.retain(|condition| condition["type"] != "BundlesStored");
+    fleet.patch_status(GIT_REPO, "app", status).await?;
+    fleet.delete(BUNDLE, "app-a").await?;
+    let kept = fleet.get(BUNDLE, "app-b").await?;
+
+    fleet.native().start().await?;
+    fleet.wait_event(GIT_REPO, "app", "BundleRestored").await?;
+    fleet
+        .ensure_bundles(&[("app-a", &*commit), ("app-b", &*commit)])
+        .await?;
+    assert_eq!(fleet.get(BUNDLE, "app-b").await?, kept);
+    fleet.finish().await
+}

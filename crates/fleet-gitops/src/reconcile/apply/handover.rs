@@ -16,9 +16,16 @@ pub struct Change<'a> {
     pub after: Option<&'a Value>,
 }
 
-/// Pairs of a giver and a taker.
+#[derive(Debug, PartialEq)]
+pub struct Handover {
+    pub giver: String,
+    pub taker: String,
+    /// The kind of an object whose data the move would delete.
+    pub data: Option<&'static str>,
+}
+
 #[derive(Debug, Default, PartialEq)]
-pub struct Handovers(Vec<(String, String)>);
+pub struct Handovers(Vec<Handover>);
 
 impl Handovers {
     pub fn find(mut changes: Vec<Change<'_>>, deadline: Instant) -> Result<Self, Error> {
@@ -42,19 +49,28 @@ impl Handovers {
         }
         let pairs = losses.iter().flat_map(|(giver, lost)| {
             let takers = gains.iter().filter(|(_, gained)| gained.overlaps(lost));
-            takers.map(|(taker, _)| ((*giver).to_owned(), (*taker).to_owned()))
+            takers.map(|(taker, gained)| Handover {
+                giver: (*giver).to_owned(),
+                taker: (*taker).to_owned(),
+                data: lost.data_shared_with(gained),
+            })
         });
         Ok(Self(pairs.collect()))
     }
 
     /// The Bundles that `taker` takes objects from.
     pub fn givers_to<'a>(&'a self, taker: &'a str) -> impl Iterator<Item = &'a str> {
-        let pairs = self.0.iter().filter(move |pair| pair.1 == taker);
-        pairs.map(|(giver, _)| giver.as_str())
+        let pairs = self.0.iter().filter(move |pair| pair.taker == taker);
+        pairs.map(|pair| pair.giver.as_str())
     }
 
     pub fn is_giver(&self, name: &str) -> bool {
-        self.0.iter().any(|(giver, _)| giver == name)
+        self.0.iter().any(|pair| pair.giver == name)
+    }
+
+    /// Those that would delete data.
+    pub fn lossy(&self) -> impl Iterator<Item = &Handover> {
+        self.0.iter().filter(|pair| pair.data.is_some())
     }
 
     /// The Bundles that give or take and `cannot_move`, with all that are tied to them.
@@ -62,7 +78,7 @@ impl Handovers {
         let pairs = || {
             self.0
                 .iter()
-                .map(|(giver, taker)| [giver.as_str(), taker.as_str()])
+                .map(|pair| [pair.giver.as_str(), pair.taker.as_str()])
         };
         let mut held: BTreeSet<_> = pairs().flatten().filter(|name| cannot_move(name)).collect();
         loop {
@@ -114,7 +130,15 @@ mod tests {
             ("same", "ab", "ab"),
             ("grown", "c", "cb"),
         ]);
-        assert_eq!(found, Handovers(vec![("old".into(), "new".into())]));
+        let (giver, taker) = ("old".into(), "new".into());
+        assert_eq!(
+            found.0,
+            [Handover {
+                giver,
+                taker,
+                data: None
+            }]
+        );
     }
 
     #[test]

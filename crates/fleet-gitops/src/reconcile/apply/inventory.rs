@@ -47,7 +47,7 @@ impl Inventory {
     }
 
     /// A short text that changes if any is lost, added or put at another commit. It is stored, so its
-    /// form must never change. With no Bundles it is empty.
+    /// form must never change.
     ///
     /// It names the `shard` that asks, so that a GitRepo's new shard stores the Bundles again with its label.
     pub fn summary(&self, shard: &Shard) -> String {
@@ -60,9 +60,6 @@ impl Inventory {
             ))
         });
         let lines: Vec<_> = lines.collect();
-        if lines.is_empty() {
-            return String::new();
-        }
         let hash = digest(&SHA256, lines.concat().as_bytes());
         let summary = format!(
             "{} Bundle(s), digest {}",

@@ -3,6 +3,7 @@
 pub mod bundles;
 pub mod gitrepo;
 mod handover;
+mod hold;
 pub mod inventory;
 pub mod redeploy;
 pub mod runs;

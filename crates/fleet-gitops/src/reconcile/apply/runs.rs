@@ -12,6 +12,7 @@ use tracing::{Instrument, info_span};
 use super::inventory::Inventory;
 use super::store::{Outcome, Store};
 use crate::api::{BUNDLES_STORED, Condition, GitRepo, JobState, RECONCILING, Record, Trigger};
+use crate::args::BundleBuilder;
 use crate::builder::{Attempt, Demand, Fault, Phase, Product, Run, Started, Wanted};
 use crate::context::Context;
 use crate::credentials::Credentials;
@@ -130,8 +131,10 @@ impl Steps<'_> {
         }
         // The cache may lag behind our own writes.
         let live = Inventory::live(&self.context.client, &self.key).await?;
-        // Fleet's own controller keeps no summary, so what it has left is taken on trust.
-        if expected.is_empty() && live.is_at(&trigger.commit) {
+        // Fleet's own controller keeps no summary, so only a build can tell whether a Bundle is
+        // missing. A Job would undo hand edits to find out, so there the Bundles are taken on trust.
+        let is_for_job = self.context.builder.mode == BundleBuilder::Job;
+        if expected.is_empty() && is_for_job && live.is_at(&trigger.commit) {
             self.findings.inventory = Some(live.summary(shard));
             return Ok(false);
         }
@@ -314,8 +317,11 @@ impl Steps<'_> {
     async fn announce(&self, run: &Run, product: &Product, written: &[String], is_whole: bool) {
         let (build, commit) = (&product.build, &run.trigger.commit);
         if run.attempt.is_restoring {
-            let note = format!("restored [{}] to {commit}", written.join(" "));
-            return self.publish(Event::normal("BundleRestored", note)).await;
+            if !written.is_empty() {
+                let note = format!("restored [{}] to {commit}", written.join(" "));
+                self.publish(Event::normal("BundleRestored", note)).await;
+            }
+            return;
         }
         if is_whole {
             let note = format!("{} Bundle(s) are at {commit}", build.bundles.len());

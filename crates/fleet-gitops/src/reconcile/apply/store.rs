@@ -14,6 +14,7 @@ use operator_core::{Key, objects};
 
 use super::bundles::{Bundles, Live, WholeBundle};
 use super::handover::{Change, Handovers};
+use super::hold::hold_back;
 use super::inventory::{Inventory, commit_of};
 use super::redeploy;
 use crate::api::{GitRepo, Shard, keys};
@@ -176,13 +177,8 @@ impl<'a> Store<'a> {
         for built in &build.bundles {
             let commit = built.labels.get(keys::BUILT_COMMIT).map(String::as_str);
             let is_there = |objects: &BTreeMap<_, ObjectMeta>| {
-                objects.get(&built.name).is_some_and(|meta| {
-                    let shard = meta
-                        .labels
-                        .as_ref()
-                        .and_then(|labels| labels.get(keys::SHARD));
-                    commit_of(meta) == commit && shard == built.labels.get(keys::SHARD)
-                })
+                let stored = objects.get(&built.name);
+                stored.is_some_and(|meta| commit_of(meta) == commit && self.shard.owns(meta))
             };
             let is_whole = is_there(&inventory.bundles)
                 && (built.values.is_empty() || is_there(&inventory.values));
@@ -335,65 +331,4 @@ impl<'a> Store<'a> {
             && now.generation <= self.gitrepo.generation
             && now.deletion_timestamp.is_none()
     }
-}
-
-/// The Bundles that must be neither written nor pruned, and why.
-fn hold_back(
-    build: &Build,
-    obsolete: &BTreeMap<String, ObjectMeta>,
-    handovers: &Handovers,
-) -> (BTreeSet<String>, Option<Fault>) {
-    let standing = obsolete
-        .iter()
-        .filter(|(_, meta)| meta.deletion_timestamp.is_none());
-    let standing: BTreeSet<_> = standing.map(|(name, _)| name.as_str()).collect();
-    let missing = build
-        .empty_paths
-        .iter()
-        .filter(|path| path.is_error(&standing));
-    let missing: Vec<_> = missing.map(ToString::to_string).collect();
-
-    // While a path gives nothing, any Bundle that was not built may be that path's.
-    let mut held = if missing.is_empty() {
-        BTreeSet::new()
-    } else {
-        standing
-    };
-    // A paused Bundle neither installs what it takes, nor lets go of what it gives.
-    let paused = build
-        .bundles
-        .iter()
-        .filter(|bundle| bundle.spec["paused"] == true);
-    let paused: BTreeSet<_> = paused.map(|bundle| bundle.name.as_str()).collect();
-    let tied = handovers.held(|name| held.contains(name) || paused.contains(name));
-    held.extend(tied);
-
-    let held: BTreeSet<_> = held.into_iter().map(str::to_owned).collect();
-    let names = held
-        .iter()
-        .map(String::as_str)
-        .collect::<Vec<_>>()
-        .join(" ");
-    let (reason, message) = match (missing.is_empty(), held.is_empty()) {
-        (true, true) => return (held, None),
-        (true, false) => (
-            "Paused",
-            format!(
-                "objects move between the Bundles [{names}], which stay as they are until the pause ends"
-            ),
-        ),
-        (false, true) => ("PathNotFound", missing.join("\n")),
-        (false, false) => (
-            "PathNotFound",
-            format!(
-                "{}\nuntil then, the Bundles [{names}] stay as they are",
-                missing.join("\n")
-            ),
-        ),
-    };
-    let fault = Fault {
-        reason,
-        ..Fault::new(message, false)
-    };
-    (held, Some(fault))
 }

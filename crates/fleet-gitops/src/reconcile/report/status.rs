@@ -147,7 +147,7 @@ impl Draft<'_> {
 
     /// The summary holds only for the commit that is `Current`.
     fn inventory(&mut self, summary: Option<&str>) {
-        if JobState::of(&self.status) != JobState::Current || summary == Some("") {
+        if JobState::of(&self.status) != JobState::Current {
             self.status
                 .conditions
                 .retain(|condition| condition.type_ != BUNDLES_STORED);
