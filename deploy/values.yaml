@@ -37,3 +37,6 @@ ironic:
   enabled: false
 fleet-gitops:
   enabled: false
+  # Build with Fleet's Job, as components/job-builder does.
+  jobBuilder:
+    enabled: false

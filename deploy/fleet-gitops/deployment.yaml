@@ -28,8 +28,6 @@ spec:
           args:
             - --leader-elect
             - --bundle-builder=native
-            # Set this to the image of the Fleet that you run.
-            - --gitjob-image=rancher/fleet:dev
           env:
             # Holds the Lease. Beside Fleet this must be Fleet's namespace, for its shared settings.
             - name: NAMESPACE
@@ -76,3 +74,12 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          volumeMounts:
+            # The default --cache-dir.
+            - name: cache
+              mountPath: /tmp
+      volumes:
+        - name: cache
+          emptyDir:
+            # The kubelet evicts a pod that passes this, so it is above the default --cache-size.
+            sizeLimit: 5Gi

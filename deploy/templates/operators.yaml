@@ -15,6 +15,15 @@
   {{- $home := printf "quintet-%s" $operator }}
   {{- $namespace := default $home $own.namespace }}
 
+  {{- if and $own.jobBuilder (ne $operator "fleet-gitops") }}
+    {{- fail "only fleet-gitops has a jobBuilder" }}
+  {{- end }}
+  {{- if dig "jobBuilder" "enabled" false $own }}
+    {{- $own = set (deepCopy $own) "args" (prepend (default list $own.args) "--bundle-builder=job") }}
+  {{- end }}
+  {{- $args := join " " (default list $own.args) }}
+  {{- $startsJobs := regexMatch "--bundle-builder[= ]job" $args }}
+
   {{- $documents := list }}
   {{- range $path, $_ := $.Files.Glob (printf "{%s,%s/base}/*.yaml" $operator $operator) }}
     {{- $documents = concat $documents ($.Files.Get $path | replace $home $namespace | splitList "\n---\n") }}
@@ -35,6 +44,10 @@
       {{- include "quintet.configure" (dict "deployment" $object "own" $own "root" $) }}
     {{- else if and (eq $object.kind "ServiceAccount") (eq $object.metadata.name $binary) $own.serviceAccountAnnotations }}
       {{- $_ := merge $object.metadata (dict "annotations" $own.serviceAccountAnnotations) }}
+    {{- else if and (eq $object.kind "ClusterRole") $startsJobs }}
+      {{- range $.Files.Get "components/job-builder/rules.yaml" | fromYamlArray }}
+        {{- $_ := set $object "rules" (append $object.rules .value) }}
+      {{- end }}
     {{- else if hasPrefix "monitoring.coreos.com/" $object.apiVersion }}
       {{- $_ := merge $object.metadata.labels $.Values.monitoring.labels }}
     {{- end }}

@@ -56,9 +56,12 @@ pub struct ApiRequest {
 impl ApiRequest {
     /// Whether it asked for a change, granted or not.
     pub fn is_write(&self) -> bool {
-        !matches!(self.verb.as_str(), "get" | "list" | "watch")
+        !matches!(self.verb.as_str(), "get" | "list" | "watch") && self.resource != ACCESS_REVIEWS
     }
 }
+
+/// A question that is sent as a `create`, and stores nothing.
+pub(crate) const ACCESS_REVIEWS: &str = "selfsubjectaccessreviews";
 
 impl fmt::Debug for ApiRequest {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -236,6 +236,33 @@ fn cgi_response(output: &Bytes) -> Result<Response<Bytes>> {
 }
 
 impl Repository {
+    /// Has the server leave blobs out and send them by their hashes, as Git hosts do.
+    pub async fn allow_filters(&self) -> Result<()> {
+        let bare = format!("--git-dir={}", self.bare.display());
+        for setting in ["uploadpack.allowFilter", "uploadpack.allowAnySHA1InWant"] {
+            self.git(&[&bare, "config", setting, "true"]).await?;
+        }
+        Ok(())
+    }
+
+    /// Commits and pushes the latest commit of `module` as a submodule. Returns the new commit.
+    pub async fn add_submodule(&self, path: &str, url: &str, module: &Self) -> Result<String> {
+        for (key, value) in [("path", path), ("url", url)] {
+            let key = format!("submodule.{path}.{key}");
+            self.git(&["config", "--file=.gitmodules", &key, value])
+                .await?;
+        }
+        let link = format!(
+            "160000,{},{path}",
+            module.git(&["rev-parse", "HEAD"]).await?
+        );
+        self.git(&["update-index", "--add", "--cacheinfo", &link])
+            .await?;
+        // Git keeps a submodule that is not checked out as long as its directory is there.
+        fs::create_dir_all(self.work_tree.join(path))?;
+        self.commit(&[]).await
+    }
+
     /// The URL to clone.
     pub fn url(&self) -> &str {
         &self.url

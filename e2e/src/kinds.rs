@@ -25,6 +25,7 @@ macro_rules! kinds {
 
 kinds! {
     BUNDLE = "fleet.cattle.io/v1alpha1" "Bundle";
+    IMAGE_SCAN = "fleet.cattle.io/v1alpha1" "ImageScan";
     BUNDLE_DEPLOYMENT = "fleet.cattle.io/v1alpha1" "BundleDeployment";
     CLUSTER_ROLE = "rbac.authorization.k8s.io/v1" "ClusterRole";
     CLUSTER_ROLE_BINDING = "rbac.authorization.k8s.io/v1" "ClusterRoleBinding";

@@ -1,25 +1,30 @@
 //! One build, from the tree to its Bundles.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::time::Instant;
+use std::io;
 
+use serde_json::json;
+
+use crate::budget::{Budget, if_fetched};
 use crate::config::Config;
 use crate::discover::{self, BundleDir};
-use crate::error::Stop;
 use crate::helm::{self, Pin, Supply};
-use crate::limits::{self, Budget};
 use crate::resources::{self, Files, Gatherer};
-use crate::tree::{self, Reader};
+use crate::tree::Reader;
 use crate::warning::Warnings;
-use crate::{Bundle, ChartSource, Charts, EmptyPath, Error, Options, Place, Tree, Unsupported};
-use crate::{Warning, empty_path, ineffective, inherit, json, values};
+use crate::{
+    Bounds, Bundle, ChartRequest, Charts, EmptyPath, Error, Options, Place, Tree, Warning,
+};
+use crate::{empty_path, image_scans, ineffective, inherit, json, limits, values};
 
-/// What a tree gives.
+/// Each Bundle gets two copies of the GitRepo's targets, as JSON values of many times their size.
+const TARGETS_FACTOR: usize = 200;
+
+/// What a tree gives beside its Bundles.
 #[derive(Clone, Default, PartialEq)]
 pub struct Build {
-    /// Every Bundle, sorted by name. There is none only if there are empty paths.
-    pub bundles: Vec<Bundle>,
-    /// While one of these [is an error](EmptyPath::is_error), nothing may be pruned.
+    /// While one of these [is an error](EmptyPath::is_error), nothing may be pruned. Without any,
+    /// there is at least one Bundle.
     pub empty_paths: Vec<EmptyPath>,
     /// At most 100, sorted by file and line.
     pub warnings: Vec<Warning>,
@@ -31,73 +36,76 @@ pub enum Outcome {
     Built(Build),
     /// Download these, add them to the [`Charts`] and build again. Each comes with the first place
     /// that asks for it. They may in turn need their dependencies, but nothing after that.
-    NeedsCharts(BTreeMap<ChartSource, Place>),
-    /// Only Fleet's Job can build this tree.
-    NeedsJob(Unsupported),
+    NeedsCharts(BTreeMap<ChartRequest, Place>),
 }
 
 /// Builds a GitRepo's Bundles. It blocks, for a time that follows the size of the files it uses.
+///
+/// Each goes to `take` as soon as it is done, so that only one is in memory. They count only if the
+/// outcome is [`Outcome::Built`].
 pub fn build(
     tree: &dyn Tree,
     options: &Options,
     charts: &Charts,
-    deadline: Instant,
+    bounds: Bounds,
+    mut take: impl FnMut(Bundle) -> io::Result<()>,
 ) -> Result<Outcome, Error> {
-    let (budget, warnings) = (Budget::until(deadline), Warnings::default());
-    match build_all(
-        Reader::new(tree, &budget, &warnings),
-        options,
-        Supply::new(charts),
-    ) {
-        Ok(Outcome::Built(build)) => Ok(Outcome::Built(Build {
-            warnings: warnings.into_list(),
-            ..build
-        })),
-        Ok(outcome) => Ok(outcome),
-        Err(Stop::NeedsJob(why)) => Ok(Outcome::NeedsJob(why)),
-        Err(Stop::Failed(error)) => Err(error),
+    let warnings = Warnings::default();
+    let mut outcome = Budget::within(bounds, |budget| {
+        let reader = Reader::new(tree, budget, &warnings);
+        build_all(reader, options, Supply::new(charts), &mut take)
+    })?;
+    if let Outcome::Built(build) = &mut outcome {
+        build.warnings = warnings.into_list();
     }
+    Ok(outcome)
 }
 
 fn build_all(
     reader: Reader<'_>,
     options: &Options,
     mut supply: Supply<'_>,
-) -> Result<Outcome, Stop> {
-    if options.oci_storage {
-        return Err(Unsupported::OciStorage.into());
-    }
+    take: &mut dyn FnMut(Bundle) -> io::Result<()>,
+) -> Result<Outcome, Error> {
+    let targets = json::size(&options.targets) * TARGETS_FACTOR;
+    reader
+        .budget
+        .hold(targets, || Place::file("spec.targets"))?;
     let found = discover::search(reader, options)?;
-    let mut bundles = BTreeMap::new();
+    let mut sources = BTreeMap::new();
     let mut total_size = 0;
     let (mut fruitful_paths, mut fruitless) = (BTreeSet::<usize>::new(), Vec::new());
     for (source, paths) in &found.directories {
-        let config = Config::read(reader, source)?;
-        config.check_support()?;
-        let (files, pins) = gather(reader, source, &config, &mut supply)?;
-        if supply.is_short() {
+        let _scope = reader.budget.scope();
+        supply.credential_path = source.best_match(&options.credential_paths).cloned();
+        let Some(config) = if_fetched(Config::read(reader, source))? else {
             continue;
-        }
+        };
+        let gathered = if_fetched(gather(reader, source, &config, &mut supply))?;
+        let is_short = supply.is_short() || reader.budget.has_missed();
+        let Some((files, pins)) = gathered.filter(|_| !is_short) else {
+            continue;
+        };
         if files.is_empty() {
             fruitless.push((source, paths));
             continue;
         }
         ineffective::warn(reader, options, &config, &files);
-        let (bundle, size) = assemble(reader, options, source, config, &files, pins)?;
+        let assembled = assemble(reader, options, source, config, &files, pins);
+        let Some((bundle, size)) = if_fetched(assembled)? else {
+            continue;
+        };
         total_size += size;
         limits::OUTPUT.check(total_size, || source.place())?;
         fruitful_paths.extend(paths);
-        if let Some((first, Bundle { name, .. })) =
-            bundles.insert(bundle.name.clone(), (source, bundle))
-        {
-            let (first, second) = (first.place(), source.place());
+        if let Some(first) = sources.insert(bundle.name.clone(), source) {
             return Err(Error::NameClash {
-                name,
-                first,
-                second,
-            }
-            .into());
+                name: bundle.name,
+                first: first.place(),
+                second: source.place(),
+            });
         }
+        take(bundle).map_err(Error::NotKept)?;
     }
     if supply.is_short() {
         return Ok(Outcome::NeedsCharts(supply.into_missing()));
@@ -115,13 +123,12 @@ fn build_all(
     let paths = found.paths.iter().enumerate();
     let paths = paths.filter(|(index, _)| !fruitful_paths.contains(index));
     let mut empty_paths: Vec<_> = paths.map(|(_, path)| EmptyPath::written(path)).collect();
-    let built: HashSet<_> = bundles
+    let built: HashSet<_> = sources
         .values()
-        .map(|(source, _)| source.directory.as_str())
+        .map(|source| source.directory.as_str())
         .collect();
     empty_paths.extend(empty_path::of_links(reader, options, &found.links, &built)?);
     Ok(Outcome::Built(Build {
-        bundles: bundles.into_values().map(|(_, bundle)| bundle).collect(),
         empty_paths,
         warnings: Vec::new(),
     }))
@@ -133,25 +140,19 @@ fn gather(
     source: &BundleDir,
     config: &Config,
     supply: &mut Supply<'_>,
-) -> Result<(Files, Vec<Pin>), Stop> {
+) -> Result<(Files, Vec<Pin>), Error> {
     let mut gatherer = Gatherer::new(reader, source, config)?;
     if source.contributes_files() {
         gatherer.add(reader, &source.directory, "", supply)?;
     }
-    for (prefix, (chart, at)) in helm::remote_charts(reader, source, config)? {
-        let Some(chart) = supply.get(chart, &at)? else {
+    for (prefix, remote) in helm::remote_charts(reader, source, config)? {
+        let Some(chart) = supply.get(remote.source.clone(), &remote.at)? else {
             continue;
         };
-        let label = format!("{at}: {}", chart.file_name);
-        let unpacked = helm::unpack(&chart.archive, &label, reader.budget)?;
-        gatherer.add(
-            reader.of_archive(&unpacked, &label),
-            tree::ROOT,
-            &prefix,
-            supply,
-        )?;
+        let add = |reader: Reader<'_>, root: &str| gatherer.add(reader, root, &prefix, supply);
+        if_fetched(remote.open(reader, chart, add))?;
     }
-    Ok(gatherer.finish(reader)?)
+    gatherer.finish(reader)
 }
 
 /// The finished Bundle and its size.
@@ -162,13 +163,14 @@ fn assemble(
     mut config: Config,
     files: &Files,
     pins: Vec<Pin>,
-) -> Result<(Bundle, usize), Stop> {
+) -> Result<(Bundle, usize), Error> {
     let destinations = inherit::destinations(options, config.override_targets.take());
     let values = values::extract(reader, &source.directory, &mut config, &destinations)?;
+    let default_name = source.default_name(&options.name);
     let mut bundle = Bundle {
-        name: config
-            .name
-            .unwrap_or_else(|| source.default_name(&options.name)),
+        image_scans: image_scans::of(&config, &default_name, options)?,
+        contents: None,
+        name: config.name.unwrap_or(default_name),
         namespace: options.namespace.clone(),
         labels: inherit::labels(options, config.labels),
         annotations: config.annotations,
@@ -181,13 +183,20 @@ fn assemble(
     limits::ANNOTATIONS.check(annotations_size.sum(), || source.place())?;
     let values_size: usize = bundle.values.values().map(String::len).sum();
     let settings_size = json::size(&bundle.manifest());
-    let (resources, size) = resources::encode(
-        files,
-        settings_size + values_size,
-        &source.place(),
-        reader.budget,
-    )?;
-    limits::BUNDLE.check(settings_size + size, || source.place())?;
-    bundle.spec["resources"] = resources;
-    Ok((bundle, settings_size + values_size + size))
+    let (at, other_size) = (source.place(), settings_size + values_size);
+    let limit = if options.oci_storage {
+        limits::CONTENTS
+    } else {
+        limits::BUNDLE
+    };
+    let (resources, size) = resources::encode(files, other_size, limit, &at, reader.budget)?;
+    if options.oci_storage {
+        limits::BUNDLE.check(settings_size, || at)?;
+        let (contents, id) = resources::contents(&resources);
+        (bundle.contents, bundle.spec["contentsId"]) = (Some(contents), id.into());
+    } else {
+        limits::BUNDLE.check(settings_size + size, || at)?;
+        bundle.spec["resources"] = json!(resources);
+    }
+    Ok((bundle, other_size + size))
 }

@@ -2,17 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::budget::Budget;
 use crate::helm::Pin;
-use crate::{Error, values};
+use crate::{Bounds, Deployed, Error, ImageScan, values};
 
 const API_VERSION: &str = "fleet.cattle.io/v1alpha1";
 
 /// One Bundle and its Helm values. It has no `Debug`, since both may hold secrets.
-#[derive(Clone, PartialEq)]
+///
+/// As a [`Value`], the spec takes many times the memory of its text. So a Bundle that was put aside
+/// as JSON is read back with a [`RawValue`](serde_json::value::RawValue).
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
 #[non_exhaustive]
-pub struct Bundle {
+pub struct Bundle<Spec = Value> {
     /// The name of the Bundle and of its values Secret.
     pub name: String,
     /// The GitRepo's namespace.
@@ -22,10 +27,14 @@ pub struct Bundle {
     /// The Bundle's annotations.
     pub annotations: BTreeMap<String, String>,
     /// The Bundle's whole spec, without empty fields.
-    pub spec: Value,
+    pub spec: Spec,
     /// The values Secret's data: JSON under `values.yaml` and under targets' names. If it is empty,
     /// there is no Secret.
     pub values: BTreeMap<String, String>,
+    /// The ImageScans that go with it.
+    pub image_scans: Vec<ImageScan>,
+    /// With OCI storage, the artifact that `spec.contentsId` names.
+    pub contents: Option<String>,
     pub(crate) pins: Vec<Pin>,
 }
 
@@ -35,11 +44,27 @@ impl Bundle {
 
     /// The Bundle object.
     pub fn manifest(&self) -> Value {
-        let mut metadata = self.metadata();
+        json!({ "apiVersion": API_VERSION, "kind": "Bundle", "metadata": self.metadata(), "spec": self.spec })
+    }
+}
+
+impl<Spec> Bundle<Spec> {
+    /// The metadata of the Bundle object.
+    pub fn metadata(&self) -> Value {
+        let mut metadata = self.labelled();
         if !self.annotations.is_empty() {
             metadata["annotations"] = json!(self.annotations);
         }
-        json!({ "apiVersion": API_VERSION, "kind": "Bundle", "metadata": metadata, "spec": self.spec })
+        metadata
+    }
+
+    /// The ImageScan objects.
+    pub fn image_scan_manifests(&self) -> impl Iterator<Item = Value> {
+        self.image_scans.iter().map(|ImageScan { name, spec }| {
+            let mut metadata = self.metadata();
+            metadata["name"] = name.as_str().into();
+            json!({ "apiVersion": API_VERSION, "kind": "ImageScan", "metadata": metadata, "spec": spec })
+        })
     }
 
     /// The values Secret, if there are values. Given the stored Bundle's UID, it is owned by it.
@@ -47,7 +72,7 @@ impl Bundle {
         if self.values.is_empty() {
             return None;
         }
-        let mut metadata = self.metadata();
+        let mut metadata = self.labelled();
         if let Some(uid) = bundle_uid {
             metadata["ownerReferences"] = json!([{
                 "apiVersion": API_VERSION,
@@ -62,25 +87,20 @@ impl Bundle {
             "apiVersion": "v1",
             "kind": "Secret",
             "metadata": metadata,
-            "type": Self::VALUES_SECRET_TYPE,
+            "type": Bundle::VALUES_SECRET_TYPE,
             "data": values::secret_data(&self.values),
         }))
     }
 
-    /// Whether a lock file chose the version of a dependency that was downloaded for it. If not,
-    /// [`Self::check_downgrade`] cannot fail.
-    pub fn has_locked_dependencies(&self) -> bool {
-        !self.pins.is_empty()
-    }
-
     /// Fails if only a lock file would take a dependency back from the version in the stored Bundle.
-    pub fn check_downgrade(&self, live_spec: &Value) -> Result<(), Error> {
-        self.pins
-            .iter()
-            .try_for_each(|pin| pin.check_downgrade(live_spec))
+    pub fn check_downgrade(&self, live: &Deployed, bounds: Bounds) -> Result<(), Error> {
+        Budget::within(bounds, |budget| {
+            let mut pins = self.pins.iter();
+            pins.try_for_each(|pin| pin.check_downgrade(&live.resources, budget))
+        })
     }
 
-    fn metadata(&self) -> Value {
+    fn labelled(&self) -> Value {
         json!({ "name": self.name, "namespace": self.namespace, "labels": self.labels })
     }
 }

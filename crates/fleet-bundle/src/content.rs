@@ -1,27 +1,71 @@
-//! Reads a file back from a stored Bundle.
+//! Reads back what a Bundle deploys.
 
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
-use crate::json;
 use crate::limits::Limit;
 
-/// The bytes of one entry of `spec.resources`, unless it is damaged or over the limit.
-pub(crate) fn decode(file: &Value, limit: Limit) -> Option<Vec<u8>> {
-    let content = json::text(file, "content");
-    let bytes = match json::text(file, "encoding") {
-        "" => content.into(),
-        "base64" => BASE64_STANDARD.decode(content).ok()?,
-        "base64+gz" => {
-            let (packed, mut bytes) = (BASE64_STANDARD.decode(content).ok()?, Vec::new());
-            let mut unpacked = GzDecoder::new(packed.as_slice()).take(limit.max as u64 + 1);
-            unpacked.read_to_end(&mut bytes).ok()?;
-            bytes
+/// The part of a Bundle's spec, built or stored, that decides which objects it deploys.
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Deployed {
+    pub(crate) resources: Vec<Resource>,
+    pub(crate) helm: Helm,
+    pub(crate) keep_resources: bool,
+    contents_id: Option<String>,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Helm {
+    pub(crate) release_name: String,
+}
+
+/// An entry of `spec.resources`. The fields' order is Fleet's, which hashes this JSON.
+#[derive(Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct Resource {
+    pub(crate) name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) content: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) encoding: String,
+}
+
+impl Deployed {
+    /// Takes the files from `contents`, the artifact that it names.
+    #[must_use]
+    pub fn with_contents(self, contents: Self) -> Self {
+        Self {
+            resources: contents.resources,
+            ..self
         }
-        _ => return None,
-    };
-    (bytes.len() <= limit.max).then_some(bytes)
+    }
+
+    /// Whether its files are out of sight.
+    pub fn is_opaque(&self) -> bool {
+        self.contents_id.is_some() && self.resources.is_empty()
+    }
+}
+
+impl Resource {
+    /// Its bytes, unless it is damaged or over the limit.
+    pub(crate) fn decode(&self, limit: Limit) -> Option<Vec<u8>> {
+        let content = self.content.as_str();
+        let bytes = match self.encoding.as_str() {
+            "" => content.into(),
+            "base64" => BASE64_STANDARD.decode(content).ok()?,
+            "base64+gz" => {
+                let (packed, mut bytes) = (BASE64_STANDARD.decode(content).ok()?, Vec::new());
+                let mut unpacked = GzDecoder::new(packed.as_slice()).take(limit.max as u64 + 1);
+                unpacked.read_to_end(&mut bytes).ok()?;
+                bytes
+            }
+            _ => return None,
+        };
+        (bytes.len() <= limit.max).then_some(bytes)
+    }
 }

@@ -1,13 +1,12 @@
 //! The accounts and namespaces that a tree chooses, for a namespace's restrictions to judge.
 
-use std::time::Instant;
+use std::collections::HashSet;
 
+use crate::budget::{Budget, if_fetched};
 use crate::config::Config;
-use crate::error::Stop;
-use crate::limits::Budget;
 use crate::tree::Reader;
 use crate::warning::Warnings;
-use crate::{Error, Options, Place, Tree, Unsupported, discover};
+use crate::{Bounds, Error, Options, Place, Tree, discover};
 
 /// A value that a fleet.yaml sets, and that takes effect.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +20,7 @@ pub struct Setting {
 }
 
 /// What a [`Setting`] chooses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SettingField {
     /// `serviceAccount`.
     ServiceAccount,
@@ -29,38 +28,33 @@ pub enum SettingField {
     Namespace,
 }
 
-/// Reads only fleet.yaml files, so it serves also for a tree that Fleet's Job must build.
+/// Reads only fleet.yaml files, so it serves also for a tree that Fleet's Job is to build.
+///
+/// Each value comes once, with the first place that has it.
 pub fn deploy_settings(
     tree: &dyn Tree,
     options: &Options,
-    deadline: Instant,
+    bounds: Bounds,
 ) -> Result<Vec<Setting>, Error> {
-    read(tree, options, deadline).map_err(|stop| match stop {
-        Stop::Failed(error) => error,
-        Stop::NeedsJob(Unsupported::Submodule(at)) => at.invalid(
-            "a Git submodule cannot be checked against the namespace's restrictions; \
-             leave it out of the GitRepo's paths",
-        ),
-        Stop::NeedsJob(other) => Place::file("").invalid(other),
+    Budget::within(bounds, |budget| {
+        let unreported = Warnings::default();
+        let reader = Reader::new(tree, budget, &unreported);
+        let (mut settings, mut seen) = (Vec::new(), HashSet::new());
+        for source in discover::search(reader, options)?.directories.keys() {
+            let scope = budget.scope();
+            let config = if_fetched(Config::read(reader, source))?;
+            let own = config.map(|config| of_bundle(&config, options));
+            drop(scope);
+            for setting in own.into_iter().flatten() {
+                if seen.insert((setting.field, setting.value.clone())) {
+                    let size = 2 * setting.value.len() + setting.at.path.len() + 256;
+                    budget.hold(size, || setting.at.clone())?;
+                    settings.push(setting);
+                }
+            }
+        }
+        Ok(settings)
     })
-}
-
-/// Fails for a mistake in a fleet.yaml, as far as the tree can be read without Fleet's Job.
-pub fn check_settings(tree: &dyn Tree, options: &Options, deadline: Instant) -> Result<(), Error> {
-    match read(tree, options, deadline) {
-        Ok(_) | Err(Stop::NeedsJob(_)) => Ok(()),
-        Err(Stop::Failed(error)) => Err(error),
-    }
-}
-
-fn read(tree: &dyn Tree, options: &Options, deadline: Instant) -> Result<Vec<Setting>, Stop> {
-    let (budget, unreported) = (Budget::until(deadline), Warnings::default());
-    let reader = Reader::new(tree, &budget, &unreported);
-    let mut settings = Vec::new();
-    for source in discover::search(reader, options)?.directories.keys() {
-        settings.extend(of_bundle(&Config::read(reader, source)?, options));
-    }
-    Ok(settings)
 }
 
 fn of_bundle(config: &Config, options: &Options) -> Vec<Setting> {

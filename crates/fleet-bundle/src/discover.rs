@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::error::Stop;
+use crate::budget::if_fetched;
 use crate::glob::Glob;
 use crate::tree::{self, Found, Reader};
 use crate::{BundlePath, Error, Kind, Options, Place, limits, names};
@@ -49,6 +49,25 @@ impl BundleDir {
         Place::file(&tree::join(&self.path, &self.options_file))
     }
 
+    /// The first of `patterns` that is its path, or else the first that matches it as a glob.
+    pub(crate) fn best_match<'a>(&self, patterns: &'a [String]) -> Option<&'a String> {
+        fn names(path: &str) -> Vec<&str> {
+            tree::components(path).collect()
+        }
+        let own = names(&self.path);
+        let matches = |pattern: &&String| {
+            let globs = names(pattern);
+            let fits = |(glob, name): (&&str, &&str)| {
+                Glob::parse(glob).is_ok_and(|glob| glob.matches(name))
+            };
+            // To Fleet the root is named `.`, which `*` matches.
+            (globs.len() == own.len() && globs.iter().zip(&own).all(fits))
+                || (own.is_empty() && globs == ["*"])
+        };
+        let exact = patterns.iter().find(|pattern| names(pattern) == own);
+        exact.or_else(|| patterns.iter().find(matches))
+    }
+
     /// The Bundle's name, unless fleet.yaml gives one.
     pub(crate) fn default_name(&self, gitrepo: &str) -> String {
         let file = self.options_file.as_str();
@@ -79,8 +98,8 @@ pub(crate) struct Discovery {
     pub(crate) links: BTreeSet<String>,
 }
 
-pub(crate) fn search(reader: Reader<'_>, options: &Options) -> Result<Discovery, Stop> {
-    let mut search = Search::new(reader);
+pub(crate) fn search(reader: Reader<'_>, options: &Options) -> Result<Discovery, Error> {
+    let (mut search, listings) = (Search::new(reader), reader.budget.scope());
     match (options.bundles.as_slice(), options.paths.as_slice()) {
         ([], []) => search.scan(".")?,
         ([], paths) => paths.iter().try_for_each(|path| search.scan(path))?,
@@ -94,6 +113,16 @@ pub(crate) fn search(reader: Reader<'_>, options: &Options) -> Result<Discovery,
             bundles.iter().try_for_each(|bundle| search.take(bundle))?;
         }
     }
+    drop(listings);
+    let Discovery {
+        directories, links, ..
+    } = &search.found;
+    let paths = directories
+        .keys()
+        .map(|found| &found.directory)
+        .chain(links);
+    let size = paths.map(|path| 2 * path.len() + 256).sum();
+    reader.budget.hold(size, || Place::file("spec.paths"))?;
     Ok(search.found)
 }
 
@@ -126,7 +155,7 @@ pub(crate) fn behind_link(reader: Reader<'_>, link: &str) -> Vec<BundleDir> {
 pub(crate) fn fleet_yaml(
     reader: Reader<'_>,
     directory: &str,
-) -> Result<Option<&'static str>, Stop> {
+) -> Result<Option<&'static str>, Error> {
     for name in FLEET_YAML_NAMES {
         if reader.find(directory, name)? != Found::Missing {
             return Ok(Some(name));
@@ -149,7 +178,7 @@ impl<'a> Search<'a> {
     }
 
     /// Adds one entry of `spec.bundles`.
-    fn take(&mut self, bundle: &BundlePath) -> Result<(), Stop> {
+    fn take(&mut self, bundle: &BundlePath) -> Result<(), Error> {
         let at = || Place::file("spec.bundles");
         let path =
             tree::clean(&bundle.base).ok_or_else(|| self.reader.outside(at(), &bundle.base))?;
@@ -168,7 +197,7 @@ impl<'a> Search<'a> {
     }
 
     /// Searches the directories that one entry of `spec.paths` matches.
-    fn scan(&mut self, pattern: &str) -> Result<(), Stop> {
+    fn scan(&mut self, pattern: &str) -> Result<(), Error> {
         let is_glob = pattern.contains(WILDCARDS);
         let directories = self.expand(pattern)?;
         self.begin_path(pattern, "spec.paths", is_glob, &directories);
@@ -212,7 +241,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn expand(&mut self, pattern: &str) -> Result<Vec<BundleDir>, Stop> {
+    fn expand(&mut self, pattern: &str) -> Result<Vec<BundleDir>, Error> {
         let at = || Place::file("spec.paths");
         if pattern.trim_start_matches('/').is_empty() {
             return Ok(Vec::new());
@@ -224,7 +253,7 @@ impl<'a> Search<'a> {
         if from_wildcard.any(|name| matches!(name, "" | "." | "..")) {
             let problem =
                 "matches nothing; after a wildcard, leave out '.', '..' and spare slashes";
-            return Err(at().invalid(format!("{pattern:?} {problem}")).into());
+            return Err(at().invalid(format!("{pattern:?} {problem}")));
         }
         let cleaned = tree::clean(pattern).ok_or_else(|| self.reader.outside(at(), pattern))?;
         let mut matches = vec![BundleDir::default()];
@@ -260,7 +289,7 @@ impl<'a> Search<'a> {
         parent: &BundleDir,
         name: &str,
         named: Option<Place>,
-    ) -> Result<Option<BundleDir>, Stop> {
+    ) -> Result<Option<BundleDir>, Error> {
         let path = tree::join(&parent.path, name);
         match (self.reader.find(&parent.directory, name)?, named) {
             (Found::Directory(directory), _) => {
@@ -272,14 +301,14 @@ impl<'a> Search<'a> {
                     ..BundleDir::default()
                 }))
             }
-            (Found::Outside, Some(at)) => Err(self.reader.outside(at, &path).into()),
+            (Found::Outside, Some(at)) => Err(self.reader.outside(at, &path)),
             _ => Ok(None),
         }
     }
 
     /// Adds the directories below `parent` that have a fleet.yaml. Returns whether there is YAML
     /// outside all of them.
-    fn descend(&mut self, parent: &BundleDir, depth: usize) -> Result<bool, Stop> {
+    fn descend(&mut self, parent: &BundleDir, depth: usize) -> Result<bool, Error> {
         limits::DEPTH.check(depth, || parent.place())?;
         let mut has_loose_yaml = false;
         for (name, kind) in self.reader.list(&parent.directory)? {
@@ -290,12 +319,14 @@ impl<'a> Search<'a> {
                         self.note_link(tree::join(&parent.path, &name));
                     }
                 }
-                Kind::Directory | Kind::Submodule if name == ".git" => {}
-                Kind::Directory | Kind::Submodule => {
+                Kind::Directory if name == ".git" => {}
+                Kind::Directory => {
                     let Some(mut child) = self.enter(parent, &name, None)? else {
                         continue;
                     };
-                    let has_yaml = self.descend(&child, depth + 1)?;
+                    let Some(has_yaml) = if_fetched(self.descend(&child, depth + 1))? else {
+                        continue;
+                    };
                     child.is_declared = fleet_yaml(self.reader, &child.directory)?.is_some();
                     if child.is_declared {
                         self.add(child)?;

@@ -5,8 +5,6 @@ use std::fmt;
 
 use crate::config::Config;
 use crate::discover::{self, BundleDir, WrittenPath};
-use crate::error::Stop;
-use crate::limits::Budget;
 use crate::tree::Reader;
 use crate::warning::{Warnings, quoted};
 use crate::{Error, Options, Place};
@@ -83,10 +81,11 @@ pub(crate) fn of_links(
     built: &HashSet<&str>,
 ) -> Result<Vec<EmptyPath>, Error> {
     // Nothing behind a link is deployed, so nothing there may fail the build or use up its limits.
-    let (budget, unreported) = (Budget::until(reader.budget.deadline()), Warnings::default());
+    let (budget, unreported) = (reader.budget.beside(), Warnings::default());
     let probe = Reader::new(reader.tree(), &budget, &unreported);
     let mut empty_paths = Vec::new();
     for link in links {
+        let _scope = budget.scope();
         let mut directories = discover::behind_link(probe, link);
         directories.retain(|found| !built.contains(found.directory.as_str()));
         let names = directories.iter().map(|found| name(probe, options, found));
@@ -102,11 +101,14 @@ pub(crate) fn of_links(
             });
         }
     }
+    if budget.has_missed() {
+        return Err(reader.budget.miss());
+    }
     Ok(empty_paths)
 }
 
 fn name(probe: Reader<'_>, options: &Options, found: &BundleDir) -> String {
-    let config: Option<Result<_, Stop>> = found.is_declared.then(|| Config::read(probe, found));
+    let config: Option<Result<_, Error>> = found.is_declared.then(|| Config::read(probe, found));
     let own = config.and_then(|config| config.ok()?.name);
     own.unwrap_or_else(|| found.default_name(&options.name))
 }

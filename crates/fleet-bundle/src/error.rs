@@ -2,10 +2,12 @@
 
 use std::{fmt, io};
 
+use serde::{Deserialize, Serialize};
+
 use crate::limits::Limit;
 
 /// A file or directory, and the line in it where one applies.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Place {
     /// Relative to the tree's root.
     pub path: String,
@@ -67,13 +69,31 @@ pub enum Error {
         boundary: &'static str,
     },
     /// One of the [`limits`](crate::limits) was passed.
-    #[error("{at}: over the limit of {limit}")]
+    #[error("{at}: over the limit of {limit}; {}", limit.remedy)]
     TooLarge {
         /// What was being read.
         at: Place,
         /// The limit.
         limit: Limit,
     },
+    /// The [`Bounds`](crate::Bounds) allow too little memory. More may help.
+    #[error(
+        "{at}: needs more than the {} MiB of memory that a build may take; split the Bundle, or \
+         leave files out with .fleetignore",
+        limit >> 20
+    )]
+    OutOfMemory {
+        /// What was being read.
+        at: Place,
+        /// The bound, in bytes.
+        limit: usize,
+    },
+    /// The tree has yet to fetch files that the build asked it for.
+    #[error("the files have not been fetched")]
+    NotFetched,
+    /// A downloaded chart is cut short, or is something else such as an error page. That may pass.
+    #[error("{0}: the download is not a whole archive")]
+    DamagedChart(Place),
     /// The deadline passed.
     #[error("building the Bundles took too long; split the GitRepo into several")]
     Timeout,
@@ -103,6 +123,9 @@ pub enum Error {
         /// Where the second comes from.
         second: Place,
     },
+    /// A Bundle could not be put aside.
+    #[error("cannot use the cache directory: {0}")]
+    NotKept(io::Error),
     /// The tree failed.
     #[error("{at}: cannot be read: {cause}")]
     Unreadable {
@@ -119,66 +142,16 @@ impl Error {
         match self {
             Self::Invalid { .. } => "InvalidBundle",
             Self::Outside { .. } => "PathOutsideTree",
-            Self::TooLarge { .. } => "LimitExceeded",
+            Self::TooLarge { .. } | Self::OutOfMemory { .. } => "LimitExceeded",
+            Self::NotKept(_) => "CacheUnusable",
+            Self::DamagedChart(_) => "ChartUnavailable",
             Self::Timeout => "BuildTimeout",
             Self::Downgrade { .. } => "DependencyDowngrade",
             Self::NameClash { .. } => "BundleNameClash",
-            Self::Unreadable { .. } => "TreeUnreadable",
+            Self::Unreadable { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => {
+                "PolicyViolation"
+            }
+            Self::Unreadable { .. } | Self::NotFetched => "TreeUnreadable",
         }
     }
-}
-
-/// Something that only Fleet's own Job can build. It reads as the end of "a Job is needed because".
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Unsupported {
-    /// A path reaches into a submodule.
-    #[error("{0} is a Git submodule")]
-    Submodule(Place),
-    /// `helm.chart` names a Git repository.
-    #[error("{0} takes a chart from a Git repository")]
-    GitChart(Place),
-    /// A chart is not a plain `.tgz`, or its URL has `//subdirectory`, `checksum` or `archive`.
-    #[error("{0} takes a chart from something other than a plain .tgz archive")]
-    ChartFormat(Place),
-    /// Helm would have to package a directory.
-    #[error("{0} has a file:// dependency to package")]
-    LocalDependency(Place),
-    /// fleet.yaml asks for ImageScans.
-    #[error("{0} has imageScans")]
-    ImageScans(Place),
-    /// fleet.yaml sets a field that Fleet fills in by itself.
-    #[error("{0} sets {1}")]
-    InternalField(Place, &'static str),
-    /// Bundle contents go to an OCI registry.
-    #[error("Bundle contents are stored in an OCI registry")]
-    OciStorage,
-    /// A chart must be downloaded, and the credentials depend on the Bundle's path.
-    #[error("{0} needs a chart, and Helm credentials are given by path")]
-    CredentialsByPath(Place),
-}
-
-impl Unsupported {
-    /// A fixed word for Events and metric labels.
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::Submodule(_) => "Submodule",
-            Self::GitChart(_) => "GitChart",
-            Self::ChartFormat(_) => "ChartFormat",
-            Self::LocalDependency(_) => "LocalDependency",
-            Self::ImageScans(_) => "ImageScans",
-            Self::InternalField(..) => "InternalField",
-            Self::OciStorage => "OciStorage",
-            Self::CredentialsByPath(_) => "CredentialsByPath",
-        }
-    }
-}
-
-/// Either way that a build ends early.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Stop {
-    #[error(transparent)]
-    Failed(#[from] Error),
-    #[error(transparent)]
-    NeedsJob(#[from] Unsupported),
 }

@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::time::Instant;
 
-use serde_json::Value;
-
-use crate::limits::{self, Budget};
-use crate::{Error, content, json, yaml};
+use crate::budget::Budget;
+use crate::limits;
+use crate::{Bounds, Deployed, Error, yaml};
 
 /// Deleting an object of such a kind takes data with it, which making it again does not bring back.
 const KINDS_WITH_DATA: [&str; 3] = ["PersistentVolumeClaim", "PersistentVolume", "Namespace"];
@@ -21,22 +19,25 @@ pub struct Footprint(HashMap<u64, Option<&'static str>>);
 
 impl Footprint {
     /// The footprint of a Bundle's spec, built or stored.
-    pub fn of(spec: &Value, deadline: Instant) -> Result<Self, Error> {
-        let budget = Budget::until(deadline);
+    pub fn of(spec: &Deployed, bounds: Bounds) -> Result<Self, Error> {
+        Budget::within(bounds, |budget| Self::read(spec, budget))
+    }
+
+    fn read(spec: &Deployed, budget: &Budget) -> Result<Self, Error> {
         let mut marks = HashMap::new();
-        let release = json::text(&spec["helm"], "releaseName");
+        let release = &spec.helm.release_name;
         marks.extend((!release.is_empty()).then(|| (mark(("release", release)), None)));
-        for file in json::items(spec, "resources") {
-            let bytes = content::decode(file, limits::SETTINGS_FILE);
+        for file in &spec.resources {
+            let bytes = file.decode(limits::SETTINGS_FILE);
             let Some(content) = bytes.and_then(|bytes| String::from_utf8(bytes).ok()) else {
-                marks.insert(mark(json::text(file, "content")), None);
+                marks.insert(mark(&file.content), None);
                 continue;
             };
             let mut data_in_file = None;
             for document in content.split("\n---") {
-                let object = object(document, &budget);
-                let data = kind_with_data(document, object.as_ref())
-                    .filter(|_| spec["keepResources"] != true);
+                let object = object(document, budget);
+                let data =
+                    kind_with_data(document, object.as_ref()).filter(|_| !spec.keep_resources);
                 match object {
                     Some(object) => drop(marks.insert(mark(object), data)),
                     None => data_in_file = data_in_file.or(data),
@@ -63,6 +64,16 @@ impl Footprint {
     /// Whether they have an object in common.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.0.keys().any(|mark| other.0.contains_key(mark))
+    }
+
+    /// How many marks it has.
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The kind of an object whose data would go with its release.
+    pub fn data(&self) -> Option<&'static str> {
+        self.data_shared_with(self)
     }
 
     /// The kind of an object that both have, and whose data would go with this one's release.
@@ -95,6 +106,7 @@ const TEMPLATED: &str = "TEMPLATED";
 
 /// The kind and the name in a document, unless a template decides the name.
 fn object(document: &str, budget: &Budget) -> Option<(String, String)> {
+    let _scope = budget.scope();
     let object = yaml::parse(without_templates(document).as_bytes(), "", budget).ok()?;
     let kind = object.get("kind")?.data.as_text()?;
     let name = object.get("metadata")?.get("name")?.data.as_text()?;
@@ -121,14 +133,13 @@ fn without_templates(document: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
-    use serde_json::json;
+    use serde::Deserialize;
+    use serde_json::{Value, json};
 
     use super::*;
 
     fn of(spec: &Value) -> Footprint {
-        Footprint::of(spec, Instant::now() + Duration::from_mins(1)).unwrap()
+        Footprint::of(&Deployed::deserialize(spec).unwrap(), Bounds::generous()).unwrap()
     }
 
     fn overlap(one: &str, other: &str) -> bool {

@@ -7,11 +7,11 @@
 )]
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::limits::{self, Budget};
+use crate::budget::Budget;
+use crate::limits;
 use crate::{Bundle, Charts, Error, MemoryTree, Options, Outcome, json, names, yaml};
 
 /// Takes the name of a file on one line, and then the `.fleetignore`.
@@ -98,7 +98,7 @@ pub fn fleet_yaml(data: &[u8]) {
 }
 
 fn read_yaml(data: &[u8]) -> Result<Value, Error> {
-    yaml::parse(data, "f", &Budget::until(deadline()))?.to_json("f")
+    yaml::parse(data, "f", &Budget::generous())?.to_json("f")
 }
 
 /// What the API server and Fleet's controller need of a Bundle.
@@ -146,7 +146,7 @@ fn check_place(error: &Error, file: &str, content: &[u8]) {
     }
 }
 
-/// The Bundle at the root, unless it needs a download or a Job.
+/// The Bundle at the root, unless it needs a download.
 fn build(files: &[(&str, &[u8])]) -> Result<Option<Bundle>, Error> {
     let mut tree = MemoryTree::default();
     for (path, content) in files {
@@ -156,16 +156,19 @@ fn build(files: &[(&str, &[u8])]) -> Result<Option<Bundle>, Error> {
         name: "app".into(),
         ..Options::default()
     };
-    Ok(
-        match crate::build(&tree, &options, &Charts::new(), deadline())? {
-            Outcome::Built(mut build) => build.bundles.pop(),
-            Outcome::NeedsCharts(_) | Outcome::NeedsJob(_) => None,
-        },
-    )
-}
-
-fn deadline() -> Instant {
-    Instant::now() + Duration::from_mins(1)
+    let mut last = None;
+    let take = |bundle| {
+        last = Some(bundle);
+        Ok(())
+    };
+    let outcome = crate::build(
+        &tree,
+        &options,
+        &Charts::new(),
+        crate::Bounds::generous(),
+        take,
+    )?;
+    Ok(last.filter(|_| matches!(outcome, Outcome::Built(_))))
 }
 
 #[cfg(test)]

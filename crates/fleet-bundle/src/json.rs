@@ -10,13 +10,17 @@ use serde_json::{Serializer, Value};
 /// Compact, with sorted keys.
 pub(crate) fn canonical(mut value: Value) -> String {
     value.sort_all_objects();
+    compact(&value)
+}
+
+pub(crate) fn compact(value: &impl Serialize) -> String {
     let mut text = Vec::new();
-    write(&value, &mut text);
+    write(value, &mut text);
     String::from_utf8_lossy(&text).into_owned()
 }
 
 /// The length of the compact form.
-pub(crate) fn size(value: &Value) -> usize {
+pub(crate) fn size(value: &impl Serialize) -> usize {
     let mut counter = Counter(0);
     write(value, &mut counter);
     counter.0
@@ -48,7 +52,7 @@ pub(crate) fn merge(base: &mut Value, over: Value) {
     }
 }
 
-fn write(value: &Value, memory: impl Write) {
+fn write(value: &impl Serialize, memory: impl Write) {
     let written = value.serialize(&mut Serializer::with_formatter(memory, Go));
     debug_assert!(written.is_ok(), "writing a Value to memory cannot fail");
 }

@@ -1,25 +1,25 @@
 //! Turns a checked-out tree into the Bundles that Fleet's `fleet apply` would make of it.
 //!
 //! It uses no API client and no network, runs nothing, and reads nothing outside the [`Tree`].
-//! When a Bundle needs a chart from elsewhere, [`build()`] says so; the caller downloads it and calls
-//! again.
+//! When it needs a chart from elsewhere, or files that the tree has yet to fetch, [`build()`] says
+//! so; the caller gets them and calls again.
 //!
 //! ```
 //! use std::time::{Duration, Instant};
 //!
-//! use fleet_bundle::{Charts, MemoryTree, Options, Outcome, build};
+//! use fleet_bundle::{Bounds, Charts, MemoryTree, Options, Outcome, build};
 //!
 //! let mut tree = MemoryTree::default();
 //! tree.add_file("web/fleet.yaml", "defaultNamespace: shop")?;
 //! tree.add_file("web/service.yaml", "kind: Service")?;
 //!
 //! let options = Options { name: "app".into(), ..Options::default() };
-//! let deadline = Instant::now() + Duration::from_secs(60);
-//! let Outcome::Built(built) = build(&tree, &options, &Charts::new(), deadline)? else {
-//!     panic!("this tree needs nothing else");
-//! };
-//! assert_eq!(built.bundles[0].name, "app-web");
-//! assert_eq!(built.bundles[0].spec["defaultNamespace"], "shop");
+//! let bounds = Bounds { bytes: 16 << 20, deadline: Instant::now() + Duration::from_secs(60) };
+//! let mut bundles = Vec::new();
+//! let outcome = build(&tree, &options, &Charts::new(), bounds, |bundle| Ok(bundles.push(bundle)))?;
+//! assert!(matches!(outcome, Outcome::Built(_)));
+//! assert_eq!(bundles[0].name, "app-web");
+//! assert_eq!(bundles[0].spec["defaultNamespace"], "shop");
 //! # Ok::<(), fleet_bundle::Error>(())
 //! ```
 //!
@@ -27,6 +27,7 @@
 //! files, `resources` gathers files, `helm` adds charts and `inherit` applies the GitRepo's settings.
 //! What would be wrong in silence is refused, and what has no effect gets a [`Warning`].
 
+mod budget;
 mod build;
 mod bundle;
 mod config;
@@ -40,6 +41,7 @@ mod footprint;
 pub mod fuzz;
 mod glob;
 mod helm;
+mod image_scans;
 mod ineffective;
 mod inherit;
 mod json;
@@ -54,13 +56,16 @@ mod values;
 mod warning;
 mod yaml;
 
+pub use budget::Bounds;
 pub use build::{Build, Outcome, build};
 pub use bundle::Bundle;
-pub use deploy_settings::{Setting, SettingField, check_settings, deploy_settings};
+pub use content::Deployed;
+pub use deploy_settings::{Setting, SettingField, deploy_settings};
 pub use empty_path::EmptyPath;
-pub use error::{Error, Place, Unsupported};
+pub use error::{Error, Place};
 pub use footprint::Footprint;
-pub use helm::{Chart, ChartSource, Charts, Index, Release, VersionRange, is_damaged_chart};
+pub use helm::{Chart, ChartRequest, ChartSource, Charts, Index, Release, VersionRange};
+pub use image_scans::ImageScan;
 pub use options::{BundlePath, CorrectDrift, Options};
 pub use tree::{Directory, Kind, MemoryTree, Tree};
 pub use warning::Warning;

@@ -29,6 +29,16 @@ pub(crate) fn release(identity: &str) -> String {
     }
 }
 
+/// At most 63 characters: a longer name ends in a hash of the whole.
+pub(crate) fn shortened(name: &str) -> String {
+    if name.len() < 64 {
+        return name.to_owned();
+    }
+    let hash = crate::json::sha256(name);
+    let kept = 56 + usize::from(name.as_bytes()[56].is_ascii_alphanumeric());
+    format!("{}-{}", &name[..kept], &hash[..62 - kept])
+}
+
 fn md5(text: &str) -> String {
     hex::encode(Md5::digest(text))
 }

@@ -35,6 +35,10 @@ pub struct Options {
     pub force_sync_generation: i64,
     /// `spec.correctDrift`, if it is enabled.
     pub correct_drift: Option<CorrectDrift>,
+    /// Whether fleet.yaml may ask for ImageScans.
+    pub image_scans: bool,
+    /// The keys of `helmSecretNameForPaths`, sorted: directories or globs.
+    pub credential_paths: Vec<String>,
     /// Whether contents belong in an OCI registry: the feature is on, and `spec.ociRegistrySecret`
     /// is set or the Secret `ocistorage` exists.
     pub oci_storage: bool,

@@ -6,7 +6,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::config::{Config, HelmBlock};
-use crate::error::Stop;
 use crate::tree::{Found, Reader};
 use crate::warning::quoted;
 use crate::{Error, Place, json, limits, names, targets, yaml};
@@ -19,11 +18,12 @@ pub(crate) fn extract(
     directory: &str,
     config: &mut Config,
     destinations: &[Value],
-) -> Result<BTreeMap<String, String>, Stop> {
+) -> Result<BTreeMap<String, String>, Error> {
     let mut data = BTreeMap::new();
     let mut by_field = HashMap::new();
     let mut size = 0;
     for block in config.helm_blocks() {
+        let _scope = reader.budget.scope();
         let values = merged(reader, directory, config, &block)?;
         if values == json!({}) {
             continue;
@@ -33,7 +33,7 @@ pub(crate) fn extract(
             let problem = format!(
                 "the target {key:?} has Helm values, so its name may hold only letters, digits, '-', '_' and '.'"
             );
-            return Err(config.place(&block.field).invalid(problem).into());
+            return Err(config.place(&block.field).invalid(problem));
         }
         let text = json::canonical(values);
         size += text.len();
@@ -57,7 +57,7 @@ fn merged(
     directory: &str,
     config: &Config,
     block: &HelmBlock<'_>,
-) -> Result<Value, Stop> {
+) -> Result<Value, Error> {
     let mut values = block
         .helm
         .get("values")
@@ -75,9 +75,7 @@ fn merged(
         let more = read(reader, directory, file, at.clone())?;
         if is_skipped && more != json!({}) {
             let problem = "would be ignored, since helm names no chart; add `chart: .` under helm";
-            return Err(at
-                .invalid(format!("the values in {file:?} {problem}"))
-                .into());
+            return Err(at.invalid(format!("the values in {file:?} {problem}")));
         }
         json::merge(&mut values, more);
         limits::VALUES.check(json::size(&values), || config.place(&block.field))?;
@@ -149,14 +147,12 @@ pub(crate) fn secret_data(values: &BTreeMap<String, String>) -> Value {
         .collect()
 }
 
-fn read(reader: Reader<'_>, directory: &str, file: &str, at: Place) -> Result<Value, Stop> {
+fn read(reader: Reader<'_>, directory: &str, file: &str, at: Place) -> Result<Value, Error> {
     let (name, node) = reader.yaml_named_at(directory, file, at)?;
     match &*node.data {
         yaml::Data::Null => Ok(json!({})),
         yaml::Data::Map(_) => Ok(node.to_json(&name)?),
-        _ => Err(Place::line(&name, node.line)
-            .invalid("a values file must be a map")
-            .into()),
+        _ => Err(Place::line(&name, node.line).invalid("a values file must be a map")),
     }
 }
 

@@ -57,8 +57,7 @@ impl Context {
             native: Native::new(
                 git.clone(),
                 process.server(),
-                settings.job.clone(),
-                config.clone(),
+                &settings,
                 Arc::clone(&metrics),
                 queue.clone(),
             )?,

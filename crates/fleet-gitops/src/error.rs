@@ -36,6 +36,8 @@ pub enum Error {
     NoHash(String),
     #[error(transparent)]
     Bundle(#[from] fleet_bundle::Error),
+    #[error("cannot read a built Bundle back from the cache directory: {0}")]
+    Cache(#[from] std::io::Error),
     #[error("the Bundle {0} is still being deleted; see what holds its finalizers")]
     BundleTerminating(Key),
     #[error("the GitRepo changed while its Bundles were being stored")]
@@ -78,6 +80,7 @@ impl Failure for Error {
             Self::Secret(_) => "FailedValidatingSecret",
             Self::Remote(error) => error.reason(),
             Self::Bundle(error) => error.reason(),
+            Self::Cache(_) => "CacheUnusable",
             Self::BundleTerminating(_) => "BundleTerminating",
             Self::Outdated => "Conflict",
             Self::Unannounced => "StatusNotWritten",
@@ -93,7 +96,10 @@ impl Failure for Error {
             Self::ReadJob(error) | Self::Api(error) => error.retry(),
             Self::Apply(error) => error.retry(),
             Self::Outdated => Retry::Conflict,
-            Self::BundleTerminating(_) | Self::Unannounced | Self::NoJobImage(_) => Retry::Backoff,
+            Self::Cache(_)
+            | Self::BundleTerminating(_)
+            | Self::Unannounced
+            | Self::NoJobImage(_) => Retry::Backoff,
             // The cure for each of the others is a change to something that is watched.
             _ => Retry::Stall,
         }

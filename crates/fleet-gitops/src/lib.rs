@@ -3,7 +3,7 @@
 //! There is one controller, with one queue and one status writer:
 //!
 //! - `source` finds the commit. Its poller asks the remotes, and a webhook only says when to ask.
-//! - `builder` turns a commit into Bundles, in memory or by Fleet's Job.
+//! - `builder` turns a commit into Bundles, by itself or by Fleet's Job.
 //! - `rollout` sums up what the clusters report.
 //! - `reconcile` compares all that with what is stored, closes the gap and reports.
 //!
@@ -52,8 +52,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         .debug(settings.job.debug);
     let mut process = Process::start(identity, &settings.process).await?;
 
-    let client = process.client();
-    let check = config::check(&client, &settings.namespace);
+    let (client, replica_client) = (process.client(), process.replica_client());
+    let check = async {
+        config::check(&client, &settings.namespace).await?;
+        anyhow::Ok(builder::check_rights(&replica_client, settings.bundle_builder).await?)
+    };
     let Some(checked) = process.unless_stopped(check).await else {
         return Ok(());
     };

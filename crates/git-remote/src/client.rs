@@ -1,22 +1,26 @@
 //! The entry point: one lookup or fetch, from choosing a transport to its deadline.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use build_pool::{Scratch, Ticket};
 use tracing::{Instrument, Span, field, info_span};
 use url::Url;
 
+use crate::checkout::Trees;
 use crate::credential::Password;
 use crate::error::quote;
 use crate::github_app::Tokens;
 use crate::location::Location;
 use crate::net::{Dialer, HttpClient, HttpClients};
-use crate::protocol::{Conversation, Fetch, ListRefs};
+use crate::protocol::{Conversation, Fetch, ListRefs, Received, Request};
 use crate::transport::{CapabilityCache, Daemon, KnownCapabilities, SmartHttp, Ssh};
-use crate::{
-    CommitId, Credential, Error, FetchLimits, Pack, ProxySettings, Ref, Refs, Remote, RemoteId,
-};
+use crate::{Credential, Error, ProxySettings, Ref, Refs, Remote, RemoteId, WebClient};
+
+/// For one pack that keeps coming. One that stops is given up far sooner.
+const FETCH_TIME: Duration = Duration::from_mins(15);
 
 /// Looks up refs and fetches commits on any number of remotes.
 ///
@@ -27,21 +31,49 @@ pub struct Client(Arc<Shared>);
 
 struct Shared {
     dialer: Arc<Dialer>,
-    http_clients: HttpClients,
+    http_clients: Arc<HttpClients>,
     capabilities: CapabilityCache,
     tokens: Tokens,
+    trees: Trees,
 }
 
 impl Client {
     /// Reads the system's CA certificates. Fails if a proxy setting is malformed.
     pub fn new(proxy: &ProxySettings) -> Result<Self, Error> {
-        let dialer = Arc::new(Dialer::new(proxy)?);
-        Ok(Self(Arc::new(Shared {
-            http_clients: HttpClients::new(Arc::clone(&dialer)),
+        Dialer::new(proxy).map(Self::with_dialer)
+    }
+
+    /// A client for addresses that a repository names.
+    ///
+    /// `objection` is asked about each of a server's addresses before connecting. If it says what
+    /// is wrong with one, such as "a private address", the result is [`Error::ForbiddenAddress`],
+    /// as it always is for [a metadata service](crate::ip::is_forbidden).
+    ///
+    /// A proxy looks names up for itself, so through one the rules cover only the addresses that
+    /// can be found here.
+    pub fn guarded(
+        proxy: &ProxySettings,
+        objection: impl Fn(SocketAddr) -> Option<&'static str> + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        Ok(Self::with_dialer(
+            Dialer::new(proxy)?.with_rule(Box::new(objection)),
+        ))
+    }
+
+    /// A client for plain requests, with the same connections and rule.
+    pub fn web(&self) -> WebClient {
+        WebClient(Arc::clone(&self.0.http_clients))
+    }
+
+    fn with_dialer(dialer: Dialer) -> Self {
+        let dialer = Arc::new(dialer);
+        Self(Arc::new(Shared {
+            http_clients: Arc::new(HttpClients::new(Arc::clone(&dialer))),
             dialer,
             capabilities: CapabilityCache::default(),
             tokens: Tokens::default(),
-        })))
+            trees: Trees::default(),
+        }))
     }
 
     /// Finds all of `wanted` in one exchange. A ref that the remote lacks fails only its own
@@ -70,30 +102,37 @@ impl Client {
         self.ask(remote, ListRefs(wanted), timeout, span).await
     }
 
-    /// Downloads exactly `commit`, without its history, whatever the branches point at by now.
-    ///
-    /// `timeout` covers everything, from getting a token to the last byte.
-    pub async fn fetch(
+    pub(crate) fn trees(&self) -> &Trees {
+        &self.0.trees
+    }
+
+    /// Receives one pack, when it is the ticket's turn.
+    pub(crate) async fn fetch(
         &self,
         remote: &Remote,
-        commit: &CommitId,
-        limits: FetchLimits,
-        timeout: Duration,
-    ) -> Result<Pack, Error> {
-        let span = info_span!(
-            "git.fetch",
-            otel.kind = "client",
-            otel.status_code = field::Empty,
-            "error.type" = field::Empty,
-            vcs.repository.url.full = %remote,
-            "vcs.ref.head.revision" = commit.as_str(),
-        );
-        let fetch = Fetch {
-            commit,
-            max_pack_bytes: limits.pack_bytes,
+        request: Request<'_>,
+        ticket: &Ticket,
+    ) -> Result<(Arc<Scratch>, Received), Error> {
+        let host = remote.location.endpoint().to_string();
+        let download = |pack: Arc<Scratch>| async move {
+            let span = info_span!(
+                "git.fetch",
+                otel.kind = "client",
+                otel.status_code = field::Empty,
+                "error.type" = field::Empty,
+                vcs.repository.url.full = %remote,
+                "vcs.ref.head.revision" = request.revision,
+            );
+            let fetch = Fetch {
+                request,
+                pack: &pack,
+            };
+            self.ask(remote, fetch, FETCH_TIME, span).await
         };
-        let data = self.ask(remote, fetch, timeout, span).await?;
-        Ok(Pack::new(data, commit.clone(), limits))
+        match ticket.transfer(&host, download).await {
+            Ok((pack, received)) => Ok((pack, received?)),
+            Err(error) => Err(Error::of_transfer(host, error)),
+        }
     }
 
     async fn ask<C: Conversation>(

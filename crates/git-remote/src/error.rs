@@ -105,22 +105,39 @@ pub enum Error {
     Protocol { host: String, detail: String },
 
     #[error("{host} does not have, or does not hand out, the commit {commit}")]
-    CommitUnavailable {
-        host: String,
-        commit: crate::CommitId,
-    },
+    CommitUnavailable { host: String, commit: String },
 
-    #[error("the commit is over the limit of {limit} {of}")]
-    CommitTooLarge { limit: usize, of: &'static str },
+    #[error(
+        "what the build needs of the repository is over {} MiB, half of the cache; raise --cache-size \
+         and its volume, or let the server take filters (uploadpack.allowFilter)",
+        limit >> 20
+    )]
+    CacheTooSmall { limit: u64 },
+
+    #[error("cannot use the cache directory: {0}")]
+    Cache(String),
 
     #[error("cannot unpack the commit: {0}")]
     InvalidCommit(String),
 
-    #[error("timeout: unpacking the commit took too long")]
-    UnpackTimeout,
+    #[error("the submodule {path}: {cause}")]
+    Submodule { path: String, cause: Box<Error> },
 }
 
 impl Error {
+    /// For a file of the cache that cannot be written or read.
+    pub fn cache(cause: impl std::fmt::Display) -> Self {
+        Self::Cache(cause.to_string())
+    }
+
+    /// For a transfer from `host` that ended without an answer.
+    pub fn of_transfer(host: String, error: build_pool::TransferError) -> Self {
+        match error {
+            build_pool::TransferError::Silence(after) => Self::Timeout { host, after },
+            build_pool::TransferError::Disk(cause) => Self::cache(cause),
+        }
+    }
+
     /// A fixed name for the cause, fit for a condition's reason or a metric's label.
     pub fn reason(&self) -> &'static str {
         match self {
@@ -142,7 +159,7 @@ impl Error {
             Self::Unreachable { .. } => "Unreachable",
             Self::ForbiddenAddress { .. } => "ForbiddenAddress",
             Self::ConnectionLost { .. } => "ConnectionLost",
-            Self::Timeout { .. } | Self::UnpackTimeout => "Timeout",
+            Self::Timeout { .. } => "Timeout",
             Self::InvalidProxy { .. } => "InvalidProxy",
             Self::Proxy { .. } => "ProxyFailed",
             Self::Redirect { .. } => "RedirectFailed",
@@ -152,7 +169,9 @@ impl Error {
             Self::TooLarge { .. } => "AnswerTooLarge",
             Self::Protocol { .. } => "ProtocolError",
             Self::CommitUnavailable { .. } => "CommitUnavailable",
-            Self::CommitTooLarge { .. } => "CommitTooLarge",
+            Self::CacheTooSmall { .. } => "CommitTooLarge",
+            Self::Cache(_) => "CacheUnusable",
+            Self::Submodule { cause, .. } => cause.reason(),
             Self::InvalidCommit(_) => "InvalidCommit",
         }
     }

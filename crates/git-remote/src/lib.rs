@@ -1,4 +1,5 @@
-//! Asks a Git remote which commits its branches and tags point at, and fetches a commit.
+//! Asks a Git remote which commits its branches and tags point at, and fetches as much of a
+//! commit as is read from its [`Checkout`].
 //!
 //! It speaks Git's protocol itself, versions 2 and 0, over smart HTTP(S), SSH and `git://`, and
 //! runs no other program. Every lookup has a deadline and a size limit, and dropping its future
@@ -28,6 +29,7 @@
 //! [`Address`] is what rules judge and connections use, for repositories and for charts.
 
 mod address;
+mod checkout;
 mod client;
 mod credential;
 mod error;
@@ -43,18 +45,17 @@ mod pkt_line;
 mod protocol;
 mod refs;
 mod remote;
-mod snapshot;
 mod transport;
 mod web;
 
 pub use address::{Address, AddressPattern, Anchoring, InvalidPattern};
+pub use checkout::{Checkout, Node, SubmoduleRule};
 pub use client::Client;
 pub use credential::{Credential, GitHubApp, Password, SshKey};
 pub use error::Error;
 pub use net::ProxySettings;
 pub use refs::{CommitId, Ref, Refs};
 pub use remote::{HostKeys, Remote, RemoteId};
-pub use snapshot::{FetchLimits, Node, Pack, Snapshot};
 pub use web::WebClient;
 
 /// Makes a property test try the same cases in every run.

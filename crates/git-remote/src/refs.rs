@@ -21,9 +21,18 @@ pub struct Ref {
 enum Kind {
     Branch,
     Tag,
+    Head,
 }
 
 impl Ref {
+    /// The remote's default branch.
+    pub fn head() -> Self {
+        Self {
+            kind: Kind::Head,
+            name: "HEAD".into(),
+        }
+    }
+
     /// The branch `refs/heads/<name>`, if Git allows that name.
     pub fn branch(name: &str) -> Result<Self, Error> {
         check_name(name, MAX_BRANCH_BYTES).map_err(Error::InvalidBranch)?;
@@ -47,6 +56,7 @@ impl fmt::Display for Ref {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             Kind::Branch => write!(f, "refs/heads/{}", self.name),
+            Kind::Head => f.write_str(&self.name),
             Kind::Tag => write!(f, "refs/tags/{}", self.name),
         }
     }
@@ -107,7 +117,7 @@ impl Refs {
     /// The commit that `wanted` points at, through any annotated tags.
     pub fn commit(&self, wanted: &Ref) -> Result<&CommitId, Error> {
         self.0.get(wanted).ok_or_else(|| match wanted.kind {
-            Kind::Branch => Error::BranchNotFound(wanted.name.clone()),
+            Kind::Branch | Kind::Head => Error::BranchNotFound(wanted.name.clone()),
             Kind::Tag => Error::RevisionNotFound(wanted.name.clone()),
         })
     }

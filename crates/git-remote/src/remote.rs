@@ -14,6 +14,8 @@ use crate::{Address, Credential, Error};
 /// It displays as its URL, less any password or token.
 #[derive(Clone)]
 pub struct Remote {
+    /// As written, without a login.
+    pub(crate) address: String,
     pub(crate) location: Location,
     pub(crate) credential: Credential,
     pub(crate) trust: Trust,
@@ -34,6 +36,12 @@ pub enum HostKeys {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RemoteId(Fingerprint);
 
+impl RemoteId {
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
+
 impl Remote {
     /// Takes an `https://`, `http://`, `ssh://` or `git://` URL, or `[user@]host:path`.
     ///
@@ -45,6 +53,7 @@ impl Remote {
     /// The same as [`Self::new`], for an address that is parsed already.
     pub fn at(address: &Address) -> Result<Self, Error> {
         Ok(Self {
+            address: address.without_login(),
             location: Location::of(address)?,
             credential: Credential::Anonymous,
             trust: Trust::default(),

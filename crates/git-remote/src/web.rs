@@ -1,6 +1,5 @@
 //! Plain HTTP(S) requests, over the same proxies and TLS as Git's.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -8,33 +7,18 @@ use http::{HeaderMap, Method, Response};
 use hyper::body::Incoming;
 use url::Url;
 
-use crate::net::{Dialer, HttpClients, Trust};
-use crate::{Error, ProxySettings};
+use crate::Error;
+use crate::net::{HttpClients, Trust};
 
 /// Fetches URLs that a repository's contents name, and which therefore cannot be trusted.
 #[derive(Clone)]
-pub struct WebClient(Arc<HttpClients>);
+pub struct WebClient(pub(crate) Arc<HttpClients>);
 
 impl WebClient {
-    /// `objection` is asked about each of a server's addresses before connecting. If it says what
-    /// is wrong with one, such as "a private address", the result is [`Error::ForbiddenAddress`],
-    /// as it always is for [a metadata service](crate::ip::is_forbidden).
-    ///
-    /// A proxy looks names up for itself, so through one the rules cover only the addresses that
-    /// can be found here.
-    pub fn new(
-        proxy: &ProxySettings,
-        objection: impl Fn(SocketAddr) -> Option<&'static str> + Send + Sync + 'static,
-    ) -> Result<Self, Error> {
-        let dialer = Dialer::new(proxy)?.with_rule(Box::new(objection));
-        Ok(Self(Arc::new(HttpClients::new(Arc::new(dialer)))))
-    }
-
-    /// Sends one `GET`. Redirects, a deadline and a limit on the body are the caller's to handle.
-    pub async fn get(
+    /// Sends one request. Redirects, a deadline and a limit on the body are the caller's to handle.
+    pub async fn send(
         &self,
-        url: &Url,
-        headers: HeaderMap,
+        (method, url, headers, body): (Method, &Url, HeaderMap, Bytes),
         ca_bundle: &[u8],
         insecure_skip_tls_verify: bool,
     ) -> Result<Response<Incoming>, Error> {
@@ -42,10 +26,7 @@ impl WebClient {
             ca_bundle: ca_bundle.into(),
             skip_verify: insecure_skip_tls_verify,
         };
-        self.0
-            .get(&trust)?
-            .send(Method::GET, url, headers, Bytes::new())
-            .await
+        self.0.get(&trust)?.send(method, url, headers, body).await
     }
 }
 
@@ -55,6 +36,7 @@ mod tests {
     use std::net::TcpListener;
 
     use super::*;
+    use crate::{Client, ProxySettings};
 
     /// A listener that accepts nothing, so that a connection would wait in its queue.
     fn listener() -> (TcpListener, u16) {
@@ -66,7 +48,16 @@ mod tests {
 
     async fn assert_refused(web: &WebClient, url: &str, listener: &TcpListener) {
         let error = web
-            .get(&url.parse().unwrap(), HeaderMap::new(), b"", false)
+            .send(
+                (
+                    Method::GET,
+                    &url.parse().unwrap(),
+                    HeaderMap::new(),
+                    Bytes::new(),
+                ),
+                b"",
+                false,
+            )
             .await
             .unwrap_err();
         assert_eq!(error.reason(), "ForbiddenAddress", "{url}");
@@ -76,10 +67,11 @@ mod tests {
     #[tokio::test]
     async fn a_refused_server_is_not_connected_to_by_address_or_by_name() {
         let (server, port) = listener();
-        let web = WebClient::new(&ProxySettings::default(), move |address| {
+        let web = Client::guarded(&ProxySettings::default(), move |address| {
             (address.port() == port).then_some("refused")
         })
-        .unwrap();
+        .unwrap()
+        .web();
         for start in ["http://127.0.0.1", "http://localhost", "https://localhost"] {
             assert_refused(&web, &format!("{start}:{port}/"), &server).await;
         }
@@ -93,8 +85,9 @@ mod tests {
             https_proxy: format!("127.0.0.1:{port}"),
             ..ProxySettings::default()
         };
-        let web =
-            WebClient::new(&settings, |address| address.is_ipv6().then_some("refused")).unwrap();
+        let web = Client::guarded(&settings, |address| address.is_ipv6().then_some("refused"))
+            .unwrap()
+            .web();
         // Loopback in its IPv6 spelling, which is sent to the proxy.
         for scheme in ["http", "https"] {
             assert_refused(

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use operator_core::Key;
+use operator_core::body::Room;
+use operator_core::secrets::SecretValue;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 /// A receiver's deliveries at any stage, including those that wait for a slot or for their wake.
 const MAX_ADMITTED: usize = 256;
-/// A receiver's deliveries that are reading the token or their body.
+/// A receiver's deliveries that are reading the token.
 const SLOTS: usize = 8;
 /// A receiver's patches in flight.
 const MAX_WRITES: usize = 16;
-/// All receivers together may hold this many bodies of the largest size; each may hold one.
-const LARGEST_BODIES: usize = 2;
 /// Most hosts never deliver again, so a delivery waits this long before it is turned away.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -25,8 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub struct Busy;
 
 pub struct Limits {
-    max_body_size: usize,
-    bytes: Arc<Semaphore>,
+    pub max_body_size: usize,
+    pub room: Room,
     lanes: Mutex<HashMap<Key, Arc<Lane>>>,
 }
 
@@ -34,7 +34,7 @@ impl Limits {
     pub fn new(max_body_size: usize) -> Self {
         Self {
             max_body_size,
-            bytes: semaphore(LARGEST_BODIES * max_body_size),
+            room: Room::new(max_body_size),
             lanes: Mutex::default(),
         }
     }
@@ -43,12 +43,10 @@ impl Limits {
         let mut lanes = self.lanes.lock();
         let lane = lanes.entry(receiver.clone()).or_insert_with(|| {
             Arc::new(Lane {
-                max_body_size: self.max_body_size,
                 admitted: semaphore(MAX_ADMITTED),
                 slots: semaphore(SLOTS),
                 writes: semaphore(MAX_WRITES),
-                own_bytes: semaphore(self.max_body_size),
-                shared_bytes: Arc::clone(&self.bytes),
+                token: Mutex::default(),
             })
         });
         Arc::clone(lane)
@@ -61,12 +59,11 @@ impl Limits {
 
 /// One receiver's share. Each permit gives its part back when dropped.
 pub struct Lane {
-    pub max_body_size: usize,
     pub writes: Arc<Semaphore>,
     admitted: Arc<Semaphore>,
     slots: Arc<Semaphore>,
-    own_bytes: Arc<Semaphore>,
-    shared_bytes: Arc<Semaphore>,
+    /// The token that was read last, which is enough to refuse a wrong signature.
+    pub token: Mutex<Option<SecretValue>>,
 }
 
 impl Lane {
@@ -76,24 +73,13 @@ impl Lane {
     }
 
     pub async fn slot(&self) -> Result<OwnedSemaphorePermit, Busy> {
-        acquire(&self.slots, 1).await
-    }
-
-    /// Room for a body of `bytes`.
-    pub async fn reserve(&self, bytes: usize) -> Result<[OwnedSemaphorePermit; 2], Busy> {
-        let own = acquire(&self.own_bytes, bytes).await?;
-        Ok([own, acquire(&self.shared_bytes, bytes).await?])
+        let acquired = timeout(PATIENCE, Arc::clone(&self.slots).acquire_owned()).await;
+        acquired.ok().and_then(Result::ok).ok_or(Busy)
     }
 }
 
 fn semaphore(permits: usize) -> Arc<Semaphore> {
     Arc::new(Semaphore::new(permits))
-}
-
-async fn acquire(semaphore: &Arc<Semaphore>, permits: usize) -> Result<OwnedSemaphorePermit, Busy> {
-    let permits = u32::try_from(permits).map_err(|_| Busy)?;
-    let acquired = timeout(PATIENCE, Arc::clone(semaphore).acquire_many_owned(permits)).await;
-    acquired.ok().and_then(Result::ok).ok_or(Busy)
 }
 
 #[cfg(test)]
@@ -112,24 +98,8 @@ mod tests {
         let [full, other, _] = lanes();
         let _admitted: Vec<_> = (0..MAX_ADMITTED).map(|_| full.admit().unwrap()).collect();
         let _slots = try_join_all((0..SLOTS).map(|_| full.slot())).await.unwrap();
-        let _bytes = full.reserve(100).await.unwrap();
 
         assert!(full.admit().is_err() && full.slot().await.is_err());
-        assert!(full.reserve(1).await.is_err());
         assert!(other.admit().is_ok() && other.slot().await.is_ok());
-        assert!(other.reserve(100).await.is_ok());
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn all_receivers_share_one_bound_on_bytes_and_wait_briefly_for_it() {
-        let [a, b, c] = lanes();
-        let held = (a.reserve(100).await.unwrap(), b.reserve(100).await.unwrap());
-        assert!(c.reserve(1).await.is_err());
-
-        let release = async {
-            tokio::time::sleep(PATIENCE / 2).await;
-            drop(held);
-        };
-        assert!(tokio::join!(c.reserve(100), release).0.is_ok());
     }
 }

@@ -1,23 +1,71 @@
 //! Reads a request's body within limits of size, time and memory.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Body;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout_at};
 
-/// An ordinary delivery fits in this. It needs no reservation, so large bodies never hold it up;
+/// An ordinary delivery fits in this. It needs no room, so large bodies never hold it up;
 /// the server's limit on connections bounds how many there are.
 pub const SMALL_BYTES: usize = 64 * 1024;
 
-/// A whole body.
+/// A body that holds room must grow by [`SMALL_BYTES`] in this time, or give way to one that waits.
+const STALL_TIME: Duration = Duration::from_secs(1);
+
+/// The memory for large bodies: twice the largest.
+///
+/// A body takes room as its bytes arrive, so announcing a size takes none.
 #[derive(Debug)]
-pub struct Buffered<R> {
+pub struct Room {
+    bytes: Arc<Semaphore>,
+    /// Lets one body go on when the bytes are used up, so that half-read ones cannot wait for each other.
+    overdraft: Arc<Semaphore>,
+    /// Each who waits holds a clone.
+    waiters: Arc<()>,
+}
+
+impl Room {
+    /// For bodies of up to `largest` bytes.
+    pub fn new(largest: usize) -> Self {
+        Self {
+            bytes: Arc::new(Semaphore::new(largest)),
+            overdraft: Arc::new(Semaphore::new(1)),
+            waiters: Arc::default(),
+        }
+    }
+
+    async fn take(&self, bytes: usize, share: &mut Share) {
+        let _waiting = Arc::clone(&self.waiters);
+        let bytes = u32::try_from(bytes).unwrap_or(u32::MAX);
+        // Neither semaphore is ever closed.
+        tokio::select! {
+            biased;
+            Ok(more) = Arc::clone(&self.bytes).acquire_many_owned(bytes) => match &mut share.bytes {
+                Some(own) => own.merge(more),
+                none => *none = Some(more),
+            },
+            overdraft = Arc::clone(&self.overdraft).acquire_owned() => share.overdraft = overdraft.ok(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Share {
+    bytes: Option<OwnedSemaphorePermit>,
+    overdraft: Option<OwnedSemaphorePermit>,
+}
+
+/// A whole body, which keeps its room until it is dropped.
+#[derive(Debug, Default)]
+pub struct Buffered {
     /// Its content.
     pub bytes: Vec<u8>,
-    /// What was reserved for it, if it is larger than [`SMALL_BYTES`].
-    pub reservation: Option<R>,
+    share: Share,
 }
 
 /// Why a body was not read.
@@ -26,57 +74,59 @@ pub enum BodyError {
     /// It exceeds the limit, or says that it will.
     #[error("the body is too large")]
     TooLarge,
-    /// The transfer failed or took too long.
+    /// The transfer failed, took too long, or stalled while others waited.
     #[error("the body did not arrive whole")]
     Incomplete,
-    /// No memory could be reserved for it.
+    /// There was no room for it in time.
     #[error("too many large bodies are being read")]
     NoRoom,
 }
 
-/// Reads at most `limit` bytes within `deadline`.
-///
-/// Once a body is known to exceed [`SMALL_BYTES`], `reserve` is asked for all that it may come to, so that two
-/// half-read bodies cannot wait for each other.
-pub async fn read<R, F>(
+/// Reads at most `limit` bytes within `time`.
+pub async fn read(
     body: impl Body<Data = Bytes>,
     limit: usize,
-    deadline: Duration,
-    reserve: impl Fn(usize) -> F,
-) -> Result<Buffered<R>, BodyError>
-where
-    F: Future<Output = Option<R>>,
-{
-    let (at_least, at_most) = match body.size_hint().exact().map(usize::try_from) {
-        Some(Ok(declared)) if declared <= limit => (declared, declared),
+    time: Duration,
+    room: &Room,
+) -> Result<Buffered, BodyError> {
+    let at_most = match body.size_hint().exact().map(usize::try_from) {
+        Some(Ok(declared)) if declared <= limit => declared,
         Some(_) => return Err(BodyError::TooLarge),
-        None => (0, limit),
+        None => limit,
     };
-    let buffer = async move {
-        let mut body = pin!(body);
-        let mut bytes = Vec::new();
-        let mut reservation = None;
-        while let Some(frame) = body
-            .frame()
-            .await
-            .map(|frame| frame.map_err(|_| BodyError::Incomplete))
-        {
-            let data = frame?.into_data().unwrap_or_default();
-            let length = bytes.len() + data.len();
-            if length > at_most {
-                return Err(BodyError::TooLarge);
+    let (mut body, mut buffered) = (pin!(body), Buffered::default());
+    let Buffered { bytes, share } = &mut buffered;
+    let deadline = Instant::now() + time;
+    let (mut due, mut progressed) = (deadline, 0);
+    loop {
+        let frame = match timeout_at(due.min(deadline), body.frame()).await {
+            Ok(None) => return Ok(buffered),
+            Ok(Some(frame)) => frame.map_err(|_| BodyError::Incomplete)?,
+            Err(_) if due < deadline && Arc::strong_count(&room.waiters) == 1 => {
+                due = Instant::now() + STALL_TIME / 4;
+                continue;
             }
-            if length.max(at_least) > SMALL_BYTES && reservation.is_none() {
-                reservation = Some(reserve(at_most).await.ok_or(BodyError::NoRoom)?);
-                bytes.reserve_exact(capacity_for(at_most) - bytes.len());
-            }
-            bytes.extend_from_slice(&data);
+            Err(_) => return Err(BodyError::Incomplete),
+        };
+        let data = frame.into_data().unwrap_or_default();
+        let length = bytes.len() + data.len();
+        if length > at_most {
+            return Err(BodyError::TooLarge);
         }
-        Ok(Buffered { bytes, reservation })
-    };
-    tokio::time::timeout(deadline, buffer)
-        .await
-        .unwrap_or(Err(BodyError::Incomplete))
+        if length > SMALL_BYTES {
+            let asked = Instant::now();
+            if share.overdraft.is_none() {
+                let taken = timeout_at(deadline, room.take(data.len(), share)).await;
+                taken.map_err(|_| BodyError::NoRoom)?;
+            }
+            due += asked.elapsed();
+            if length >= progressed + SMALL_BYTES {
+                (due, progressed) = (Instant::now() + STALL_TIME, length);
+            }
+            bytes.reserve_exact(capacity_for(at_most) - bytes.len());
+        }
+        bytes.extend_from_slice(&data);
+    }
 }
 
 /// glibc keeps freed blocks below 32 MiB for reuse, separately for each thread, so a few large
@@ -91,8 +141,6 @@ fn capacity_for(size: usize) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use std::future::ready;
-
     use futures::{Stream, StreamExt, stream};
     use http_body_util::{Full, StreamBody};
     use hyper::body::Frame;
@@ -110,18 +158,16 @@ mod tests {
         StreamBody::new(sizes.map(|size| Ok::<_, ()>(Frame::data(vec![b'x'; size].into()))))
     }
 
-    /// The body's length, and the bytes reserved for it.
-    async fn measured(body: impl Body<Data = Bytes>) -> Result<(usize, Option<usize>), BodyError> {
-        let buffered = read(body, LIMIT, DEADLINE, |bytes| ready(Some(bytes))).await?;
-        Ok((buffered.bytes.len(), buffered.reservation))
+    async fn measured(body: impl Body<Data = Bytes>) -> Result<usize, BodyError> {
+        Ok(read(body, LIMIT, DEADLINE, &Room::new(LIMIT))
+            .await?
+            .bytes
+            .len())
     }
 
     #[tokio::test]
     async fn the_limit_is_inclusive_whether_or_not_the_length_is_declared() {
-        for (size, expected) in [
-            (LIMIT, Ok((LIMIT, Some(LIMIT)))),
-            (LIMIT + 1, Err(BodyError::TooLarge)),
-        ] {
+        for (size, expected) in [(LIMIT, Ok(LIMIT)), (LIMIT + 1, Err(BodyError::TooLarge))] {
             assert_eq!(measured(declared(size)).await, expected);
             assert_eq!(
                 measured(chunked(stream::iter([1, size - 1]))).await,
@@ -130,13 +176,45 @@ mod tests {
         }
     }
 
-    #[tokio::test]
-    async fn only_a_large_body_needs_room() {
-        let without_room = |size| read(declared(size), LIMIT, DEADLINE, |_| ready(None::<()>));
-        assert!(without_room(SMALL_BYTES).await.is_ok());
-        assert_eq!(
-            without_room(SMALL_BYTES + 1).await.unwrap_err(),
-            BodyError::NoRoom
+    #[tokio::test(start_paused = true)]
+    async fn only_a_large_body_needs_room_and_two_of_the_largest_fill_it() {
+        let room = Room::new(LIMIT);
+        let read = |size| read(declared(size), LIMIT, DEADLINE, &room);
+        let held = (read(LIMIT).await.unwrap(), read(LIMIT).await.unwrap());
+        assert!(read(SMALL_BYTES).await.is_ok());
+        assert_eq!(read(SMALL_BYTES + 1).await.unwrap_err(), BodyError::NoRoom);
+        drop(held);
+        assert!(read(LIMIT).await.is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn stalled_bodies_give_way_and_half_read_ones_never_wait_for_each_other() {
+        let room = Room::new(LIMIT);
+        let read = |body| read(body, LIMIT, DEADLINE, &room);
+        let slow = |pause, count| {
+            let parts = stream::repeat(SMALL_BYTES).take(4).enumerate();
+            chunked(parts.then(move |(index, size)| async move {
+                tokio::time::sleep(if index < count {
+                    STALL_TIME / 10
+                } else {
+                    pause
+                })
+                .await;
+                size
+            }))
+        };
+        let start = Instant::now();
+        let stalled = futures::future::join_all((0..3).map(|_| read(slow(2 * DEADLINE, 3))));
+        let whole = (0..8).map(|_| async {
+            read(slow(STALL_TIME / 10, 4))
+                .await
+                .map(|_| start.elapsed())
+        });
+        let (stalled, whole) = tokio::join!(stalled, futures::future::join_all(whole));
+        assert!(stalled.iter().all(Result::is_err));
+        assert!(
+            whole.iter().all(|took| took.unwrap() < 6 * STALL_TIME),
+            "{whole:?}"
         );
     }
 

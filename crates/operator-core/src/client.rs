@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, Method, Request, Response, header};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::client::{AuthError, Body, ClientBuilder};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
@@ -19,9 +19,10 @@ use tracing::field::Empty;
 
 use crate::leader::Fence;
 use crate::metrics::Metrics;
+use crate::pages::{MAX_PAGE_BYTES, PageSizes};
 
-/// Room for a list page of the largest objects that etcd stores.
-const MAX_RESPONSE_BYTES: usize = 512 * 1024 * 1024;
+/// For an answer that has no pages.
+const MAX_RESPONSE_BYTES: usize = 128 * 1024 * 1024;
 /// For all reconciles together. Each takes a connection with its buffers; with fewer, etcd batches less.
 const RECONCILE_REQUESTS_AT_ONCE: usize = 50;
 
@@ -104,6 +105,7 @@ pub(crate) struct Connection {
     transport: Client,
     timeout: Duration,
     host: String,
+    page_sizes: PageSizes,
     requests: Family<[(&'static str, String); 3], Counter>,
 }
 
@@ -135,6 +137,7 @@ impl Connection {
             transport: builder.build(),
             timeout,
             host,
+            page_sizes: PageSizes::default(),
             requests,
         })
     }
@@ -193,6 +196,36 @@ impl Connection {
     }
 
     async fn exchange(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        let Some(mut page) = self.page_sizes.page(&request) else {
+            return self.exchange_within(request, MAX_RESPONSE_BYTES).await;
+        };
+        let (mut head, _) = request.into_parts();
+        loop {
+            head.uri = page.uri()?;
+            let request = Request::from_parts(head.clone(), Body::empty());
+            match self.exchange_within(request, MAX_PAGE_BYTES).await {
+                Err(error) if error.is::<LengthLimitError>() && page.shrink() => {}
+                result => {
+                    let size =
+                        |page: &Response<Body>| hyper::body::Body::size_hint(page.body()).lower();
+                    page.received(
+                        result
+                            .as_ref()
+                            .map_or(u64::MAX, size)
+                            .try_into()
+                            .unwrap_or(usize::MAX),
+                    );
+                    return result;
+                }
+            }
+        }
+    }
+
+    async fn exchange_within(
+        &self,
+        request: Request<Body>,
+        limit: usize,
+    ) -> Result<Response<Body>, BoxError> {
         let is_watch = request
             .uri()
             .query()
@@ -204,10 +237,7 @@ impl Connection {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
-        let body = Limited::new(body, MAX_RESPONSE_BYTES)
-            .collect()
-            .await?
-            .to_bytes();
+        let body = Limited::new(body, limit).collect().await?.to_bytes();
         Ok(Response::from_parts(head, body.into()))
     }
 }

@@ -1,5 +1,6 @@
 //! A small HTTP/1 server with limits, for probes, metrics and webhooks.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,16 +12,19 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::task::{AbortHandle, Id, JoinSet};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::flags::BindAddress;
 
-/// Further clients wait in the kernel's backlog.
-const MAX_CONNECTIONS: usize = 1024;
+/// At this many, one gives way to each new client.
+const MAX_CONNECTIONS: usize = 512;
+/// How long a connection is left to send its request and get the answer, even if others wait.
+const GRACE: Duration = Duration::from_secs(1);
 /// Bounds a request's head, and what one connection buffers of a body.
 const MAX_BUFFER_BYTES: usize = 64 * 1024;
 /// With [`LAST_REQUEST_TIMEOUT`], this ends a client that never reads its answer.
@@ -101,15 +105,30 @@ impl Server {
     {
         let handler = Arc::new(handler);
         let mut connections = JoinSet::new();
+        let mut open = HashMap::<Id, (AbortHandle, Arc<Mutex<Activity>>)>::new();
         loop {
+            let is_full = open.len() >= MAX_CONNECTIONS;
+            let giving_way = is_full.then(|| least_active(&open)).flatten();
+            let has_room = !is_full || giving_way.is_some();
             tokio::select! {
                 biased;
-                Some(_) = connections.join_next() => {}
+                Some(ended) = connections.join_next_with_id() => {
+                    open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                }
                 () = shutdown.cancelled() => break,
-                accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                // Meanwhile new clients wait in the kernel's backlog.
+                () = sleep(GRACE / 10), if !has_room => {}
+                accepted = self.listener.accept(), if has_room => match accepted {
                     Ok((stream, _)) => {
-                        let handler = Arc::clone(&handler);
-                        connections.spawn(converse(stream, self.header_timeout, shutdown.clone(), handler));
+                        // The choice is made again, since accepting may have taken a while.
+                        let old = is_full.then(|| least_active(&open).or(giving_way)).flatten();
+                        if let Some((task, _)) = old.and_then(|id| open.remove(&id)) {
+                            task.abort();
+                        }
+                        let activity = Arc::new(Mutex::new(Activity::Asking(Instant::now())));
+                        let (handler, own) = (Arc::clone(&handler), Arc::clone(&activity));
+                        let task = connections.spawn(converse(stream, self.header_timeout, shutdown.clone(), own, handler));
+                        open.insert(task.id(), (task, activity));
                     }
                     Err(error) => {
                         // Usually a lack of file descriptors, which trying at once would not cure.
@@ -124,10 +143,35 @@ impl Server {
     }
 }
 
+/// What a connection has been doing since when. The least is the first to give way.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Activity {
+    /// It has had its answer.
+    Idle(Instant),
+    /// It has yet to send a request's head.
+    Asking(Instant),
+    Handled(Instant),
+}
+
+fn least_active(open: &HashMap<Id, (AbortHandle, Arc<Mutex<Activity>>)>) -> Option<Id> {
+    let all = open
+        .iter()
+        .map(|(id, (_, activity))| (*activity.lock(), *id));
+    let eligible = all.filter(|(activity, _)| match activity {
+        // Its answer may still be on its way out.
+        Activity::Idle(since) => since.elapsed() >= GRACE / 10,
+        Activity::Asking(since) | Activity::Handled(since) => since.elapsed() >= GRACE,
+    });
+    eligible
+        .min_by_key(|(activity, _)| *activity)
+        .map(|(_, id)| id)
+}
+
 async fn converse<H, F>(
     mut stream: TcpStream,
     header_timeout: Duration,
     shutdown: CancellationToken,
+    activity: Arc<Mutex<Activity>>,
     handler: Arc<H>,
 ) where
     H: Fn(Request) -> F,
@@ -136,8 +180,13 @@ async fn converse<H, F>(
     // Only latency depends on it.
     stream.set_nodelay(true).ok();
     let service = service_fn(move |request| {
-        let response = handler(request);
-        async move { Ok::<_, Infallible>(response.await) }
+        *activity.lock() = Activity::Handled(Instant::now());
+        let (response, activity) = (handler(request), Arc::clone(&activity));
+        async move {
+            let response = response.await;
+            *activity.lock() = Activity::Idle(Instant::now());
+            Ok::<_, Infallible>(response)
+        }
     });
     let mut connection = Box::pin(
         http1::Builder::new()

@@ -43,6 +43,7 @@ pub mod managed_fields;
 pub mod metrics;
 pub mod objects;
 pub mod ownership;
+mod pages;
 pub mod pod;
 pub mod process;
 pub mod reconcile;

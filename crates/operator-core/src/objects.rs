@@ -39,7 +39,7 @@ pub async fn get_lean<K: Kind>(client: &Client, key: &Key) -> Result<Option<K>, 
 /// Creates an object. An existing one gives a [conflict](ApiError::is_conflict).
 pub async fn create<K: Kind + Serialize>(client: &Client, object: &K) -> Result<K, ApiError> {
     let target = Target::of::<K>(client, &Key::of(object));
-    target.create(&target.encode(object)?, None).await
+    target.create(object, None).await
 }
 
 /// Merge-patches an object. Put `metadata.resourceVersion` in the patch to make it conditional.
@@ -136,24 +136,24 @@ impl<'a> Target<'a> {
 
     pub(crate) async fn create<T: DeserializeOwned>(
         &self,
-        object: &Value,
+        object: &impl Serialize,
         manager: Option<&str>,
     ) -> Result<T, ApiError> {
         let request = self
             .collection
-            .create(&post_params(manager), object.to_string().into());
+            .create(&post_params(manager), self.to_bytes(object)?);
         self.send("create", request).await
     }
 
     pub(crate) async fn replace<T: DeserializeOwned>(
         &self,
-        object: &Value,
+        object: &impl Serialize,
         manager: Option<&str>,
     ) -> Result<T, ApiError> {
         let request = self.collection.replace(
             &self.key.name,
             &post_params(manager),
-            object.to_string().into(),
+            self.to_bytes(object)?,
         );
         self.send("update", request).await
     }
@@ -181,6 +181,11 @@ impl<'a> Target<'a> {
 
     pub(crate) fn encode(&self, value: &impl Serialize) -> Result<Value, ApiError> {
         serde_json::to_value(value)
+            .map_err(|error| self.error("encode", kube::Error::SerdeError(error)))
+    }
+
+    pub(crate) fn to_bytes(&self, value: &impl Serialize) -> Result<Vec<u8>, ApiError> {
+        serde_json::to_vec(value)
             .map_err(|error| self.error("encode", kube::Error::SerdeError(error)))
     }
 

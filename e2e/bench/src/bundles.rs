@@ -9,10 +9,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use e2e::git::Repository;
 use e2e::kinds::{BUNDLE, GIT_REPO};
-use e2e::{Audit, GitServer, Mark, Object, Operator, Replica, eventually, process, progress, web};
+use e2e::{
+    Api, Audit, GitServer, Mark, Object, Operator, Replica, eventually, process, progress, web,
+};
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Options;
 use crate::figure::{Figure, Target};
@@ -28,17 +30,7 @@ const MANY_FILES: usize = 500;
 type Times = Vec<f64>;
 
 pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
-    let stage = Stage::new(options, Operator::FleetGitops).await?;
-    let launch = stage
-        .launch()
-        .args(["--bundle-builder=native", "--workers=16"]);
-    let bench = Bench {
-        replica: launch.start().await?,
-        git: GitServer::start().await?,
-        stage,
-        // They are short, so there are more of them.
-        rounds: 2 * usize::from(options.runs) + 1,
-    };
+    let bench = Bench::start(options).await?;
 
     let mut figures = Vec::new();
     let peer = peers.fleet_command.as_ref().map(|peer| &*peer.program);
@@ -60,26 +52,28 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-struct Bench {
-    stage: Stage,
-    replica: Replica,
-    git: GitServer,
+pub struct Bench {
+    pub stage: Stage,
+    pub replica: Replica,
+    pub git: GitServer,
     rounds: usize,
+    /// Bytes that each delivery is made longer by.
+    pub padding: usize,
 }
 
 /// A repository with one directory for each of its GitRepos, which is named like it.
-struct Project {
-    repository: Repository,
-    gitrepos: Vec<String>,
+pub struct Project {
+    pub repository: Repository,
+    pub gitrepos: Vec<String>,
 }
 
 impl Project {
     /// Changes a file in every directory.
-    async fn push(&self, round: usize) -> Result<String> {
+    pub async fn push(&self, round: usize) -> Result<String> {
         self.commit(1, round + 1).await
     }
 
-    async fn commit(&self, files: usize, version: usize) -> Result<String> {
+    pub async fn commit(&self, files: usize, version: usize) -> Result<String> {
         let manifest = |n| {
             format!(
                 "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c{n}\ndata:\n  version: v{version}\n"
@@ -99,6 +93,31 @@ impl Project {
 }
 
 impl Bench {
+    pub async fn start(options: &Options) -> Result<Self> {
+        let stage = Stage::new(options, Operator::FleetGitops).await?;
+        Ok(Self {
+            replica: stage
+                .launch()
+                .arg("--allow-unsigned-webhooks")
+                .start()
+                .await?,
+            git: GitServer::start().await?,
+            stage,
+            padding: 0,
+            // They are short, so there are more of them.
+            rounds: 2 * usize::from(options.runs) + 1,
+        })
+    }
+
+    /// Creates a GitRepo that only a delivery makes look again, unless `spec` says otherwise.
+    pub async fn follow(api: &Api, name: &str, url: &str, spec: &Value) -> Result<()> {
+        let mut whole = json!({"repo": url, "branch": "main", "pollingInterval": "1h"});
+        json_patch::merge(&mut whole, spec);
+        let metadata = json!({"name": name});
+        let gitrepo = json!({"apiVersion": GIT_REPO.api_version, "kind": GIT_REPO.kind, "metadata": metadata, "spec": whole});
+        api.create(gitrepo).await.map(drop)
+    }
+
     async fn against_peer(&self, peer: Option<&Path>, gitrepos: usize) -> Result<(Times, Times)> {
         let project = self.project(gitrepos, FILES).await?;
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
@@ -133,7 +152,7 @@ impl Bench {
         Ok(samples)
     }
 
-    async fn project(&self, gitrepos: usize, files: usize) -> Result<Project> {
+    pub async fn project(&self, gitrepos: usize, files: usize) -> Result<Project> {
         let name = format!("p{gitrepos}x{files}");
         let gitrepos = (0..gitrepos).map(|n| format!("{name}-{n}")).collect();
         let project = Project {
@@ -142,22 +161,21 @@ impl Bench {
         };
         let commit = project.commit(files, 0).await?;
         for name in &project.gitrepos {
-            let metadata = json!({"name": name});
-            let spec = json!({"repo": project.repository.url(), "branch": "main", "paths": [name], "pollingInterval": "1h"});
-            self.stage.create(json!({"apiVersion": GIT_REPO.api_version, "kind": GIT_REPO.kind, "metadata": metadata, "spec": spec})).await?;
+            let (url, spec) = (project.repository.url(), json!({"paths": [name]}));
+            Self::follow(&self.stage, name, url, &spec).await?;
         }
         self.wait_at_rest(&project, &commit).await?;
         Ok(project)
     }
 
     /// Milliseconds from sending the delivery until the last Bundle is stored.
-    async fn time_delivery(&self, project: &Project, commit: &str) -> Result<f64> {
+    pub async fn time_delivery(&self, project: &Project, commit: &str) -> Result<f64> {
         let body = json!({"ref": "refs/heads/main", "after": commit, "repository": {"clone_url": project.repository.url()}});
         let (audit, start) = (self.stage.audit(), Timestamp::now());
         web::post(
             &self.replica.webhook_url(),
             &[("X-GitHub-Event", "push")],
-            body.to_string(),
+            body.to_string() + &" ".repeat(self.padding),
         )
         .await?
         .success()?;
@@ -168,9 +186,9 @@ impl Bench {
     }
 
     /// Also shows that what was timed really stored this commit.
-    async fn wait_at_rest(&self, project: &Project, commit: &str) -> Result<()> {
+    pub async fn wait_at_rest(&self, project: &Project, commit: &str) -> Result<()> {
         for name in &project.gitrepos {
-            let is_current = |repo: &serde_json::Value| {
+            let is_current = |repo: &Value| {
                 repo.text("/status/commit") == commit
                     && repo.text("/status/gitJobStatus") == "Current"
             };
@@ -200,7 +218,7 @@ impl Bench {
     }
 
     /// Milliseconds for every GitRepo's clone and apply, all at once as their pods would be.
-    async fn time_peer(&self, peer: &Path, project: &Project, commit: &str) -> Result<f64> {
+    pub async fn time_peer(&self, peer: &Path, project: &Project, commit: &str) -> Result<f64> {
         let namespace = self
             .stage
             .extra_namespace("peer")
@@ -240,7 +258,7 @@ impl Bench {
 }
 
 /// Milliseconds from `start` until the API server had answered the last write of a Bundle.
-async fn until_stored(audit: &Audit, start: Timestamp, project: &Project) -> Result<f64> {
+pub async fn until_stored(audit: &Audit, start: Timestamp, project: &Project) -> Result<f64> {
     eventually("the audit log to have every Bundle", async || {
         let mut writes = audit.since(Mark::START)?;
         writes.retain(|write| write.is_write() && write.resource == "bundles" && write.code < 300);

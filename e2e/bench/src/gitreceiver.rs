@@ -54,7 +54,8 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
     let yardstick = yardstick.kubeconfig(scenario.identity().clone());
     yardstick
         .args([empty.to_string(), bare.to_string()])
-        .spawn()?;
+        .spawn()
+        .await?;
     eventually("the yardstick", async || web::get(&empty.url()).await).await?;
 
     eprintln!("==> Measuring");

@@ -120,7 +120,7 @@ async fn peaks(
                 }
                 _ => continue,
             };
-            running.push((stage, launch.spawn()?));
+            running.push((stage, launch.spawn().await?));
         }
         if !running.is_empty() {
             tokio::time::sleep(IDLE_TIME).await;

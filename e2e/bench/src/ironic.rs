@@ -81,7 +81,7 @@ async fn create(stage: &Stage, count: usize) -> Result<Vec<Created>> {
 impl Samples {
     async fn take(&mut self, stage: &Stage, launch: Launch<'_>, count: usize) -> Result<()> {
         let services = stage.count(SERVICE).await? + count;
-        let (audit, start, operator) = (stage.audit(), Instant::now(), launch.spawn()?);
+        let (audit, start, operator) = (stage.audit(), Instant::now(), launch.spawn().await?);
         // Both operators make the Secret first.
         stage.wait_count(SERVICE, services, &[&operator]).await?;
         stage.wait_count(DEPLOYMENT, count, &[&operator]).await?;

@@ -17,6 +17,7 @@ mod gitreceiver;
 mod handover;
 mod idle;
 mod ironic;
+mod limits;
 mod measure;
 mod peers;
 mod report;
@@ -88,6 +89,10 @@ enum Scenario {
     Scale,
     /// From a delivery to stored Bundles, against upstream's clone and apply
     Bundles,
+    /// A 500 MiB repository, with and without filters
+    Monorepo,
+    /// Memory under each input that once exhausted it, and a push beside slow servers and senders
+    Limits,
     /// Delivery time, refusal rate and memory under large bodies
     Gitreceiver,
     /// From SIGTERM for the leader until a standby leads
@@ -140,6 +145,8 @@ impl Scenario {
             Self::Tracing => fleet::tracing::run(options).await,
             Self::Rollout => fleet::rollout::run(options, peers).await,
             Self::Scale => fleet::scale::run(options).await,
+            Self::Monorepo => limits::monorepo::run(options, peers).await,
+            Self::Limits => limits::run(options).await,
             Self::Bundles => bundles::run(options, peers).await,
             Self::Gitreceiver => gitreceiver::run(options).await,
             Self::Handover => handover::run(options).await,

@@ -95,7 +95,7 @@ pub fn launch(scenario: &Scenario) -> Launch<'_> {
 }
 
 /// Starts upstream's manager on the scenario's namespace, with every listener off.
-pub fn start_peer(scenario: &Scenario, program: &Path) -> Result<Replica> {
+pub async fn start_peer(scenario: &Scenario, program: &Path) -> Result<Replica> {
     // Its file name becomes its field manager, and in its image that is `manager`.
     let folder = scenario.scratch().unique("peer");
     std::fs::create_dir(&folder)?;
@@ -111,6 +111,7 @@ pub fn start_peer(scenario: &Scenario, program: &Path) -> Result<Replica> {
         .arg("--feature-gates=HighAvailability=true,Overrides=true")
         .arg(format!("--namespace={}", scenario.namespace()))
         .spawn()
+        .await
 }
 
 /// Configures upstream's webhook for one namespace, under that name, with nothing listening at `port`.

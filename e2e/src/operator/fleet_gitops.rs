@@ -5,7 +5,13 @@ use crate::kinds;
 
 pub(super) const DESCRIPTOR: Descriptor = Descriptor {
     name: "fleet-gitops",
-    libraries: &["chart-client", "fleet-bundle", "git-remote", "git-webhook"],
+    libraries: &[
+        "build-pool",
+        "bundle-builder",
+        "fleet-bundle",
+        "git-remote",
+        "git-webhook",
+    ],
     other_targets: &["charts", "git-remote"],
     acts_on: &[],
     confined_by: &["--namespace", "--shard-id"],

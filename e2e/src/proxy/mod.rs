@@ -77,7 +77,10 @@ impl Exchange {
 
     /// Whether it asks for a change to anything but a Lease or an Event.
     pub fn is_work(&self) -> bool {
-        self.method != Method::GET && !self.is_for("leases") && !self.is_for("events")
+        self.method != Method::GET
+            && !["leases", "events", crate::audit::ACCESS_REVIEWS]
+                .iter()
+                .any(|name| self.is_for(name))
     }
 }
 

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 
 use super::replica::{Listeners, Recipe};
 use super::{Replica, Scenario, deployment};
+use crate::Operator;
 use crate::{Jaeger, Kubeconfig, Object, Port, Protocol};
 
 /// A process about to start. A flag or variable given here replaces the harness's own.
@@ -126,13 +127,13 @@ impl<'a> Launch<'a> {
 
     /// Starts the operator and waits for `/readyz`.
     pub async fn start(self) -> Result<Replica> {
-        let replica = self.spawn()?;
+        let replica = self.spawn().await?;
         replica.ready().await?;
         Ok(replica)
     }
 
-    /// Starts the process without waiting for anything.
-    pub fn spawn(self) -> Result<Replica> {
+    /// Starts the process, and does not wait for it.
+    pub async fn spawn(self) -> Result<Replica> {
         let scenario = self.scenario;
         let listeners = Listeners {
             metrics: Port::reserve()?,
@@ -161,11 +162,17 @@ impl<'a> Launch<'a> {
         env.retain(|name, _| !self.omitted.contains(name));
         env.extend(self.env);
 
+        let args = [self.args, args].concat();
+        let starts_jobs = self.is_peer || args.iter().any(|arg| arg == "--bundle-builder=job");
+        if scenario.operator == Operator::FleetGitops && starts_jobs && self.has_test_flags {
+            scenario.grant_component("job-builder").await?;
+        }
+
         let replica = Replica::spawn(Recipe {
             program: self
                 .program
                 .map_or_else(|| scenario.operator.binary(), Ok)?,
-            args: [self.args, args].concat(),
+            args,
             env,
             log: scenario.scratch.unique("log"),
             listeners,

@@ -128,6 +128,42 @@ pub(super) async fn wait_effective(
     Ok(())
 }
 
+impl super::Scenario {
+    /// Takes back the rules that a launch was given for one of `deploy/components`.
+    pub async fn revoke_component(&self, component: &str) -> Result<()> {
+        let name = format!("{component}-{}", self.namespace());
+        self.delete(crate::kinds::CLUSTER_ROLE_BINDING, &name)
+            .await
+            .map(drop)
+    }
+
+    /// Gives the operator's account the rules that one of `deploy/components` adds to its role.
+    pub(super) async fn grant_component(&self, component: &str) -> Result<()> {
+        let file =
+            crate::workspace_root().join(format!("deploy/components/{component}/rules.yaml"));
+        let patch = crate::manifests::read_file(&file)?;
+        let rules: Vec<_> = patch[0].items("").iter().map(|add| &add["value"]).collect();
+        let account = self.user().rsplit(':').next().unwrap_or_default();
+        let (group, name) = (
+            "rbac.authorization.k8s.io",
+            format!("{component}-{}", self.namespace()),
+        );
+        let (version, metadata) = (format!("{group}/v1"), json!({ "name": name }));
+        let objects = [
+            json!({"apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": rules}),
+            json!({
+                "apiVersion": version, "kind": "ClusterRoleBinding", "metadata": metadata,
+                "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": name},
+                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.namespace()}],
+            }),
+        ];
+        for object in &objects {
+            self.apply(object.clone()).await?;
+        }
+        wait_effective(self, &objects, account, self.user()).await
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

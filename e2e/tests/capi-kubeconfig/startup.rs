@@ -7,7 +7,7 @@ use e2e::kinds::SECRET;
 use crate::support::{OUTPUT, launch, plain, wait_working};
 
 async fn assert_refused(launch: Launch<'_>, cause: &str) -> Result<()> {
-    let operator = launch.spawn()?;
+    let operator = launch.spawn().await?;
     let (status, logs) = (operator.exited().await?, operator.logs());
     ensure!(status.code() == Some(1), "{status}: {logs}");
     ensure!(logs.contains(cause), "expected {cause:?} in: {logs}");

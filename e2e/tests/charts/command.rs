@@ -61,8 +61,8 @@ async fn one_bad_directory_means_that_nothing_is_printed() -> Result<()> {
 }
 
 #[tokio::test]
-async fn what_needs_the_job_says_why() -> Result<()> {
-    let run = bundle(&[("fleet.yaml", "imageScans: [{image: a}]")])?;
-    run.fails_with("only Fleet's Job can build this, because fleet.yaml:1 has imageScans")
+async fn a_field_that_is_fleets_own_is_refused() -> Result<()> {
+    let run = bundle(&[("fleet.yaml", "contentsId: a")])?;
+    run.fails_with("fleet.yaml:1: contentsId is for Fleet itself to set")
         .await
 }

@@ -9,7 +9,7 @@ use crate::marketplace::{Answer, Marketplace, public_pem};
 use crate::support::{AWS, NAME, OFFLINE, wait_data, wait_valid};
 
 async fn assert_refused(launch: Launch<'_>, cause: &str) -> Result<()> {
-    let operator = launch.spawn()?;
+    let operator = launch.spawn().await?;
     let (status, logs) = (operator.exited().await?, operator.logs());
     ensure!(status.code() == Some(1), "{status}: {logs}");
     ensure!(logs.contains(cause), "expected {cause:?} in: {logs}");

@@ -24,7 +24,7 @@ struct Example {
 }
 
 impl Example {
-    fn start(scenario: &Scenario, collector: &web::Server) -> Result<Self> {
+    async fn start(scenario: &Scenario, collector: &web::Server) -> Result<Self> {
         let metrics = Port::reserve()?;
         let launch = scenario.peer(program()?).args([
             "--leader-elect".to_owned(),
@@ -33,7 +33,8 @@ impl Example {
         ]);
         let replica = launch
             .env("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url())
-            .spawn()?;
+            .spawn()
+            .await?;
         Ok(Self { replica, metrics })
     }
 
@@ -79,7 +80,7 @@ async fn copies_notes_fails_over_and_reports() -> Result<()> {
     crds.install(&scenario).await?;
     let collector = web::Server::start(|_| async { web::response(200, "") }).await?;
 
-    let leader = Example::start(&scenario, &collector)?;
+    let leader = Example::start(&scenario, &collector).await?;
     let note = write_note(&scenario, "hello", "first").await?;
     let copy = wait_copy(&scenario, "first").await?;
     let owner = copy.text("/metadata/ownerReferences/0/uid");
@@ -89,7 +90,7 @@ async fn copies_notes_fails_over_and_reports() -> Result<()> {
         .await?;
     scenario.get(LEASE, NAME).await?;
 
-    let standby = Example::start(&scenario, &collector)?;
+    let standby = Example::start(&scenario, &collector).await?;
     standby.wait_metric(LEADS, |leads| leads < 1.0).await?;
     scenario.delete(CONFIG_MAP, "hello").await?;
     wait_copy(&scenario, "first").await?;

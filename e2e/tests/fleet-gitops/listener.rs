@@ -256,3 +256,51 @@ async fn bad_input_gets_an_ordinary_answer_and_the_next_push_works() -> Result<(
     assert_eq!(announced(&fleet, "app").await?, fleet.first);
     fleet.finish().await
 }
+
+#[tokio::test]
+async fn wrongly_signed_deliveries_cost_no_request_once_the_secrets_are_known() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    for name in (0..10).map(|index| format!("app-{index}")) {
+        fleet.put_secret(&name, &[("github", TOKEN)]).await?;
+        add_idle(&fleet, &name, json!({"webhookSecret": name})).await?;
+    }
+    let operator = fleet.start().await?;
+    let body = push_body(&fleet, "refs/heads/main", &fleet.first);
+    assert_eq!(github(&operator, &body, Some(TOKEN)).await?, 200);
+    let mark = e2e::Mark::now();
+    for _ in 0..50 {
+        assert_eq!(github(&operator, &body, Some("wrong")).await?, 401);
+    }
+    let requests = fleet.requests_since(mark)?;
+    assert!(
+        requests.iter().all(|request| request.resource != "secrets"),
+        "{requests:?}"
+    );
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn idle_and_stalled_connections_give_way_to_a_large_push() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    fleet.put_webhook_secret().await?;
+    add_idle(&fleet, "app", json!({})).await?;
+    let operator = fleet.start().await?;
+    let idle = "GET / HTTP/1.1\r\nHost: fleet\r\n\r\n".to_owned();
+    let head =
+        "POST / HTTP/1.1\r\nHost: fleet\r\nX-GitHub-Event: push\r\nContent-Length: 1048576\r\n\r\n";
+    let stalled = format!("{head}{}", " ".repeat(70_000));
+    let mut connections = Vec::new();
+    for request in [&idle, &stalled, &idle].into_iter().cycle().take(600) {
+        let mut connection = TcpStream::connect(operator.webhook_address()).await?;
+        connection.write_all(request.as_bytes()).await?;
+        connections.push(connection);
+    }
+
+    let body = push_body(&fleet, "refs/heads/main", &fleet.first) + &" ".repeat(100 << 10);
+    assert_eq!(github(&operator, &body, Some(TOKEN)).await?, 200);
+    // The oldest idle connection has been closed, and the stalled one beside it is still waited for.
+    connections[0].read_to_end(&mut Vec::new()).await.ok();
+    let waiting = connections[598].try_read(&mut [0]).unwrap_err();
+    assert_eq!(waiting.kind(), std::io::ErrorKind::WouldBlock);
+    fleet.finish().await
+}

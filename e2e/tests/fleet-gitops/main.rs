@@ -5,6 +5,7 @@ mod deletion;
 mod fixture;
 mod jobs;
 mod lifecycle;
+mod limits;
 mod listener;
 mod native;
 mod native_charts;

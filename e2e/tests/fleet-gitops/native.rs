@@ -313,39 +313,6 @@ async fn a_slow_build_never_overwrites_a_later_commit() -> Result<()> {
 }
 
 #[tokio::test]
-async fn what_cannot_be_built_goes_to_the_job_with_an_event() -> Result<()> {
-    let fleet = Fleet::new().await?;
-    let submodule = format!("160000,{},vendored", fleet.first);
-    fleet
-        .repository
-        .git(&["update-index", "--add", "--cacheinfo", &submodule])
-        .await?;
-    fleet
-        .repository
-        .git(&["commit", "--message=Add a submodule"])
-        .await?;
-    fleet.repository.push().await?;
-    let commit = fleet.repository.git(&["rev-parse", "HEAD"]).await?;
-    fleet.native().start().await?;
-
-    for (name, why) in [
-        ("app", "vendored is a Git submodule"),
-        ("stored", "OCI registry"),
-    ] {
-        fleet.add(name, json!({})).await?;
-        fleet.deploy(name, &commit).await?;
-        let event = fleet.wait_event(GIT_REPO, name, "HandedToJob").await?;
-        assert!(event.text("/note").contains(why), "{event}");
-        fleet
-            .put_secret("ocistorage", &[("reference", "registry.invalid")])
-            .await?;
-    }
-    assert!(fleet.names(BUNDLE).await?.is_empty());
-    fleet.stays_at_jobs(2).await?;
-    fleet.finish().await
-}
-
-#[tokio::test]
 async fn one_search_finds_a_push_from_its_delivery_to_its_bundle() -> Result<()> {
     let (fleet, jaeger) = (Fleet::new().await?, Jaeger::start().await?);
     fleet.put_webhook_secret().await?;
@@ -439,10 +406,10 @@ async fn a_bundle_that_changes_between_the_check_and_the_write_is_read_again() -
         .wait_built("app", &fleet.repository.commit(&[]).await?)
         .await?;
     proxy.wait_faults(1).await?;
-    let reads = fleet
+    let writes = fleet
         .requests_since(mark)?
         .into_iter()
-        .filter(|request| request.verb == "get" && request.name == "app-a");
-    assert_eq!(reads.count(), 1, "the other Bundle was not started over");
+        .filter(|request| request.verb == "update" && request.name == "app-a");
+    assert_eq!(writes.count(), 1, "the other Bundle was written again");
     fleet.finish().await
 }

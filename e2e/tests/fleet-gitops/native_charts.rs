@@ -94,14 +94,6 @@ async fn a_cached_chart_serves_its_credential_alone() -> Result<()> {
         )
         .await?;
     fleet.wait_status("first", "gitJobStatus", "Failed").await?;
-
-    fleet
-        .put_secret("by-path", &[("secrets-path.yaml", "{}")])
-        .await?;
-    fleet
-        .add("by-path", json!({"helmSecretNameForPaths": "by-path"}))
-        .await?;
-    fleet.wait_job("by-path", &commit).await?;
     fleet.finish().await
 }
 

@@ -39,7 +39,7 @@ async fn a_bad_setting_ends_the_process_and_is_named() -> Result<()> {
         (fleet.launch().arg("agentmanagement"), "gitjob"),
         (fleet.launch(), "ConfigMap fleet-controller"),
     ] {
-        let operator = launch.spawn()?;
+        let operator = launch.spawn().await?;
         assert_eq!(operator.exited().await?.code(), Some(1), "{named}");
         assert!(
             operator.logs().contains(named),

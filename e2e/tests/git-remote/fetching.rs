@@ -1,37 +1,111 @@
 //! Each transport and protocol version gives exactly the commit that was asked for.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::io::{self, ErrorKind};
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use anyhow::Result;
+use build_pool::{Disk, Pool};
 use e2e::sshd::Sshd;
-use e2e::{patience, random_hex};
-use git_remote::{CommitId, Credential, Error, FetchLimits, Node, Remote};
+use e2e::{Scratch, random_hex};
+use git_remote::{Checkout, Credential, Error, Node, Remote};
 
 use crate::fixture::{Served, client, speak_only_version_0};
 
-pub async fn fetch(
-    remote: &Remote,
-    commit: &str,
-    limits: FetchLimits,
-) -> Result<BTreeMap<String, Node>, Error> {
-    let pack = client()
-        .fetch(
-            remote,
-            &CommitId::parse(commit).unwrap(),
-            limits,
-            patience(),
-        )
-        .await?;
-    Ok(pack
-        .unpack(Instant::now() + patience())?
-        .nodes
-        .into_iter()
-        .collect())
+/// Each file's text, and each link's target after an arrow.
+type Files = BTreeMap<String, String>;
+
+pub struct Cache {
+    directory: Scratch,
+    pool: Pool,
 }
 
-fn file(content: &str) -> Node {
-    Node::File(content.to_owned().into())
+impl Cache {
+    pub fn new(bytes: u64) -> Result<Self> {
+        let directory = Scratch::new()?;
+        let pool = Pool::new(Disk::open(directory.path(), bytes)?, NonZeroUsize::MIN);
+        Ok(Self { directory, pool })
+    }
+
+    /// Reads all that is below `directory`.
+    pub async fn read(&self, remote: &Remote, commit: &str, directory: &str) -> Result<Files> {
+        let checkout = Checkout::new(client(), self.pool.ticket(""), remote.clone(), commit);
+        let checkout = checkout.with_submodules(Box::new(|_| None));
+        loop {
+            let mut files = Files::new();
+            walk(&checkout, directory, &mut files)?;
+            if !checkout.fetch_missing().await? {
+                return Ok(files);
+            }
+        }
+    }
+
+    /// The file of each object.
+    fn files(&self) -> Result<Vec<std::path::PathBuf>> {
+        let below = |path: &std::path::Path| -> io::Result<Vec<_>> {
+            std::fs::read_dir(path)?
+                .map(|entry| Ok(entry?.path()))
+                .collect()
+        };
+        Ok(below(&below(&below(self.directory.path())?[0])?[0])?)
+    }
+}
+
+fn walk(checkout: &Checkout, directory: &str, files: &mut Files) -> io::Result<()> {
+    fn or_nothing<T: Default>(result: io::Result<T>) -> io::Result<T> {
+        match result {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(T::default()),
+            result => result,
+        }
+    }
+    for (name, node) in or_nothing(checkout.list(directory))? {
+        let path = format!("{directory}/{name}")
+            .trim_start_matches('/')
+            .to_owned();
+        if node == Node::Directory {
+            walk(checkout, &path, files)?;
+        } else {
+            let content = or_nothing(checkout.read(&path, usize::MAX))?;
+            let arrow = if node == Node::Symlink { "-> " } else { "" };
+            files.insert(
+                path,
+                format!("{arrow}{}", String::from_utf8_lossy(&content)),
+            );
+        }
+    }
+    Ok(())
+}
+
+pub async fn fetch(remote: &Remote, commit: &str) -> Result<Files> {
+    Cache::new(1 << 30)?.read(remote, commit, "").await
+}
+
+fn reason(result: Result<Files>) -> &'static str {
+    result
+        .unwrap_err()
+        .downcast_ref::<Error>()
+        .unwrap()
+        .reason()
+}
+
+/// Counts the bytes of every answer from now on.
+fn count_bytes(served: &Served, version_0: bool) -> Arc<AtomicUsize> {
+    let count = Arc::new(AtomicUsize::new(0));
+    let shared = Arc::clone(&count);
+    served.server.intercept(move |mut request, backend| {
+        let count = Arc::clone(&shared);
+        async move {
+            if version_0 {
+                request.headers_mut().remove("git-protocol");
+            }
+            let answer = backend.answer(request).await;
+            count.fetch_add(answer.body().len(), SeqCst);
+            answer
+        }
+    });
+    count
 }
 
 /// Commits every kind of entry, with files alike enough to be sent as deltas, and then moves the
@@ -60,27 +134,34 @@ async fn check_tagged_commit(served: &Served, remote: &Remote) -> Result<()> {
     repository.git(&["commit", "--message=Odd entries"]).await?;
     let commit = repository.git(&["rev-parse", "HEAD"]).await?;
     repository.tag("v1").await?;
-    repository.commit(&[("later", "not wanted")]).await?;
+    let untagged = repository.commit(&[("later", "1")]).await?;
+    for _ in 0..10 {
+        repository.commit(&[("later", &random_hex(8)?)]).await?;
+    }
 
-    let expected = BTreeMap::from([
-        ("a/long".to_owned(), file(&long)),
-        ("a/größer".to_owned(), file(&longer)),
-        ("empty".to_owned(), file("")),
-        ("target".to_owned(), file("a/long")),
-        ("link".to_owned(), Node::Symlink("a/long".into())),
-        ("module".to_owned(), Node::Submodule),
-    ]);
-    assert_eq!(
-        fetch(remote, &commit, FetchLimits::default()).await?,
-        expected
-    );
+    let expected = [
+        ("a/long", &*long),
+        ("a/größer", &longer),
+        ("empty", ""),
+        ("target", "a/long"),
+        ("link", "-> a/long"),
+    ];
+    let expected = expected.map(|(path, text)| (path.to_owned(), text.to_owned()));
     let tag = repository.git(&["rev-parse", "v1"]).await?;
-    assert_eq!(fetch(remote, &tag, FetchLimits::default()).await?, expected);
-
-    let error = fetch(remote, &"1".repeat(40), FetchLimits::default())
-        .await
-        .unwrap_err();
-    assert_eq!(error.reason(), "CommitUnavailable", "{error}");
+    for has_filters in [false, true] {
+        if has_filters {
+            repository.allow_filters().await?;
+        }
+        for revision in [&commit, &tag, &commit[..8]] {
+            assert_eq!(fetch(remote, revision).await?, expected.clone().into());
+        }
+        // A stock server of version 0 does not send this one by its hash.
+        assert_eq!(fetch(remote, &untagged).await?["later"], "1");
+        assert_eq!(
+            reason(fetch(remote, &"1".repeat(40)).await),
+            "CommitUnavailable"
+        );
+    }
     Ok(())
 }
 
@@ -125,30 +206,163 @@ async fn over_ssh_in_both_versions() -> Result<()> {
 }
 
 #[tokio::test]
-async fn history_is_not_fetched_and_a_large_commit_is_refused() -> Result<()> {
-    let mut limits = FetchLimits::default();
-    limits.pack_bytes = 50_000;
-    for version_0 in [false, true] {
-        let served = Served::new().await?;
-        if version_0 {
-            speak_only_version_0(&served.server);
+async fn only_what_is_read_and_what_has_changed_is_sent() -> Result<()> {
+    for (version_0, has_filters) in [(false, false), (false, true), (true, false), (true, true)] {
+        let (served, cache) = (Served::new().await?, Cache::new(1 << 30)?);
+        let (repository, sent) = (&served.repository, count_bytes(&served, version_0));
+        if has_filters {
+            repository.allow_filters().await?;
         }
-        let large = served
-            .repository
-            .commit(&[("file", &random_hex(400_000)?)])
+        repository
+            .commit(&[("picture", &random_hex(400_000)?)])
             .await?;
-        let error = fetch(&served.remote(), &large, limits).await.unwrap_err();
+        let text = random_hex(40_000)?;
+        let files = [
+            ("picture", &*random_hex(400_000)?),
+            ("deploy/a", &text),
+            ("deploy/b", "1"),
+        ];
+        let first = repository.commit(&files).await?;
         assert_eq!(
-            error.to_string(),
-            "the commit is over the limit of 50000 bytes in its pack"
+            cache.read(&served.remote(), &first, "deploy").await?.len(),
+            2
         );
+        let most = if has_filters { 40_000 } else { 300_000 };
+        assert!(sent.swap(0, SeqCst) < most, "{version_0} {has_filters}");
 
-        let small = served.repository.commit(&[("file", "small")]).await?;
+        let second = repository.commit(&[("deploy/b", "2")]).await?;
         assert_eq!(
-            fetch(&served.remote(), &small, limits).await?["file"],
-            file("small")
+            cache.read(&served.remote(), &second, "deploy").await?["deploy/b"],
+            "2"
+        );
+        assert!(sent.swap(0, SeqCst) < 3000, "{version_0} {has_filters}");
+        assert_eq!(
+            cache.read(&served.remote(), &first, "deploy").await?["deploy/a"],
+            text
+        );
+        assert_eq!(sent.load(SeqCst), 0);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_server_that_filters_but_keeps_its_blobs_is_asked_for_whole_commits() -> Result<()> {
+    let served = Served::new().await?;
+    served.repository.allow_filters().await?;
+    served.server.intercept(|request, backend| async move {
+        let body = String::from_utf8_lossy(request.body()).into_owned();
+        let mut answer = backend.answer(request).await;
+        if body.contains("want") && !body.contains("deepen") {
+            *answer.body_mut() = "0014ERR not our ref\n".into();
+        }
+        answer
+    });
+    let commit = served.repository.commit(&[("a", "1")]).await?;
+    assert_eq!(fetch(&served.remote(), &commit).await?["a"], "1");
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_cache_may_be_lost_or_cut_short_at_any_file() -> Result<()> {
+    for has_filters in [false, true] {
+        let (served, cache) = (Served::new().await?, Cache::new(1 << 30)?);
+        if has_filters {
+            served.repository.allow_filters().await?;
+        }
+        let long = random_hex(10_000)?;
+        for round in 0..12 {
+            let text = format!("{long}{round}");
+            let commit = served
+                .repository
+                .commit(&[("a/long", &text), ("b/same", "1")])
+                .await?;
+            let files = cache.read(&served.remote(), &commit, "").await?;
+            assert_eq!([&files["a/long"], &files["b/same"]], [&text, "1"]);
+            for file in cache
+                .files()?
+                .iter()
+                .skip(round % 3)
+                .step_by(round / 3 % 3 + 1)
+            {
+                let content = std::fs::read(file)?;
+                std::fs::write(file, &content[..content.len() / 2])?;
+            }
+            assert_eq!(cache.read(&served.remote(), &commit, "").await?, files);
+            if round % 4 == 3 {
+                std::fs::remove_dir_all(cache.directory.path())?;
+            }
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_full_cache_drops_earlier_commits_and_names_the_remedy_for_one_that_never_fits()
+-> Result<()> {
+    let (served, cache) = (Served::new().await?, Cache::new(1 << 20)?);
+    for _ in 0..6 {
+        let text = random_hex(200_000)?;
+        let commit = served.repository.commit(&[("file", &text)]).await?;
+        assert_eq!(
+            cache.read(&served.remote(), &commit, "").await?["file"],
+            text
         );
     }
+    let files = [("file", &*random_hex(900_000)?), ("deploy/a", "1")];
+    let commit = served.repository.commit(&files).await?;
+    let error = cache.read(&served.remote(), &commit, "deploy").await;
+    assert!(
+        error
+            .unwrap_err()
+            .to_string()
+            .contains("raise --cache-size")
+    );
+    served.repository.allow_filters().await?;
+    assert_eq!(
+        cache.read(&served.remote(), &commit, "deploy").await?.len(),
+        1
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_submodule_gets_the_credential_only_on_the_same_server() -> Result<()> {
+    let (served, other) = (Served::new().await?, Served::new().await?);
+    let (library, inner) = (
+        served.server.create("library").await?,
+        served.server.create("inner").await?,
+    );
+    inner.commit(&[("c", "3")]).await?;
+    library.commit(&[("b", "2")]).await?;
+    library
+        .add_submodule("in/ner", "../inner.git", &inner)
+        .await?;
+    other.repository.commit(&[("d", "4")]).await?;
+    served
+        .repository
+        .add_submodule("lib", "../library.git", &library)
+        .await?;
+    let far = &other.repository;
+    let commit = served
+        .repository
+        .add_submodule("far", far.url(), far)
+        .await?;
+    served.server.require_basic_auth("user", "password");
+
+    let remote = served
+        .remote()
+        .with_credential(Credential::basic("user", "password"));
+    let files = fetch(&remote, &commit).await?;
+    assert_eq!(
+        ["lib/b", "lib/in/ner/c", "far/d"].map(|path| &*files[path]),
+        ["2", "3", "4"]
+    );
+    let requests = other.server.requests();
+    assert!(
+        requests
+            .iter()
+            .all(|request| !request.headers().contains_key("authorization"))
+    );
     Ok(())
 }
 
@@ -166,9 +380,9 @@ async fn an_answer_cut_short_is_an_error() -> Result<()> {
             }
         })
     });
-    let error = fetch(&served.remote(), &served.commit, FetchLimits::default())
-        .await
-        .unwrap_err();
-    assert_eq!(error.reason(), "ConnectionLost", "{error}");
+    assert_eq!(
+        reason(fetch(&served.remote(), &served.commit).await),
+        "ConnectionLost"
+    );
     Ok(())
 }

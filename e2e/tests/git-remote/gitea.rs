@@ -47,11 +47,7 @@ async fn a_private_repository_opens_to_a_password_a_token_and_a_deploy_key() -> 
         let refs = client.list_refs(&remote, &wanted, patience()).await?;
         assert_eq!(refs.commit(&wanted[0])?.as_str(), commit, "{remote}");
         assert_eq!(refs.commit(&wanted[1])?.as_str(), commit, "{remote}");
-        assert!(
-            crate::fetching::fetch(&remote, &commit, Default::default())
-                .await?
-                .is_empty()
-        );
+        assert!(crate::fetching::fetch(&remote, &commit).await?.is_empty());
         assert_eq!(
             refs.commit(&wanted[2]).unwrap_err().reason(),
             "BranchNotFound"

@@ -88,11 +88,12 @@ async fn a_push_to_gitea_wakes_its_targets_and_is_traced() -> Result<()> {
         .iter()
         .map(|span| &span.name)
         .collect();
+    // An earlier delivery has left the token, so it is read again only once this one is verified.
     let expected = [
-        "read",
-        "GET secrets",
         "receive",
         "verify",
+        "read",
+        "GET secrets",
         "wake GitRepo",
         "PATCH gitrepos/status",
     ];

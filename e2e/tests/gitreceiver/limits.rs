@@ -7,7 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::fixture::{DROPPED, add_receiver, add_shop, commit, counted, scenario, webhook_commit};
+use crate::fixture::{add_receiver, add_shop, commit, scenario, webhook_commit};
 use crate::hook::{Hook, push_body};
 
 const MIB: usize = 1 << 20;
@@ -37,12 +37,8 @@ async fn a_flooded_receiver_does_not_starve_another() -> Result<()> {
     let large = padded_push(1, MIB);
     let mut stalled = try_join_all((0..8).map(|_| flooded.stall(&large))).await?;
     stalled[0].send(&large[..MIB - 1]).await?;
-    let refused = flooded.github("ping", "{}").await?;
-    assert_eq!(
-        (refused.status, refused.header("retry-after")),
-        (429, Some("1"))
-    );
-    assert_eq!(counted(&operator, DROPPED, "busy").await?, "1");
+    stalled[1].send(&large[..MIB - 1]).await?;
+    assert_eq!(flooded.github("ping", "{}").await?.status, 202);
 
     assert_eq!(calm.github("push", &padded_push(2, MIB)).await?.status, 202);
     assert_eq!(webhook_commit(&scenario, "shop").await?, commit(2));
@@ -87,5 +83,31 @@ async fn clients_that_never_finish_their_head_or_body_are_dropped() -> Result<()
     timeout(patience(), without_head.read_to_end(&mut Vec::new())).await??;
     assert_eq!(without_body.status().await?, 400);
     assert_eq!(hook.push(&commit(1)).await?, 202);
+    scenario.finish().await
+}
+
+#[tokio::test]
+async fn a_wrong_signature_costs_no_request() -> Result<()> {
+    let scenario = scenario().await?;
+    add_receiver(&scenario, "hook", "github").await?;
+    let operator = scenario.launch().with_webhook().start().await?;
+    let hook = Hook::ready(&scenario, &operator, "hook").await?;
+    hook.github("ping", "{}").await?;
+    let mark = e2e::Mark::now();
+    for _ in 0..20 {
+        let headers = [
+            ("X-GitHub-Event", "push"),
+            ("X-Hub-Signature-256", "sha256=00"),
+        ];
+        assert_eq!(
+            e2e::web::post(&hook.url(), &headers, "{}").await?.status,
+            404
+        );
+    }
+    let requests = scenario.requests_since(mark)?;
+    assert!(
+        requests.iter().all(|request| request.resource != "secrets"),
+        "{requests:?}"
+    );
     scenario.finish().await
 }

@@ -194,7 +194,8 @@ async fn a_malformed_address_ends_the_process_and_is_named() -> Result<()> {
     let operator = scenario
         .launch()
         .arg("--receiver-bind-address=9292")
-        .spawn()?;
+        .spawn()
+        .await?;
     assert!(!operator.exited().await?.success());
     let logs = operator.logs();
     assert!(

@@ -37,12 +37,13 @@ async fn scenario() -> Result<(Scenario, Api)> {
 }
 
 /// Runs a shell command in the operator's place.
-fn shell(scenario: &Scenario, command: &str) -> Result<Replica> {
+async fn shell(scenario: &Scenario, command: &str) -> Result<Replica> {
     scenario
         .launch()
         .program("/bin/sh")
         .args(["-c", command])
         .spawn()
+        .await
 }
 
 async fn audited(scenario: &Scenario, resource: &str) -> Result<()> {
@@ -104,7 +105,8 @@ async fn a_planted_secret_in_the_log_fails_the_test() -> Result<()> {
             .put_secret("login", &[("password", "correct-horse")])
             .await?;
         scenario.delete(SECRET, "login").await?;
-        shell(&scenario, &format!("echo {printed}"))?
+        shell(&scenario, &format!("echo {printed}"))
+            .await?
             .exited()
             .await?;
         assert_fails_with(scenario, "is in the log").await?;
@@ -153,7 +155,7 @@ async fn a_status_without_ready_fails_the_test() -> Result<()> {
 #[tokio::test]
 async fn an_unnoticed_crash_fails_the_test() -> Result<()> {
     let (scenario, _) = scenario().await?;
-    let replica = shell(&scenario, "exit 3")?;
+    let replica = shell(&scenario, "exit 3").await?;
     assert!(replica.ready().await.is_err());
     assert_fails_with(scenario, "exit status: 3").await
 }

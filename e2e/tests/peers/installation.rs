@@ -177,6 +177,7 @@ async fn start_controller(scenario: &Scenario) -> Result<Replica> {
     fleetcontroller(scenario)?
         .env("FLEET_HEALTHPROBE_BIND_ADDRESS", OFF)
         .spawn()
+        .await
 }
 
 pub async fn start_agent(scenario: &Scenario, cluster: &Api) -> Result<Replica> {
@@ -197,4 +198,5 @@ pub async fn start_agent(scenario: &Scenario, cluster: &Api) -> Result<Replica> 
         .env("FLEET_AGENT_METRICS_BIND_ADDRESS", OFF)
         .env("FLEET_AGENT_PROBE_BIND_ADDRESS", OFF)
         .spawn()
+        .await
 }

@@ -8,5 +8,6 @@ mod jobs;
 mod kubelet;
 mod moves;
 mod renames;
+mod sources;
 mod takeover;
 mod workloads;

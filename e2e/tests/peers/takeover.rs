@@ -68,7 +68,8 @@ async fn take_over_with(builder: Builder) -> Result<()> {
     let listener = Port::reserve()?;
     let gitjob = fleetcontroller(&fleet)?
         .args(["gitjob".to_owned(), format!("--listen={listener}")])
-        .spawn()?;
+        .spawn()
+        .await?;
     let commit = fleet.push_each_format("1").await?;
     fleet.follow(json!({})).await?;
     fleet.wait_each_format(&commit, "1").await?;

@@ -182,7 +182,7 @@ async fn without_permission_to_list_it_is_alive_but_not_ready(subject: &Subject)
         .proxy
         .inject(|request| request.is_list().then_some(Fault::Refuse(403)));
     let work = subject.give_work().await?;
-    let replica = subject.launch().spawn()?;
+    let replica = subject.launch().spawn().await?;
     replica.wait_log("cannot watch").await?;
     consistently("alive and not ready", Duration::from_secs(1), async || {
         let answers = (

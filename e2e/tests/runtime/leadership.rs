@@ -212,7 +212,7 @@ async fn a_holders_skewed_clock_neither_shortens_nor_lengthens_its_term() -> Res
     let subject = Subject::new(Operator::GitReceiver).await?;
     let hour = SignedDuration::from_hours(1);
     renew_as_other(&subject, -hour).await?;
-    let replica = short_lived(subject.launch()).spawn()?;
+    let replica = short_lived(subject.launch()).spawn().await?;
     consistently("the slow holder keeps its Lease", SHORT_TERM, async || {
         renew_as_other(&subject, -hour).await?;
         ensure!(acquired_at(&subject.proxy).is_err());
@@ -235,9 +235,8 @@ async fn of_several_candidates_for_an_expired_lease_one_wins() -> Result<()> {
             .is_for("leases")
             .then_some(Fault::Delay(Duration::from_secs(1)))
     });
-    let candidates = (0..3)
-        .map(|_| long_lived(subject.launch()).spawn())
-        .collect::<Result<Vec<_>>>()?;
+    let candidates = (0..3).map(|_| long_lived(subject.launch()).spawn());
+    let candidates = futures::future::try_join_all(candidates).await?;
     subject.see_work_done().await?;
 
     consistently("one leader", Duration::from_secs(3), async || {

@@ -2,7 +2,6 @@
 
 use std::future::{pending, ready};
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -31,21 +30,16 @@ async fn answer_to(address: SocketAddr, request: &str) -> Result<String> {
 #[tokio::test]
 async fn an_api_servers_answer_is_cut_off() -> Result<()> {
     let subject = Subject::new(Operator::GitReceiver).await?;
-    let is_first = AtomicBool::new(true);
-    let server = Server::start(move |_| {
-        ready(if is_first.swap(false, Ordering::Relaxed) {
-            response(200, vec![0; 512 * MIB + 1])
-        } else {
-            response(500, "")
-        })
-    })
-    .await?;
+    let page = bytes::Bytes::from(vec![0; 8 * MIB + 1]);
+    let server = Server::start(move |_| ready(response(200, page.clone()))).await?;
     let kubeconfig = Kubeconfig {
         server: server.url(),
         ..subject.identity().clone()
     };
-    let replica = subject.launch().kubeconfig(kubeconfig).spawn()?;
+    let replica = subject.launch().kubeconfig(kubeconfig).spawn().await?;
     replica.wait_log("length limit exceeded").await?;
+    let mut requests = server.requests().into_iter();
+    ensure!(requests.any(|request| request.uri().to_string().ends_with("&limit=1")));
     ensure!(probe(&replica, "healthz").await? == 200);
     subject.finish().await
 }

@@ -17,7 +17,8 @@ async fn before_the_api_server_has_answered(subject: &Subject) -> Result<()> {
     subject.proxy.inject(|_| Some(Fault::Hang));
     let replica = long_lived(subject.launch())
         .arg("--api-timeout=1h")
-        .spawn()?;
+        .spawn()
+        .await?;
     subject.proxy.wait_faults(1).await?;
     replica.stop().await
 }

@@ -11,10 +11,9 @@ use serde_json::{Value, json};
 use self::decode::Lines;
 pub(crate) use self::schema::CRITERIA;
 use crate::discover::{self, BundleDir};
-use crate::error::Stop;
 use crate::tree::{self, Found, Reader};
 use crate::yaml::Node;
-use crate::{Error, Place, Unsupported, inherit, json, limits, names};
+use crate::{Error, Place, inherit, json, limits, names};
 
 const STATES: [&str; 7] = [
     "Ready",
@@ -33,6 +32,7 @@ pub(crate) struct Config {
     /// Its `targets` include the customizations, and all have names.
     pub(crate) spec: Value,
     pub(crate) override_targets: Option<Vec<Value>>,
+    pub(crate) image_scans: Vec<Value>,
     file: String,
     lines: Lines,
     /// How many of the spec's targets were written under `targets`.
@@ -77,7 +77,7 @@ impl<'a> HelmBlock<'a> {
 }
 
 impl Config {
-    pub(crate) fn read(reader: Reader<'_>, bundle: &BundleDir) -> Result<Self, Stop> {
+    pub(crate) fn read(reader: Reader<'_>, bundle: &BundleDir) -> Result<Self, Error> {
         let directory = &bundle.directory;
         let (file, root) = if !bundle.options_file.is_empty() {
             reader.yaml_named_at(directory, &bundle.options_file, reader.place(directory))?
@@ -99,6 +99,7 @@ impl Config {
             labels: take("labels").map(into_texts).unwrap_or_default(),
             annotations: take("annotations").map(into_texts).unwrap_or_default(),
             override_targets: take("overrideTargets").map(into_items),
+            image_scans: take("imageScans").map(into_items).unwrap_or_default(),
             plain_targets: json::items(&spec, "targets").len(),
             spec,
             file,
@@ -108,6 +109,7 @@ impl Config {
         config.check_metadata()?;
         config.check_depends_on()?;
         config.check_mode()?;
+        config.check_internal_fields()?;
         Ok(config)
     }
 
@@ -180,13 +182,12 @@ impl Config {
         Ok(())
     }
 
-    pub(crate) fn check_support(&self) -> Result<(), Unsupported> {
-        let is_set = |field: &&str| self.spec.get(*field).is_some();
-        if is_set(&"imageScans") {
-            return Err(Unsupported::ImageScans(self.place("imageScans")));
-        }
-        match ["contentsId", "helmOpOptions"].into_iter().find(is_set) {
-            Some(field) => Err(Unsupported::InternalField(self.place(field), field)),
+    fn check_internal_fields(&self) -> Result<(), Error> {
+        let mut fields = ["contentsId", "helmOpOptions"].into_iter();
+        match fields.find(|field| self.spec.get(*field).is_some()) {
+            Some(field) => Err(self
+                .place(field)
+                .invalid(format!("{field} is for Fleet itself to set; remove it"))),
             None => Ok(()),
         }
     }

@@ -58,7 +58,7 @@ pub(super) const FLEET_YAML: Shape = Record(&[
             "overrideTargets",
             Kept(&Lenient(&List(&Record(&[CLUSTERS])))),
         ),
-        ("imageScans", List(&Record(&[]))),
+        ("imageScans", List(&IMAGE_SCAN)),
         ("contentsId", Text),
         ("helmOpOptions", Record(&[])),
     ],
@@ -196,4 +196,23 @@ const KEY_REF: Shape = Record(&[&[
     ("name", Shape::RequiredText),
     ("namespace", Text),
     ("key", Text),
+]]);
+
+const IMAGE_SCAN: Shape = Record(&[&[
+    ("tagName", Text),
+    ("gitrepoName", Text),
+    ("image", Text),
+    ("interval", Text),
+    ("secretRef", Record(&[&[("name", Text)]])),
+    ("suspend", Flag),
+    (
+        "policy",
+        Record(&[&[
+            (
+                "semver",
+                Kept(&Record(&[&[("range", Shape::RequiredText)]])),
+            ),
+            ("alphabetical", Kept(&Record(&[&[("order", Text)]]))),
+        ]]),
+    ),
 ]]);

@@ -6,12 +6,11 @@ use bytes::Bytes;
 
 use super::lock::{self, Dependency};
 use super::subcharts::{self, Subchart};
-use super::{ChartSource, Pin, Supply, VersionRange, source, version};
-use crate::error::Stop;
+use super::{Chart, ChartSource, Pin, Supply, VersionRange, package, source, version};
 use crate::tree::Reader;
 use crate::warning::quoted;
 use crate::yaml::Node;
-use crate::{Error, Place, Unsupported, limits};
+use crate::{Error, Place, limits};
 
 /// Changes to a chart's directory.
 pub(crate) struct Update {
@@ -31,13 +30,15 @@ pub(crate) fn update_dependencies(
     reader: Reader<'_>,
     directory: &str,
     supply: &mut Supply<'_>,
-) -> Result<Option<Update>, Stop> {
+) -> Result<Option<Update>, Error> {
     let Some((file, chart)) = reader.yaml(directory, "Chart.yaml")? else {
         return Ok(None);
     };
     check_chart(&chart, &file)?;
     // A chart with broken defaults must not replace one that works.
+    let defaults = reader.budget.scope();
     reader.yaml(directory, "values.yaml")?;
+    drop(defaults);
 
     let wanted = declared(reader, directory, &file, &chart)?;
     if wanted.is_empty() {
@@ -68,9 +69,18 @@ pub(crate) fn update_dependencies(
     let mut pins = Vec::new();
     let mut versions = Vec::new();
     for (index, dependency) in wanted.iter().enumerate() {
-        let Some(mut source) = origin(dependency, &present)? else {
-            versions.push(dependency.version.as_str());
-            continue;
+        let mut source = match origin(dependency, &present)? {
+            Origin::Vendored => {
+                versions.push(dependency.version.clone());
+                continue;
+            }
+            Origin::Directory(path) => {
+                let package = package::package(reader, directory, path, dependency)?;
+                archives.insert(package.file_name, package.archive);
+                versions.push(package.version);
+                continue;
+            }
+            Origin::Download(source) => source,
         };
         if let Some((file, lock)) = &old_lock
             && let ChartSource::Repository { version, .. } | ChartSource::Registry { version, .. } =
@@ -83,7 +93,7 @@ pub(crate) fn update_dependencies(
                     version: version.clone(),
                     range: dependency.version.clone(),
                     at: Place::line(file, entry.line),
-                    lock_file,
+                    lock_file: lock_file.into(),
                     chart: String::new(),
                 });
             } else {
@@ -96,14 +106,11 @@ pub(crate) fn update_dependencies(
             }
         }
         if let Some(chart) = supply.get(source, &dependency.at)? {
-            let label = format!("{}: {}", dependency.at, chart.file_name);
-            if subcharts::archive_identity(reader, &chart.archive, &label)?.is_none() {
-                return Err(Place::file(&label)
-                    .invalid("this archive holds no chart")
-                    .into());
-            }
-            archives.insert(chart.file_name.clone(), chart.archive.clone());
-            versions.push(&chart.version);
+            archives.insert(
+                chart.file_name.clone(),
+                downloaded(reader, chart, &dependency.at)?,
+            );
+            versions.push(chart.version.clone());
         }
     }
     if versions.len() < wanted.len() {
@@ -119,6 +126,7 @@ pub(crate) fn update_dependencies(
         .into_iter()
         .filter(|chart| chart.is_archive && !is_vendored(&chart.name));
     let old_digest = old_lock.map(|(_, lock)| lock.text("digest"));
+    let versions: Vec<_> = versions.iter().map(String::as_str).collect();
     let (digest, text) = lock::write(&wanted, &versions);
     Ok(Some(Update {
         archives,
@@ -126,6 +134,20 @@ pub(crate) fn update_dependencies(
         lock: (old_digest != Some(digest)).then_some((lock_file, text)),
         pins,
     }))
+}
+
+/// The archive, if it is a chart's.
+fn downloaded(reader: Reader<'_>, chart: &Chart, at: &Place) -> Result<Bytes, Error> {
+    let (archive, label) = (
+        chart.read(reader, at)?,
+        format!("{at}: {}", chart.file_name),
+    );
+    let _scope = reader.budget.scope();
+    let unpacked = chart.unpack(reader, &archive, "tgz", &label)?;
+    match subcharts::archive_identity(reader, &unpacked, &label)? {
+        Some(_) => Ok(archive),
+        None => Err(Place::file(&label).invalid("this archive holds no chart")),
+    }
 }
 
 /// Helm uses what is in `charts`, whatever version the chart asks for.
@@ -161,7 +183,7 @@ fn declared(
     directory: &str,
     chart_file: &str,
     chart: &Node,
-) -> Result<Vec<Dependency>, Stop> {
+) -> Result<Vec<Dependency>, Error> {
     let requirements = reader.yaml(directory, "requirements.yaml")?;
     let legacy = requirements
         .as_ref()
@@ -171,15 +193,20 @@ fn declared(
         return Ok(Vec::new());
     };
     limits::CHARTS.check(list.items().len(), || Place::line(file, list.line))?;
-    Ok(list
-        .items()
+    list.items()
         .iter()
         .map(|node| Dependency::read(node, file))
-        .collect::<Result<_, _>>()?)
+        .collect::<Result<_, _>>()
 }
 
-/// Where to download a dependency from. One without a repository must be in `charts` already.
-fn origin(dependency: &Dependency, present: &[Subchart]) -> Result<Option<ChartSource>, Stop> {
+enum Origin<'a> {
+    /// It has no repository, and is in `charts` already.
+    Vendored,
+    Directory(&'a str),
+    Download(ChartSource),
+}
+
+fn origin<'a>(dependency: &'a Dependency, present: &[Subchart]) -> Result<Origin<'a>, Error> {
     let Dependency {
         name,
         version,
@@ -188,10 +215,8 @@ fn origin(dependency: &Dependency, present: &[Subchart]) -> Result<Option<ChartS
         ..
     } = dependency;
     let invalid = |problem: &str| {
-        Stop::from(
-            at.clone()
-                .invalid(format!("the dependency {name:?} {problem}")),
-        )
+        at.clone()
+            .invalid(format!("the dependency {name:?} {problem}"))
     };
     limits::PATH.check(name.len() + version.len() + repository.len(), || at.clone())?;
     let range = VersionRange::parse(version)
@@ -203,18 +228,18 @@ fn origin(dependency: &Dependency, present: &[Subchart]) -> Result<Option<ChartS
             chart.entry == *name && range.best([chart.version.as_str()]).is_some()
         };
         if present.iter().any(fits) {
-            return Ok(None);
+            return Ok(Origin::Vendored);
         }
         Err(invalid(
             "has no repository, and charts/ has no directory with that name and version",
         ))
-    } else if repository.starts_with("file://") {
-        Err(Unsupported::LocalDependency(at.clone()).into())
+    } else if let Some(path) = repository.strip_prefix("file://") {
+        Ok(Origin::Directory(path))
     } else if repository.starts_with("oci://") {
         let url = format!("{}/{name}", repository.trim_end_matches('/'));
-        Ok(Some(ChartSource::Registry { url, version }))
+        Ok(Origin::Download(ChartSource::Registry { url, version }))
     } else if source::is_http(repository) {
-        Ok(Some(ChartSource::Repository {
+        Ok(Origin::Download(ChartSource::Repository {
             url: repository.clone(),
             name: name.clone(),
             version,

@@ -1,21 +1,23 @@
 //! A Helm repository's index.yaml.
 
 use std::collections::HashMap;
-use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
 
 use super::VersionRange;
-use crate::limits::{self, Budget};
+use crate::budget::Budget;
+use crate::limits;
 use crate::yaml::{self, Data, Node};
-use crate::{Error, Place};
+use crate::{Bounds, Error, Place};
 
 const FILE: &str = "index.yaml";
 
 /// The versions of each chart in a repository.
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Index(HashMap<String, Vec<Release>>);
 
 /// One version of a chart.
-#[derive(Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct Release {
     /// The version, as the index writes it.
@@ -28,16 +30,12 @@ pub struct Release {
 
 impl Index {
     /// Reads index.yaml. Descriptions and the like, which are most of it, are not kept.
-    pub fn parse(content: &[u8], deadline: Instant) -> Result<Self, Error> {
+    pub fn parse(content: &[u8], bounds: Bounds) -> Result<Self, Error> {
         limits::INDEX.check(content.len(), || Place::file(FILE))?;
         let wanted = |depth, key: &str| depth != 3 || matches!(key, "version" | "urls" | "digest");
-        let root = yaml::parse_part(
-            content,
-            FILE,
-            &Budget::until(deadline),
-            limits::INDEX,
-            wanted,
-        )?;
+        let parse =
+            |budget: &Budget| yaml::parse_part(content, FILE, budget, limits::INDEX, wanted);
+        let root = Budget::within(bounds, parse)?;
         let Some(Data::Map(entries)) = root.get("entries").map(|entries| &*entries.data) else {
             return Err(Place::file(FILE).invalid("this is not a Helm repository's index"));
         };
@@ -48,25 +46,6 @@ impl Index {
                 .map(|(name, list)| (name.clone(), releases(list)))
                 .collect(),
         ))
-    }
-
-    /// About how many bytes of memory it holds.
-    pub fn size(&self) -> usize {
-        let size = |Release {
-                        version,
-                        url,
-                        digest,
-                    }: &Release| {
-            size_of::<Release>() + version.len() + url.len() + digest.len()
-        };
-        self.0
-            .iter()
-            .map(|(name, releases)| {
-                size_of::<(String, Vec<Release>)>()
-                    + name.len()
-                    + releases.iter().map(size).sum::<usize>()
-            })
-            .sum()
     }
 
     /// Whether there is any version of `chart`.

@@ -1,17 +1,13 @@
 //! Dependencies whose version a lock file chose.
 
-use std::time::{Duration, Instant};
-
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
 use super::{VersionRange, version};
-use crate::limits::{self, Budget};
-use crate::{Error, Place, content, json, tree, yaml};
+use crate::budget::Budget;
+use crate::content::Resource;
+use crate::{Error, Place, limits, tree, yaml};
 
-/// For parsing one stored lock file.
-const PARSE_TIME: Duration = Duration::from_secs(10);
-
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Pin {
     pub(super) name: String,
     pub(super) version: String,
@@ -19,7 +15,7 @@ pub(crate) struct Pin {
     pub(super) range: String,
     /// The entry in the lock file.
     pub(super) at: Place,
-    pub(super) lock_file: &'static str,
+    pub(super) lock_file: String,
     /// The directory of the chart that depends on it, as the Bundle names it.
     pub(crate) chart: String,
 }
@@ -27,8 +23,8 @@ pub(crate) struct Pin {
 impl Pin {
     /// Fleet ignores lock files, so a Bundle that it built may be ahead of this one. A version that
     /// Chart.yaml no longer allows is given up on purpose.
-    pub(crate) fn check_downgrade(&self, live_spec: &Value) -> Result<(), Error> {
-        let live = self.versions_in(json::items(live_spec, "resources"));
+    pub(crate) fn check_downgrade(&self, live: &[Resource], budget: &Budget) -> Result<(), Error> {
+        let live = self.versions_in(live, budget);
         let pinned = version::parse(&self.version);
         // Under aliases, a chart may have several versions of one dependency.
         if live.iter().any(|live| version::parse(live) == pinned) {
@@ -48,14 +44,14 @@ impl Pin {
     }
 
     /// An archive's name need not have its version, and the lock file may be among those ignored.
-    fn versions_in(&self, resources: &[Value]) -> Vec<String> {
+    fn versions_in(&self, resources: &[Resource], budget: &Budget) -> Vec<String> {
         let archive = tree::join(&self.chart, &format!("charts/{}-", self.name));
-        let lock = tree::join(&self.chart, self.lock_file);
+        let lock = tree::join(&self.chart, &self.lock_file);
         let mut versions = Vec::new();
         for file in resources {
-            let name = json::text(file, "name");
-            if name == lock {
-                versions.extend(self.versions_in_lock(file).unwrap_or_default());
+            let name = &file.name;
+            if *name == lock {
+                versions.extend(self.versions_in_lock(file, budget).unwrap_or_default());
             } else if let Some(rest) = name.strip_prefix(&archive) {
                 versions.extend(rest.strip_suffix(".tgz").map(str::to_owned));
             }
@@ -63,9 +59,10 @@ impl Pin {
         versions
     }
 
-    fn versions_in_lock(&self, file: &Value) -> Option<Vec<String>> {
-        let text = content::decode(file, limits::SETTINGS_FILE)?;
-        let lock = yaml::parse(&text, "", &Budget::until(Instant::now() + PARSE_TIME)).ok()?;
+    fn versions_in_lock(&self, file: &Resource, budget: &Budget) -> Option<Vec<String>> {
+        let _scope = budget.scope();
+        let text = file.decode(limits::SETTINGS_FILE)?;
+        let lock = yaml::parse(&text, "", budget).ok()?;
         let entries = lock.get("dependencies")?.items().iter();
         let own = entries.filter(|entry| entry.text("name") == self.name);
         Some(own.map(|entry| entry.text("version")).collect())

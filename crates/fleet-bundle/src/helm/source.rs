@@ -2,22 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::archive::is_archive_name;
+use super::address;
+use super::download::Remote;
 use crate::config::Config;
 use crate::discover::BundleDir;
-use crate::error::Stop;
 use crate::tree::{Found, Reader};
-use crate::{Place, Unsupported, json, limits};
-
-const GIT_PREFIXES: [&str; 7] = [
-    "git::",
-    "ssh::",
-    "git://",
-    "ssh://",
-    "github.com/",
-    "gitlab.com/",
-    "bitbucket.org/",
-];
+use crate::{Error, Place, json, limits};
 
 /// A chart to download, as the repository wrote it. A URL here may hold a password.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,18 +28,29 @@ pub enum ChartSource {
         /// A version, a range, or empty for the newest.
         version: String,
     },
-    /// A `.tgz` file.
+    /// A file, which is usually an archive.
     Archive {
         /// Its HTTP or HTTPS address.
         url: String,
+    },
+    /// A Git repository.
+    Git {
+        /// Its address.
+        url: String,
+        /// A branch, a tag, a commit, or empty for the default branch.
+        reference: String,
+        /// A private key in base64, or empty.
+        ssh_key: String,
     },
 }
 
 impl ChartSource {
     /// What `helmRepoURLRegex` is matched against.
     pub fn url(&self) -> &str {
-        let (Self::Repository { url, .. } | Self::Registry { url, .. } | Self::Archive { url }) =
-            self;
+        let (Self::Repository { url, .. }
+        | Self::Registry { url, .. }
+        | Self::Archive { url }
+        | Self::Git { url, .. }) = self;
         url
     }
 }
@@ -59,7 +60,7 @@ pub(crate) fn remote_charts(
     reader: Reader<'_>,
     bundle: &BundleDir,
     config: &Config,
-) -> Result<BTreeMap<String, (ChartSource, Place)>, Stop> {
+) -> Result<BTreeMap<String, Remote>, Error> {
     let mut charts = BTreeMap::new();
     for block in config
         .helm_blocks()
@@ -72,14 +73,14 @@ pub(crate) fn remote_charts(
         let remote = if repo.is_empty() {
             match reader.find(&bundle.directory, chart)? {
                 Found::File(_) | Found::Directory(_) => continue,
-                Found::Outside => return Err(reader.outside(at, chart).into()),
-                Found::Missing => from_address(chart, version, &at)?,
+                Found::Outside => return Err(reader.outside(at, chart)),
+                Found::Missing => address::parse(chart, version, at)?,
             }
         } else {
-            from_repository(repo, chart, version, &at)?
+            Remote::whole(from_repository(repo, chart, version, &at)?, at)
         };
         let prefix = format!(".chart/{}", json::sha256(&[chart, repo, version].join(":")));
-        charts.entry(prefix).or_insert((remote, at));
+        charts.entry(prefix).or_insert(remote);
     }
     Ok(charts)
 }
@@ -89,20 +90,18 @@ fn from_repository(
     chart: &str,
     version: &str,
     at: &Place,
-) -> Result<ChartSource, Stop> {
+) -> Result<ChartSource, Error> {
     let (url, version) = (repo.to_owned(), version.to_owned());
     if repo.starts_with("oci://") {
         Ok(ChartSource::Registry { url, version })
     } else if !is_http(repo) {
         Err(at
             .clone()
-            .invalid("helm.repo must start with https://, http:// or oci://")
-            .into())
+            .invalid("helm.repo must start with https://, http:// or oci://"))
     } else if chart.is_empty() {
         Err(at
             .clone()
-            .invalid("helm.chart must name a chart in helm.repo")
-            .into())
+            .invalid("helm.chart must name a chart in helm.repo"))
     } else {
         Ok(ChartSource::Repository {
             url,
@@ -112,44 +111,9 @@ fn from_repository(
     }
 }
 
-fn from_address(chart: &str, version: &str, at: &Place) -> Result<ChartSource, Stop> {
-    let url = chart.to_owned();
-    let is_scp = !chart.contains("://")
-        && chart
-            .split_once(':')
-            .is_some_and(|(host, _)| host.contains('@'));
-    if chart.starts_with("oci://") {
-        Ok(ChartSource::Registry {
-            url,
-            version: version.to_owned(),
-        })
-    } else if is_scp || GIT_PREFIXES.iter().any(|prefix| chart.starts_with(prefix)) {
-        Err(Unsupported::GitChart(at.clone()).into())
-    } else if is_http(chart) && is_plain_archive(chart) {
-        Ok(ChartSource::Archive { url })
-    } else if chart.contains("//") {
-        Err(Unsupported::ChartFormat(at.clone()).into())
-    } else {
-        Err(at
-            .clone()
-            .invalid(format!(
-                "there is no chart at {chart:?}, and helm.repo is not set"
-            ))
-            .into())
-    }
-}
-
 pub(super) fn is_http(url: &str) -> bool {
     let scheme = url
         .split_once("://")
         .map(|(scheme, _)| scheme.to_ascii_lowercase());
     matches!(scheme.as_deref(), Some("http" | "https"))
-}
-
-/// Fleet gives `//` in a path, and two query parameters, a meaning of their own.
-fn is_plain_archive(url: &str) -> bool {
-    let (path, query) = url.split_once('?').unwrap_or((url, ""));
-    let is_special =
-        |parameter: &str| matches!(parameter.split_once('='), Some(("checksum" | "archive", _)));
-    is_archive_name(path) && path.matches("//").count() == 1 && !query.split('&').any(is_special)
 }

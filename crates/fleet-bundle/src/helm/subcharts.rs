@@ -1,10 +1,11 @@
 //! The charts that are already in a chart's `charts` directory.
 
 use super::archive;
-use crate::error::Stop;
-use crate::glob::Glob;
+use super::ignore::Ignore;
+use crate::Error;
+use crate::budget::if_fetched;
 use crate::tree::{self, Found, Reader};
-use crate::{Place, limits, text};
+use crate::{MemoryTree, Place, limits};
 
 pub(super) struct Subchart {
     /// Its name in `charts`.
@@ -17,33 +18,25 @@ pub(super) struct Subchart {
     pub(super) is_visible: bool,
 }
 
-pub(super) fn list(reader: Reader<'_>, chart: &str) -> Result<Vec<Subchart>, Stop> {
+pub(super) fn list(reader: Reader<'_>, chart: &str) -> Result<Vec<Subchart>, Error> {
     let Found::Directory(directory) = reader.find(chart, "charts")? else {
         return Ok(Vec::new());
     };
-    let helmignore = reader.settings(chart, ".helmignore")?;
-    let patterns = helmignore
-        .as_ref()
-        .and_then(|(file, content)| text::decode(content, file).ok());
+    let ignore = Ignore::read(reader, chart)?;
     let mut subcharts = Vec::new();
     for (entry, _) in reader.list(&directory)? {
+        let _scope = reader.budget.scope();
         let (identity, is_archive) = match reader.find(&directory, &entry)? {
             _ if entry.starts_with(['_', '.']) => continue,
-            Found::Directory(path) => (identity(reader, &path)?, false),
+            Found::Directory(path) => (identity(reader, &path), false),
             Found::File(path) if archive::is_archive_name(&entry) => {
-                let content = reader.read(&path, limits::BUNDLE_CONTENT)?;
-                (
-                    archive_identity(reader, &content, &reader.name(&path))?,
-                    true,
-                )
+                (identity_of_file(reader, &path), true)
             }
             _ => continue,
         };
-        let mut is_visible = true;
-        for pattern in patterns.as_deref().unwrap_or_default().lines() {
-            reader.budget.check_time()?;
-            is_visible &= !hides(pattern.trim(), &entry, is_archive);
-        }
+        let identity = if_fetched(identity)?.flatten();
+        let is_visible = !ignore.hides(reader, "charts", false)?
+            && !ignore.hides(reader, &tree::join("charts", &entry), is_archive)?;
         subcharts.extend(identity.map(|(name, version)| Subchart {
             entry,
             name,
@@ -52,17 +45,29 @@ pub(super) fn list(reader: Reader<'_>, chart: &str) -> Result<Vec<Subchart>, Sto
             is_visible,
         }));
     }
+    if reader.budget.has_missed() {
+        return Err(Error::NotFetched);
+    }
     Ok(subcharts)
+}
+
+fn identity_of_file(reader: Reader<'_>, path: &str) -> Result<Option<(String, String)>, Error> {
+    let (content, label) = (
+        reader.read(path, limits::BUNDLE_CONTENT)?,
+        reader.name(path),
+    );
+    let unpacked = archive::unpack(&content, "", "tgz", &label, reader.budget)?
+        .ok_or_else(|| Place::file(&label).invalid("this is not a whole .tgz archive"))?;
+    archive_identity(reader, &unpacked, &label)
 }
 
 /// The name and version of a packaged chart.
 pub(super) fn archive_identity(
     reader: Reader<'_>,
-    content: &[u8],
+    unpacked: &MemoryTree,
     label: &str,
-) -> Result<Option<(String, String)>, Stop> {
-    let unpacked = archive::unpack(content, label, reader.budget)?;
-    let reader = reader.of_archive(&unpacked, label);
+) -> Result<Option<(String, String)>, Error> {
+    let reader = reader.of_archive(unpacked, label);
     for (top, _) in reader.list(tree::ROOT)? {
         if let Found::Directory(top) = reader.find(tree::ROOT, &top)? {
             return identity(reader, &top);
@@ -71,7 +76,7 @@ pub(super) fn archive_identity(
     Ok(None)
 }
 
-fn identity(reader: Reader<'_>, chart: &str) -> Result<Option<(String, String)>, Stop> {
+pub(super) fn identity(reader: Reader<'_>, chart: &str) -> Result<Option<(String, String)>, Error> {
     let Some((file, chart)) = reader.yaml(chart, "Chart.yaml")? else {
         return Ok(None);
     };
@@ -79,15 +84,4 @@ fn identity(reader: Reader<'_>, chart: &str) -> Result<Option<(String, String)>,
     // These outlive their archive, so those of many archives add up.
     limits::CHART_IDENTITY.check(name.len() + version.len(), || Place::file(&file))?;
     Ok(Some((name, version)))
-}
-
-/// Whether a line of `.helmignore` covers `charts/<entry>`.
-fn hides(line: &str, entry: &str, is_file: bool) -> bool {
-    let matches = |pattern: &str, name| Glob::parse(pattern).is_ok_and(|glob| glob.matches(name));
-    let covers_entry = |pattern| matches(pattern, entry) && !(is_file && line.ends_with('/'));
-    match tree::components(line).collect::<Vec<_>>()[..] {
-        [only] => matches(only, "charts") || (!line.starts_with('/') && covers_entry(only)),
-        [first, second] => matches(first, "charts") && covers_entry(second),
-        _ => false,
-    }
 }

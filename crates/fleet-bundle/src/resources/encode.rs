@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use serde_json::{Value, json};
 
 use super::Files;
-use crate::limits::{self, Budget};
+use crate::budget::Budget;
+use crate::content::Resource;
+use crate::limits::Limit;
 use crate::{Error, Place, json};
 
 /// From this size of a Bundle's JSON on, every file is compressed.
@@ -16,28 +17,38 @@ const COMPRESSION_THRESHOLD: usize = 1_000_000;
 /// Limits are checked after compressing this much.
 const CHUNK: usize = 256 * 1024;
 
+/// The memory of a resource as a JSON value, beside its text.
+const RESOURCE_BYTES: usize = 1024;
+
 /// The list, and the size of its JSON. `other_size` is that of the rest of the Bundle.
 pub(crate) fn encode(
     files: &Files,
     other_size: usize,
+    limit: Limit,
     at: &Place,
     budget: &Budget,
-) -> Result<(Value, usize), Error> {
+) -> Result<(Vec<Resource>, usize), Error> {
     let encode_all = |compress_text: bool| {
-        let (mut resources, mut size) = (Vec::new(), 0);
+        let (mut resources, mut size, attempt) = (Vec::new(), 0, budget.scope());
         for (name, content) in files {
-            let resource = match str::from_utf8(content) {
-                Ok("") if !compress_text => json!({ "name": name }),
-                Ok(text) if !compress_text => json!({ "name": name, "content": text }),
-                _ => {
-                    json!({ "name": name, "content": compress(content, at, budget)?, "encoding": "base64+gz" })
-                }
+            let (content, encoding) = match str::from_utf8(content) {
+                Ok(text) if !compress_text => (text.to_owned(), ""),
+                _ => (compress(content, limit, at, budget)?, "base64+gz"),
             };
-            size += json::size(&resource) + 1;
-            limits::BUNDLE.check(size, || at.clone())?;
+            let resource = Resource {
+                name: name.clone(),
+                content,
+                encoding: encoding.into(),
+            };
+            let own_size = json::size(&resource) + 1;
+            size += own_size;
+            limit.check(size, || at.clone())?;
+            // It is copied into the spec, and then into the text of the whole Bundle.
+            budget.hold(RESOURCE_BYTES + 4 * own_size, || at.clone())?;
             resources.push(resource);
         }
-        Ok((Value::Array(resources), size))
+        attempt.keep();
+        Ok((resources, size))
     };
 
     let text = files
@@ -55,7 +66,7 @@ pub(crate) fn encode(
     encode_all(true)
 }
 
-fn compress(content: &[u8], at: &Place, budget: &Budget) -> Result<String, Error> {
+fn compress(content: &[u8], limit: Limit, at: &Place, budget: &Budget) -> Result<String, Error> {
     let failed = |cause: io::Error| Error::Unreadable {
         at: at.clone(),
         cause,
@@ -63,8 +74,19 @@ fn compress(content: &[u8], at: &Place, budget: &Budget) -> Result<String, Error
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     for chunk in content.chunks(CHUNK) {
         encoder.write_all(chunk).map_err(failed)?;
-        limits::BUNDLE.check(encoder.get_ref().len(), || at.clone())?;
+        let size = encoder.get_ref().len();
+        limit.check(size, || at.clone())?;
+        if 4 * size > budget.room() {
+            return Err(budget.out_of_memory(at.clone()));
+        }
         budget.check_time()?;
     }
     Ok(BASE64_STANDARD.encode(encoder.finish().map_err(failed)?))
+}
+
+/// The artifact that holds a Bundle's files in an OCI registry, and its name.
+pub(crate) fn contents(resources: &[Resource]) -> (String, String) {
+    let text = format!("{{\"resources\":{}}}\n", json::compact(&resources));
+    let id = format!("s-{}", &json::sha256(&text)[..61]);
+    (text, id)
 }

@@ -7,13 +7,13 @@ use bytes::Bytes;
 use super::Files;
 use super::ignore::{self, Rule};
 use super::settings_files::{self, NestedValues, Use};
+use crate::budget::if_fetched;
 use crate::config::Config;
 use crate::discover::{BundleDir, FLEET_YAML_NAMES};
-use crate::error::Stop;
 use crate::helm::{self, Pin, Supply};
 use crate::tree::{self, Found, Reader};
 use crate::warning::quoted;
-use crate::{Error, Kind, Place, Unsupported, limits};
+use crate::{Error, Kind, Place, limits};
 
 /// Collects one Bundle's files.
 pub(crate) struct Gatherer {
@@ -43,7 +43,7 @@ impl Gatherer {
         reader: Reader<'_>,
         bundle: &BundleDir,
         config: &Config,
-    ) -> Result<Self, Stop> {
+    ) -> Result<Self, Error> {
         Ok(Self {
             bundle: bundle.place(),
             settings_files: settings_files::paths(reader, bundle, config)?,
@@ -66,7 +66,7 @@ impl Gatherer {
         root: &str,
         prefix: &str,
         supply: &mut Supply<'_>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Error> {
         let mut walk = Walk {
             gatherer: self,
             reader,
@@ -123,7 +123,7 @@ impl Walk<'_> {
         relative: &str,
         mut listing: Listing,
         supply: &mut Supply<'_>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Error> {
         let directory = tree::join(self.root, relative);
         limits::DEPTH.check(tree::components(relative).count(), || {
             self.reader.place(&directory)
@@ -136,14 +136,11 @@ impl Walk<'_> {
                 .extend(ignore::parse(self.reader, &content, &file)?);
         }
         if self.gatherer.fetches_dependencies && listing.contains_key("Chart.yaml") {
-            self.add_dependencies(relative, &mut listing, supply)?;
+            if_fetched(self.add_dependencies(relative, &mut listing, supply))?;
         }
 
         for (name, item) in listing {
-            let is_directory = matches!(
-                item,
-                Item::InTree(Kind::Directory | Kind::Submodule) | Item::Replaced(_)
-            );
+            let is_directory = matches!(item, Item::InTree(Kind::Directory) | Item::Replaced(_));
             let relative = tree::join(relative, &name);
             let path = tree::join(&directory, &name);
             let is_setting =
@@ -151,22 +148,17 @@ impl Walk<'_> {
             if name.starts_with('.') || is_setting || self.is_ignored(&name, is_directory)? {
                 continue;
             }
-            match item {
-                Item::InTree(Kind::File) => {
-                    self.keep(&relative, self.reader.read(&path, limits::BUNDLE_CONTENT)?)?;
-                }
-                Item::InTree(Kind::Symlink) => {
-                    self.keep(&relative, self.follow(&directory, &name)?)?;
-                }
-                Item::Added(content) => self.keep(&relative, content)?,
-                Item::InTree(Kind::Directory) => {
-                    self.directory(&relative, listing_of(self.reader, &path)?, supply)?;
-                }
-                Item::Replaced(listing) => self.directory(&relative, listing, supply)?,
-                Item::InTree(Kind::Submodule) => {
-                    return Err(Unsupported::Submodule(self.reader.place(&path)).into());
-                }
-            }
+            let taken = match item {
+                Item::InTree(Kind::File) => (self.reader.read(&path, limits::BUNDLE_CONTENT))
+                    .and_then(|content| self.keep(&relative, content)),
+                Item::InTree(Kind::Symlink) => (self.follow(&directory, &name))
+                    .and_then(|content| self.keep(&relative, content)),
+                Item::Added(content) => self.keep(&relative, content),
+                Item::InTree(Kind::Directory) => listing_of(self.reader, &path)
+                    .and_then(|listing| self.directory(&relative, listing, supply)),
+                Item::Replaced(listing) => self.directory(&relative, listing, supply),
+            };
+            if_fetched(taken)?;
         }
         self.rules.truncate(inherited_rules);
         Ok(())
@@ -211,7 +203,7 @@ impl Walk<'_> {
         relative: &str,
         listing: &mut Listing,
         supply: &mut Supply<'_>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Error> {
         let chart = &tree::join(self.root, relative);
         let Some(update) = helm::update_dependencies(self.reader, chart, supply)? else {
             return Ok(());
@@ -228,8 +220,7 @@ impl Walk<'_> {
                 return Err(self
                     .reader
                     .place(&path)
-                    .invalid("must be a directory to hold dependencies")
-                    .into());
+                    .invalid("must be a directory to hold dependencies"));
             }
         };
         charts.retain(|name, _| !update.outdated.contains(name));
@@ -249,7 +240,7 @@ impl Walk<'_> {
     }
 
     /// The contents of the file that a link leads to.
-    fn follow(&self, directory: &str, link: &str) -> Result<Bytes, Stop> {
+    fn follow(&self, directory: &str, link: &str) -> Result<Bytes, Error> {
         let path = tree::join(directory, link);
         let at = self.reader.place(&path);
         let is_inside = |file: &str| {
@@ -261,7 +252,7 @@ impl Walk<'_> {
         let target = self.reader.link_target(&path)?;
         let error = match self.reader.find(directory, link)? {
             Found::File(file) if is_inside(&file) => {
-                return Ok(self.reader.read(&file, limits::BUNDLE_CONTENT)?);
+                return self.reader.read(&file, limits::BUNDLE_CONTENT);
             }
             Found::File(_) => Error::Outside {
                 at,
@@ -274,7 +265,7 @@ impl Walk<'_> {
             }
             Found::Missing => at.invalid(format!("links to {target:?}, which does not exist")),
         };
-        Err(error.into())
+        Err(error)
     }
 }
 

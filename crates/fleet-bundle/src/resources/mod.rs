@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-pub(crate) use self::encode::encode;
+pub(crate) use self::encode::{contents, encode};
 pub(crate) use self::gather::Gatherer;
 
 /// Contents, by name in the Bundle.

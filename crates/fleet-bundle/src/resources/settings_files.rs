@@ -4,9 +4,9 @@
 use std::collections::HashSet;
 
 use super::Files;
+use crate::Error;
 use crate::config::Config;
 use crate::discover::{BundleDir, FLEET_YAML_NAMES};
-use crate::error::Stop;
 use crate::tree::{self, Found, Reader};
 use crate::yaml::{self, Data, Node};
 
@@ -15,7 +15,7 @@ pub(super) fn paths(
     reader: Reader<'_>,
     bundle: &BundleDir,
     config: &Config,
-) -> Result<HashSet<String>, Stop> {
+) -> Result<HashSet<String>, Error> {
     let mut files = HashSet::new();
     let own = FLEET_YAML_NAMES
         .into_iter()
@@ -29,6 +29,8 @@ pub(super) fn paths(
         let Found::File(resolved) = reader.find(&bundle.directory, file)? else {
             continue;
         };
+        // Values are read last, but should arrive with the other files.
+        reader.tree().read(&resolved, 0).ok();
         let written = tree::clean(&tree::join(&bundle.directory, file));
         for path in written.into_iter().chain([resolved]) {
             // The other targets still need the chart's defaults.
@@ -40,7 +42,7 @@ pub(super) fn paths(
     Ok(files)
 }
 
-fn is_chart_defaults(reader: Reader<'_>, path: &str) -> Result<bool, Stop> {
+fn is_chart_defaults(reader: Reader<'_>, path: &str) -> Result<bool, Error> {
     let (directory, name) = path.rsplit_once('/').unwrap_or((tree::ROOT, path));
     let chart_yaml = tree::join(directory, "Chart.yaml");
     Ok(name == "values.yaml" && reader.find(tree::ROOT, &chart_yaml)? != Found::Missing)
@@ -100,7 +102,7 @@ pub(super) struct NestedValues {
 impl NestedValues {
     /// A mistake in the file is for its own Bundle to report.
     pub(super) fn read(reader: Reader<'_>, content: &[u8]) -> Self {
-        let mut found = Self::default();
+        let (mut found, _scope) = (Self::default(), reader.budget.scope());
         let Ok(root) = yaml::parse(content, "", reader.budget) else {
             return found;
         };

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::{Kind, Tree};
 use crate::{Error, Place, limits};
 
-/// A commit or an archive, held in memory. Any number of builds can share one.
+/// Files in memory, such as an unpacked archive.
 ///
 /// Adding an entry makes its parent directories, and replaces an earlier entry that is not a
 /// directory. A path with `..`, a leading `/` or a parent that is not a directory is refused.
@@ -49,11 +49,6 @@ impl MemoryTree {
     /// Adds a symbolic link.
     pub fn add_symlink(&mut self, path: &str, target: impl Into<Bytes>) -> Result<(), Error> {
         self.add(path, Entry::new(Kind::Symlink, target.into()))
-    }
-
-    /// Marks a submodule.
-    pub fn add_submodule(&mut self, path: &str) -> Result<(), Error> {
-        self.add(path, Entry::new(Kind::Submodule, Bytes::new()))
     }
 
     /// How many entries it holds, counting the directories that were made for others.

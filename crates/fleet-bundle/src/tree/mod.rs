@@ -18,7 +18,8 @@ pub(crate) const ROOT: &str = "";
 /// A read-only tree of files.
 ///
 /// A path is relative, joined with `/`, and empty for the root. A build resolves `..` and symbolic
-/// links by itself, so everything before a path's last name is a real directory.
+/// links by itself, so everything before a path's last name is a real directory. What has yet to
+/// be fetched fails with [`io::ErrorKind::WouldBlock`].
 pub trait Tree: Send + Sync {
     /// What is at `path`, if anything.
     fn kind(&self, path: &str) -> io::Result<Option<Kind>>;
@@ -26,7 +27,8 @@ pub trait Tree: Send + Sync {
     /// A directory's entries, sorted by name.
     fn list(&self, directory: &str) -> io::Result<Vec<(String, Kind)>>;
 
-    /// A file's contents or a link's target. It may stop once it has more than `limit` bytes.
+    /// A file's contents or a link's target. Over `limit`, it may stop early, or fail with
+    /// [`io::ErrorKind::FileTooLarge`].
     fn read(&self, path: &str, limit: usize) -> io::Result<Bytes>;
 }
 
@@ -39,8 +41,6 @@ pub enum Kind {
     Directory,
     /// A symbolic link.
     Symlink,
-    /// A Git submodule, whose files are not in the tree.
-    Submodule,
 }
 
 pub(crate) fn join(directory: &str, name: &str) -> String {

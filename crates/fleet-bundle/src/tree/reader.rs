@@ -5,10 +5,13 @@ use std::{fmt, io};
 use bytes::Bytes;
 
 use super::{Kind, Tree};
-use crate::error::Stop;
-use crate::limits::{self, Budget, Limit};
+use crate::budget::Budget;
+use crate::limits::{self, Limit};
 use crate::warning::Warnings;
-use crate::{Error, Place, Unsupported, yaml};
+use crate::{Error, Place, yaml};
+
+/// What is kept about a directory's entry, beside its path.
+const ENTRY_BYTES: usize = 128;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Reader<'a> {
@@ -87,23 +90,37 @@ impl<'a> Reader<'a> {
             .map_err(self.unreadable(directory))?;
         self.budget
             .spend_entries(entries.len(), || self.place(directory))?;
+        for (name, _) in &entries {
+            let path = directory.len() + name.len();
+            limits::PATH.check(path, || self.place(directory))?;
+            self.budget
+                .hold(ENTRY_BYTES + 2 * path, || self.place(directory))?;
+        }
         Ok(entries)
     }
 
     /// Reads a file, or a link's target, by its resolved path.
     pub(crate) fn read(self, path: &str, limit: Limit) -> Result<Bytes, Error> {
-        let content = self
-            .tree
-            .read(path, limit.max)
-            .map_err(self.unreadable(path))?;
-        limit.check(content.len(), || self.place(path))?;
+        let (at, room) = (|| self.place(path), self.budget.room());
+        let content = match self.tree.read(path, limit.max.min(room)) {
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                return Err(if limit.max <= room {
+                    limit.passed(at())
+                } else {
+                    self.budget.out_of_memory(at())
+                });
+            }
+            content => content.map_err(self.unreadable(path))?,
+        };
+        limit.check(content.len(), at)?;
+        self.budget.hold(content.len(), at)?;
         self.budget
             .spend_bytes(content.len(), || self.place(path))?;
         Ok(content)
     }
 
     /// Follows `path` from the resolved `directory`, as the kernel would if the tree were all there is.
-    pub(crate) fn find(self, directory: &str, path: &str) -> Result<Found, Stop> {
+    pub(crate) fn find(self, directory: &str, path: &str) -> Result<Found, Error> {
         let reversed = |path: &str| {
             super::components(path)
                 .rev()
@@ -128,9 +145,6 @@ impl<'a> Reader<'a> {
                 Some(Kind::Directory) => current = next,
                 Some(Kind::File) if pending.is_empty() => return Ok(Found::File(next)),
                 Some(Kind::File) | None => return Ok(Found::Missing),
-                Some(Kind::Submodule) => {
-                    return Err(Unsupported::Submodule(self.place(&next)).into());
-                }
                 Some(Kind::Symlink) => {
                     links += 1;
                     limits::LINKS.check(links, || self.place(&next))?;
@@ -154,7 +168,7 @@ impl<'a> Reader<'a> {
         self,
         directory: &str,
         file: &str,
-    ) -> Result<Option<(String, Bytes)>, Stop> {
+    ) -> Result<Option<(String, Bytes)>, Error> {
         self.settings_named_at(directory, file, self.place(directory))
     }
 
@@ -163,7 +177,7 @@ impl<'a> Reader<'a> {
         self,
         directory: &str,
         file: &str,
-    ) -> Result<Option<(String, yaml::Node)>, Stop> {
+    ) -> Result<Option<(String, yaml::Node)>, Error> {
         let Some((name, content)) = self.settings(directory, file)? else {
             return Ok(None);
         };
@@ -177,9 +191,9 @@ impl<'a> Reader<'a> {
         directory: &str,
         file: &str,
         at: Place,
-    ) -> Result<(String, yaml::Node), Stop> {
+    ) -> Result<(String, yaml::Node), Error> {
         let Some((name, content)) = self.settings_named_at(directory, file, at.clone())? else {
-            return Err(at.invalid(format!("there is no file {file:?}")).into());
+            return Err(at.invalid(format!("there is no file {file:?}")));
         };
         let node = yaml::parse_settings(&content, &name, self.budget, self.warnings)?;
         Ok((name, node))
@@ -190,22 +204,25 @@ impl<'a> Reader<'a> {
         directory: &str,
         file: &str,
         at: Place,
-    ) -> Result<Option<(String, Bytes)>, Stop> {
+    ) -> Result<Option<(String, Bytes)>, Error> {
         match self.find(directory, file)? {
             Found::File(path) => Ok(Some((
                 self.name(&path),
                 self.read(&path, limits::SETTINGS_FILE)?,
             ))),
             Found::Missing => Ok(None),
-            Found::Directory(_) => Err(at.invalid(format!("{file:?} is a directory")).into()),
-            Found::Outside => Err(self.outside(at, file).into()),
+            Found::Directory(_) => Err(at.invalid(format!("{file:?} is a directory"))),
+            Found::Outside => Err(self.outside(at, file)),
         }
     }
 
     fn unreadable(self, path: &str) -> impl FnOnce(io::Error) -> Error {
-        move |cause| Error::Unreadable {
-            at: self.place(path),
-            cause,
+        move |cause| match cause.kind() {
+            io::ErrorKind::WouldBlock => self.budget.miss(),
+            _ => Error::Unreadable {
+                at: self.place(path),
+                cause,
+            },
         }
     }
 }

@@ -8,12 +8,18 @@ use serde_saphyr::granit_parser::{
 };
 
 use super::{Data, Node, Spelling, scalar};
-use crate::limits::{self, Budget, Limit};
+use crate::budget::Budget;
+use crate::limits::{self, Limit};
 use crate::warning::{Warnings, quoted};
 use crate::{Error, Place, text};
 
 /// What a node adds to the expanded size, beside its text.
 const NODE_SIZE: usize = 16;
+/// The memory of a node beside its text, and of a map's first block of entries.
+const NODE_BYTES: usize = 128;
+const MAP_BYTES: usize = 700;
+/// Settings become JSON values, which take up to this many times their expanded size.
+const JSON_FACTOR: usize = 40;
 /// Each repair costs another pass over the file.
 const MAX_REPAIRS: usize = 50;
 
@@ -58,6 +64,7 @@ fn load(
     wanted: fn(usize, &str) -> bool,
     warnings: Option<&Warnings>,
 ) -> Result<Node, Error> {
+    budget.hold(bytes.len(), || Place::file(file))?;
     let mut text = text::decode(bytes, file)?;
     if let Some(at) =
         text.find(|c: char| c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}'))
@@ -84,9 +91,15 @@ fn load(
             anchored_size: 0,
             tight_comment: None,
         };
+        let attempt = budget.scope();
         let root = loader.next(0);
         let Some(at) = loader.tight_comment.filter(|_| repairs < MAX_REPAIRS) else {
-            let root = root?.map_or_else(|| Node::null(1), |loaded| loaded.node);
+            attempt.keep();
+            let root = root?;
+            let settings = root.as_ref().filter(|_| warnings.is_some());
+            let size = settings.map_or(0, |root| root.extent.size);
+            budget.hold(size * JSON_FACTOR, || Place::file(file))?;
+            let root = root.map_or_else(|| Node::null(1), |loaded| loaded.node);
             loader.warn_of_next_document();
             return Ok(root);
         };
@@ -140,6 +153,12 @@ impl Loader<'_> {
             let line = span.start.line();
             self.budget.check_time()?;
             limits::DEPTH.check(depth, || self.at(line))?;
+            let bytes = match &event {
+                Event::Scalar(text, ..) => NODE_BYTES + text.len(),
+                Event::MappingStart(..) => MAP_BYTES,
+                _ => NODE_BYTES,
+            };
+            self.budget.hold(bytes, || self.at(line))?;
             let mut is_merge_key = false;
             let mut spelling = Spelling::Kept;
             let (anchor, (data, extent)) = match event {
@@ -203,9 +222,14 @@ impl Loader<'_> {
         let (mut entries, mut extent) = (BTreeMap::new(), Extent::LEAF);
         // The lines of the keys that are written here, not merged in.
         let mut written = HashMap::new();
-        while let Some(key) = self.next(depth + 1)?
-            && let Some(mut value) = self.next(depth + 1)?
-        {
+        loop {
+            let (entry, anchored) = (self.budget.scope(), self.anchored_size);
+            let Some(key) = self.next(depth + 1)? else {
+                break;
+            };
+            let Some(mut value) = self.next(depth + 1)? else {
+                break;
+            };
             let line = key.node.line;
             let name = key.node.data.as_text().ok_or_else(|| {
                 let problem = format!(
@@ -215,13 +239,19 @@ impl Loader<'_> {
                 self.at(line).invalid(problem)
             })?;
             if !key.is_merge_key && !(self.wanted)(depth, &name) {
+                if self.anchored_size > anchored {
+                    entry.keep();
+                }
                 continue;
             }
+            entry.keep();
             // A message about an entry should point at its key, not at where a block begins.
             value.node.line = line;
             self.grow(&mut extent, &key)?;
             self.grow(&mut extent, &value)?;
             if key.is_merge_key {
+                let copied = value.extent.size / NODE_SIZE * NODE_BYTES;
+                self.budget.hold(copied, || self.at(line))?;
                 self.merge(&mut entries, &value.node, &mut written)?;
             } else {
                 if self.warnings.is_some() {

@@ -3,8 +3,9 @@ use std::fmt::Write;
 use proptest::prelude::*;
 
 use super::*;
+use crate::budget::Budget;
 use crate::json;
-use crate::limits::{self, Budget};
+use crate::limits;
 
 fn read(text: impl AsRef<[u8]>) -> Result<String, Error> {
     let node = parse(text.as_ref(), "f.yaml", &Budget::generous())?;

@@ -1,6 +1,6 @@
 use fleet_bundle::{ChartSource, Index, VersionRange};
 
-use crate::{chart, configured, deadline, file_names, repo};
+use crate::{bounds, chart, configured, file_names, repo};
 
 #[test]
 fn a_chart_in_the_tree_is_not_downloaded() {
@@ -65,27 +65,6 @@ fn a_downloaded_chart_goes_where_the_agent_looks_for_it() {
 }
 
 #[test]
-fn other_sources_are_left_to_the_job() {
-    for (address, reason) in [
-        ("git::https://h/r//chart?ref=v1", "GitChart"),
-        ("git@h:team/r", "GitChart"),
-        ("ssh://h/r", "GitChart"),
-        ("github.com/team/r/chart", "GitChart"),
-        ("https://h/a.zip", "ChartFormat"),
-        ("https://h/a.tgz//sub.tgz", "ChartFormat"),
-        ("https://h/a.tgz?checksum=sha256:00", "ChartFormat"),
-    ] {
-        assert_eq!(
-            configured(&format!("helm: {{chart: '{address}'}}"))
-                .unsupported()
-                .reason(),
-            reason,
-            "{address}"
-        );
-    }
-}
-
-#[test]
 fn a_chart_that_cannot_exist_is_an_error() {
     for (helm, expected) in [
         (
@@ -134,7 +113,7 @@ fn an_index_gives_the_newest_release_that_has_a_url() {
   - {version: 1.1.0, urls: [a.tgz], description: old}
   - {version: 1.3.0, urls: []}
   - {version: 1.2.0, urls: [b.tgz, c.tgz], digest: ab}";
-    let index = Index::parse(text.as_bytes(), deadline()).unwrap();
+    let index = Index::parse(text.as_bytes(), bounds()).unwrap();
     let release = index
         .find("web", &VersionRange::parse("^1").unwrap())
         .unwrap();
@@ -143,5 +122,5 @@ fn an_index_gives_the_newest_release_that_has_a_url() {
         ["1.2.0", "b.tgz", "ab"]
     );
     assert!(!index.has("api"));
-    assert!(Index::parse(b"<html>", deadline()).is_err());
+    assert!(Index::parse(b"<html>", bounds()).is_err());
 }

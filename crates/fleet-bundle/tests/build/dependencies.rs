@@ -92,14 +92,12 @@ fn a_lock_file_that_is_out_of_date_pins_nothing_and_is_named() {
         assert_eq!(wanted_versions(&repo), ["^1.0.0"]);
         let repo = with_db(repo);
         assert!(repo.warnings()[0].starts_with("Chart.lock: the version of \"db\" is out of date"));
-        assert!(!repo.bundle().has_locked_dependencies());
     }
 }
 
 #[test]
 fn a_lock_file_does_not_take_a_deployed_dependency_back() {
     let pinned = locked(NEEDS_DB, "1.0.0");
-    assert!(pinned.has_locked_dependencies());
     let unpinned = || with_db(parent(NEEDS_DB));
     let only_lock_tells = parent(NEEDS_DB)
         .file("large", "a".repeat(1_000_000))
@@ -109,7 +107,7 @@ fn a_lock_file_does_not_take_a_deployed_dependency_back() {
         unpinned().file(".fleetignore", "*.lock"),
         only_lock_tells,
     ] {
-        let error = pinned.check_downgrade(&live.bundle().spec).unwrap_err();
+        let error = check_downgrade(&pinned, &live.bundle().spec).unwrap_err();
         assert_eq!(error.reason(), "DependencyDowngrade");
         assert_eq!(
             error.to_string(),
@@ -128,9 +126,9 @@ fn either_remedy_for_a_downgrade_works() {
         locked(NEEDS_DB, "1.9.0"),
         locked(&NEEDS_DB.replace('^', ""), "1.0.0"),
     ] {
-        bundle.check_downgrade(&live).unwrap();
-        bundle.check_downgrade(&bundle.spec).unwrap();
-        bundle.check_downgrade(&serde_json::Value::Null).unwrap();
+        check_downgrade(&bundle, &live).unwrap();
+        check_downgrade(&bundle, &bundle.spec).unwrap();
+        check_downgrade(&bundle, &serde_json::json!({})).unwrap();
     }
 }
 
@@ -192,15 +190,6 @@ fn updates_can_be_turned_off() {
 }
 
 #[test]
-fn a_dependency_to_package_is_left_to_the_job() {
-    let repo = parent(&NEEDS_DB.replace("https://h", "file://../db"));
-    assert_eq!(
-        repo.unsupported().to_string(),
-        "Chart.yaml:5 has a file:// dependency to package"
-    );
-}
-
-#[test]
 fn a_dependency_that_cannot_be_fetched_is_located() {
     for (from, to, expected) in [
         ("https://h", "@stable", "needs its repository's URL"),
@@ -212,5 +201,58 @@ fn a_dependency_that_cannot_be_fetched_is_located() {
             message.starts_with(&format!("Chart.yaml:5: the dependency \"db\" {expected}")),
             "{message}"
         );
+    }
+}
+
+fn check_downgrade(
+    bundle: &fleet_bundle::Bundle,
+    live: &serde_json::Value,
+) -> Result<(), fleet_bundle::Error> {
+    bundle.check_downgrade(
+        &serde_json::from_value(live.clone()).unwrap(),
+        crate::bounds(),
+    )
+}
+
+#[test]
+fn a_local_dependency_is_packaged_without_what_helm_ignores() {
+    let depends = |path: &str, version: &str| {
+        let list = format!(
+            "dependencies: [{{name: lib, version: '{version}', repository: 'file://{path}'}}]"
+        );
+        repo(&[
+            ("lib/.helmignore", "*.bak"),
+            ("lib/templates/a.yaml", "a: 1"),
+            ("lib/templates/a.bak", ""),
+        ])
+        .file("lib/Chart.yaml", chart_yaml("lib", "1.2.0", ""))
+        .file("web/Chart.yaml", chart_yaml("web", "1.0.0", &list))
+        .paths(&["web"])
+    };
+    let bundle = depends("../lib", "^1").bundle();
+    let archive = content(&bundle, "charts/lib-1.2.0.tgz");
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(&archive[..]));
+    let names = archive
+        .entries()
+        .unwrap()
+        .map(|entry| entry.unwrap().path().unwrap().display().to_string());
+    assert_eq!(
+        names.collect::<Vec<_>>(),
+        ["lib/.helmignore", "lib/Chart.yaml", "lib/templates/a.yaml"]
+    );
+    assert!(bundle == depends("../lib", "^1").bundle());
+
+    assert!(
+        depends("../lib", "^2")
+            .message()
+            .contains("has the version \"1.2.0\"")
+    );
+    assert!(
+        depends("../gone", "^1")
+            .message()
+            .contains("which is no directory")
+    );
+    for outside in ["../../lib", "/lib"] {
+        assert_eq!(depends(outside, "^1").error().reason(), "PathOutsideTree");
     }
 }

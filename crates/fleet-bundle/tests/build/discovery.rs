@@ -109,20 +109,6 @@ fn a_hidden_or_linked_directory_gives_no_files() {
     assert_eq!(repo.paths(&["*"]).names(), ["app-a"]);
 }
 
-#[test]
-fn a_submodule_needs_the_job_only_where_a_path_reaches_it() {
-    let mut repo = monorepo();
-    repo.tree.add_submodule("vendor/lib").unwrap();
-    for path in [".", "vendor/*", "vendor/lib/deploy"] {
-        repo = repo.paths(&[path]);
-        assert_eq!(
-            repo.unsupported().to_string(),
-            "vendor/lib is a Git submodule"
-        );
-    }
-    assert_eq!(repo.paths(&["apps/api"]).names(), ["app-apps-api"]);
-}
-
 /// Counts the calls to a tree and the entries that it lists.
 struct Counted<'a>(&'a MemoryTree, AtomicUsize);
 

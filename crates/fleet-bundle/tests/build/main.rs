@@ -6,14 +6,17 @@ mod dependencies;
 mod discovery;
 mod empty_paths;
 mod files;
+mod memory;
 mod properties;
 mod settings;
+mod sources;
 mod unknown_keys;
 mod untrusted;
 mod values;
 mod warnings;
 
 use std::io::Read;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -21,8 +24,8 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use fleet_bundle::{
-    Build, Bundle, Chart, ChartSource, Charts, Error, MemoryTree, Options, Outcome, Tree,
-    Unsupported,
+    Bounds, Bundle, Chart, ChartRequest, ChartSource, Charts, EmptyPath, Error, MemoryTree,
+    Options, Tree, Warning,
 };
 use serde_json::Value;
 
@@ -54,8 +57,24 @@ fn configured(fleet_yaml: &str) -> Repo {
     repo(&[("fleet.yaml", fleet_yaml), ("a.yaml", "")])
 }
 
-fn deadline() -> Instant {
-    Instant::now() + Duration::from_hours(1)
+fn bounds() -> Bounds {
+    Bounds {
+        bytes: 1 << 30,
+        deadline: Instant::now() + Duration::from_hours(1),
+    }
+}
+
+#[derive(PartialEq)]
+struct Build {
+    /// Sorted by name.
+    bundles: Vec<Bundle>,
+    empty_paths: Vec<EmptyPath>,
+    warnings: Vec<Warning>,
+}
+
+enum Outcome {
+    Built(Build),
+    NeedsCharts(Vec<ChartRequest>),
 }
 
 impl Repo {
@@ -75,18 +94,44 @@ impl Repo {
     }
 
     /// Downloads the first chart that the build asks for.
-    fn supply(mut self, name: &str, version: &str, archive: Vec<u8>) -> Self {
+    fn supply(self, name: &str, version: &str, archive: Vec<u8>) -> Self {
+        let file_name = format!("{name}-{version}.tgz");
+        let files = repo(&[]).file(&file_name, archive);
+        self.supply_as(&file_name, version, files)
+    }
+
+    fn supply_as(mut self, file_name: &str, version: &str, files: Self) -> Self {
         let chart = Chart {
-            file_name: format!("{name}-{version}.tgz"),
+            file_name: file_name.into(),
             version: version.into(),
-            archive: archive.into(),
+            files: Arc::new(files.tree),
         };
-        self.charts.insert(self.wanted().remove(0), chart);
+        self.charts.insert(self.requests().remove(0), chart);
         self
     }
 
     fn build_from(&self, tree: &dyn Tree) -> Result<Outcome, Error> {
-        fleet_bundle::build(tree, &self.options, &self.charts, deadline())
+        self.build_within(tree, bounds())
+    }
+
+    fn build_within(&self, tree: &dyn Tree, bounds: Bounds) -> Result<Outcome, Error> {
+        let mut bundles = Vec::new();
+        let take = |bundle| {
+            bundles.push(bundle);
+            Ok(())
+        };
+        let outcome = fleet_bundle::build(tree, &self.options, &self.charts, bounds, take)?;
+        bundles.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(match outcome {
+            fleet_bundle::Outcome::Built(build) => Outcome::Built(Build {
+                bundles,
+                empty_paths: build.empty_paths,
+                warnings: build.warnings,
+            }),
+            fleet_bundle::Outcome::NeedsCharts(charts) => {
+                Outcome::NeedsCharts(charts.into_keys().collect())
+            }
+        })
     }
 
     fn build(&self) -> Build {
@@ -132,16 +177,14 @@ impl Repo {
     }
 
     fn wanted(&self) -> Vec<ChartSource> {
-        match self.build_from(&self.tree).unwrap() {
-            Outcome::NeedsCharts(charts) => charts.into_keys().collect(),
-            _ => panic!("the build wants no chart"),
-        }
+        let requests = self.requests().into_iter();
+        requests.map(|request| request.source).collect()
     }
 
-    fn unsupported(&self) -> Unsupported {
+    fn requests(&self) -> Vec<ChartRequest> {
         match self.build_from(&self.tree).unwrap() {
-            Outcome::NeedsJob(why) => why,
-            _ => panic!("the build needs no Job"),
+            Outcome::NeedsCharts(charts) => charts,
+            Outcome::Built(_) => panic!("the build wants no chart"),
         }
     }
 }
@@ -154,7 +197,6 @@ fn finished(outcome: Result<Outcome, Error>) -> Build {
     match outcome.unwrap() {
         Outcome::Built(build) => build,
         Outcome::NeedsCharts(charts) => panic!("the build wants {charts:?}"),
-        Outcome::NeedsJob(why) => panic!("the build needs a Job: {why}"),
     }
 }
 

@@ -160,7 +160,7 @@ targetCustomizations:
 imageScans: [{image: web}]",
     );
     let listed = |repo: &crate::Repo| {
-        let settings = fleet_bundle::deploy_settings(&repo.tree, &repo.options, crate::deadline());
+        let settings = fleet_bundle::deploy_settings(&repo.tree, &repo.options, crate::bounds());
         let text = |Setting { value, field, at }: &Setting| format!("{at} {field:?}={value}");
         settings.unwrap().iter().map(text).collect::<Vec<_>>()
     };
@@ -179,14 +179,6 @@ imageScans: [{image: web}]",
     repo.options.service_account = "limited".into();
     repo.options.target_namespace = "team".into();
     assert_eq!(listed(&repo), [other]);
-
-    repo.tree.add_submodule("vendored").unwrap();
-    let refusal = fleet_bundle::deploy_settings(&repo.tree, &repo.options, crate::deadline());
-    let refusal = refusal.unwrap_err().to_string();
-    assert!(
-        refusal.starts_with("vendored: a Git submodule cannot be checked"),
-        "{refusal}"
-    );
 }
 
 #[test]
@@ -244,18 +236,40 @@ fn a_mistake_is_reported_with_its_file_and_line() {
 }
 
 #[test]
-fn what_is_not_built_here_is_left_to_the_job() {
-    for (text, expected) in [
-        (
-            "\nimageScans: [{image: a, tagName: b}]",
-            "fleet.yaml:2 has imageScans",
-        ),
-        ("contentsId: s-1", "fleet.yaml:1 sets contentsId"),
-        ("helmOpOptions: {}", "fleet.yaml:1 sets helmOpOptions"),
-    ] {
-        assert_eq!(configured(text).unsupported().to_string(), expected);
+fn what_fleet_sets_by_itself_is_refused() {
+    for (field, value) in [("contentsId", "s-1"), ("helmOpOptions", "{}")] {
+        let expected = format!("fleet.yaml:1: {field} is for Fleet itself to set; remove it");
+        assert_eq!(configured(&format!("{field}: {value}")).message(), expected);
     }
-    let mut repo = configured("");
+}
+
+#[test]
+fn an_image_scan_is_named_for_the_directory_and_needs_the_feature() {
+    let mut repo = configured("name: other\nimageScans: [{}, {image: web, tagName: tag}]");
+    assert!(repo.message().contains("IMAGESCAN_ENABLED"));
+    repo.options.image_scans = true;
+    let scans: Vec<_> = repo.bundle().image_scan_manifests().collect();
+    assert_eq!(scans[0]["metadata"]["name"], "imagescan-app-1");
+    let expected = json!({"image": "web", "tagName": "tag", "gitrepoName": "app", "interval": "0s", "policy": {}});
+    assert_eq!((scans.len(), &scans[0]["spec"]), (1, &expected));
+    assert!(
+        configured("imageScans: [{image: web}]")
+            .message()
+            .ends_with("needs a tagName")
+    );
+}
+
+#[test]
+fn with_oci_storage_the_files_are_an_artifact_that_the_spec_names() {
+    let mut repo = configured("").file("b.yaml", "a: <1>");
     repo.options.oci_storage = true;
-    assert_eq!(repo.unsupported().reason(), "OciStorage");
+    let bundle = repo.bundle();
+    let expected =
+        r#"{"resources":[{"name":"a.yaml"},{"name":"b.yaml","content":"a: \u003c1\u003e"}]}"#;
+    assert_eq!(bundle.contents, Some(format!("{expected}\n")));
+    assert_eq!(
+        bundle.spec["contentsId"],
+        "s-c2452745c36f39d2fb2a6c75f72e6f42db16019ac0cffb69977f3e7b4e3e7"
+    );
+    assert!(bundle.spec["resources"].is_null());
 }

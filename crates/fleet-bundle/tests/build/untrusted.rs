@@ -2,12 +2,10 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use fleet_bundle::limits::{self, Limit};
-use fleet_bundle::{
-    BundlePath, Directory, Error, Index, MemoryTree, VersionRange, is_damaged_chart,
-};
+use fleet_bundle::{BundlePath, Directory, Error, Index, MemoryTree, VersionRange};
 use tar::EntryType::{Link, Regular, Symlink};
 
-use crate::{Repo, archive, chart, chart_yaml, configured, content, deadline, repo};
+use crate::{Repo, archive, bounds, chart, chart_yaml, configured, content, repo};
 
 fn with_chart(archive: Vec<u8>) -> Repo {
     configured("helm: {repo: 'oci://h/web'}").supply("web", "1.0.0", archive)
@@ -144,7 +142,7 @@ fn a_download_that_is_no_whole_archive_is_refused() {
     for broken in [b"<html>".to_vec(), whole[..whole.len() / 2].to_vec()] {
         assert_eq!(
             with_chart(broken).message(),
-            "fleet.yaml:1: web-1.0.0.tgz: this is not a whole .tgz archive"
+            "fleet.yaml:1: web-1.0.0.tgz: the download is not a whole archive"
         );
     }
 }
@@ -278,28 +276,6 @@ fn what_is_kept_of_each_subchart_is_limited() {
 }
 
 #[test]
-fn a_damaged_download_is_told_from_a_chart() {
-    let whole = archive(&[(Regular, "web/a", &noise(4096))]);
-    let mut wrong_checksum = whole.clone();
-    wrong_checksum[whole.len() - 8] ^= 1;
-    for damaged in [
-        &b""[..],
-        b"<html>Back soon</html>",
-        &whole[..whole.len() / 2],
-        &whole[..whole.len() - 1],
-        &wrong_checksum,
-    ] {
-        assert!(is_damaged_chart("web.tgz", damaged), "{}", damaged.len());
-    }
-    assert!(!is_damaged_chart("web.tgz", &whole));
-    assert!(!is_damaged_chart(
-        "web.tgz",
-        &[whole, vec![0; 512]].concat()
-    ));
-    assert!(!is_damaged_chart("web.zip", b"PK"));
-}
-
-#[test]
 fn annotations_are_limited_with_their_keys() {
     let sized = |size: usize| {
         let value = "x".repeat(size - 3);
@@ -344,7 +320,7 @@ fn a_version_range_is_limited() {
 #[test]
 fn an_index_is_limited() {
     assert!(matches!(
-        Index::parse(&vec![0; limits::INDEX.max + 1], deadline()),
+        Index::parse(&vec![0; limits::INDEX.max + 1], bounds()),
         Err(Error::TooLarge { limit, .. }) if limit == limits::INDEX
     ));
 }
@@ -357,7 +333,16 @@ fn a_build_stops_at_its_deadline() {
         charts,
     } = configured("");
     assert!(matches!(
-        fleet_bundle::build(&tree, &options, &charts, Instant::now()),
+        fleet_bundle::build(
+            &tree,
+            &options,
+            &charts,
+            fleet_bundle::Bounds {
+                deadline: Instant::now(),
+                ..bounds()
+            },
+            |_| Ok(())
+        ),
         Err(Error::Timeout)
     ));
 }

@@ -49,3 +49,5 @@ pub const PROTECTED: &str = "fleet-gitops.quintet.dev/protected";
 
 /// The longest label value, and so the longest name of a Job, or of a GitRepo that has Bundles.
 pub const MAX_LABEL_LEN: usize = 63;
+/// On the Secret that tells Fleet where an artifact is.
+pub const INTERNAL_SECRET: &str = "fleet.cattle.io/bundle-internal-secret";

@@ -4,6 +4,7 @@ mod bundle;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
@@ -87,6 +88,14 @@ pub struct Args {
     /// What turns a commit into Bundles
     #[arg(long, value_name = "BUILDER", value_enum, default_value = "native")]
     bundle_builder: BundleBuilder,
+
+    /// Where builds keep Git objects, charts and results. All of it may be lost at any time [default: the system's temporary directory]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+
+    /// How much the cache may hold, in Mi or Gi. One repository may take half
+    #[arg(long, value_name = "SIZE", value_parser = size, default_value = "4Gi")]
+    cache_size: u64,
 
     /// Image with Fleet's command-line tool, for the Jobs; by default that of the Deployment fleet-controller
     #[arg(long, value_name = "IMAGE")]
@@ -200,6 +209,8 @@ pub struct Settings {
     pub allow_unsigned_webhooks: bool,
     pub webhook_stale_timeout: Duration,
     pub bundle_builder: BundleBuilder,
+    pub cache_dir: PathBuf,
+    pub cache_size: u64,
     pub max_running_jobs: Option<NonZeroUsize>,
     pub job_retry_delay: Duration,
     pub job: JobSettings,
@@ -233,6 +244,8 @@ impl Settings {
             allow_unsigned_webhooks: args.allow_unsigned_webhooks,
             webhook_stale_timeout: args.webhook_stale_timeout,
             bundle_builder: args.bundle_builder,
+            cache_dir: args.cache_dir.unwrap_or_else(std::env::temp_dir),
+            cache_size: args.cache_size,
             max_running_jobs: NonZeroUsize::new(args.max_running_jobs),
             job_retry_delay: args.job_retry_delay,
             job: JobSettings {
@@ -252,6 +265,20 @@ impl Settings {
             },
         })
     }
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    let bytes = [("Mi", 1 << 20), ("Gi", 1 << 30)]
+        .into_iter()
+        .find_map(|(unit, bytes)| {
+            text.strip_suffix(unit)?
+                .parse::<u64>()
+                .ok()?
+                .checked_mul(bytes)
+        });
+    bytes
+        .filter(|bytes| *bytes > 0)
+        .ok_or("write a whole number above zero and Mi or Gi, such as 4Gi")
 }
 
 #[cfg(test)]

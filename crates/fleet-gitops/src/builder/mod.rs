@@ -6,6 +6,7 @@
 mod job;
 mod native;
 mod options;
+mod rights;
 mod run;
 
 use std::collections::BTreeSet;
@@ -14,8 +15,9 @@ use kube::ResourceExt;
 use operator_core::Key;
 
 pub use self::job::{Demand, Jobs, Neighbours};
-pub use self::native::{Native, Product};
+pub use self::native::{Native, Product, Storage};
 pub use self::options::options;
+pub use self::rights::check_rights;
 pub use self::run::{Attempt, Fault, Phase, Run, Wanted};
 use crate::api::{GitRepo, JobState, Record, Trigger};
 use crate::args::BundleBuilder;
@@ -70,7 +72,7 @@ impl Builder {
         failed: Option<&Run>,
     ) -> Result<Started, Error> {
         let failed_job = failed.filter(|run| run.job.is_some());
-        let is_for_job = self.mode == BundleBuilder::Job || failed_job.is_some();
+        let is_for_job = self.mode == BundleBuilder::Job;
         // A Job knows nothing of restrictions, so fleet.yaml is checked here before it starts.
         if is_for_job && !wanted.rules.bind_fleet_yaml() {
             return self
@@ -84,8 +86,8 @@ impl Builder {
         Ok(Started::Native)
     }
 
-    /// Starts the Job for a native run that [needs one](Phase::NeedsJob).
-    pub async fn hand_over(
+    /// Starts the Job for a commit that has been [checked](Phase::Checked).
+    pub async fn start_checked(
         &self,
         repo: &GitRepo,
         wanted: &Wanted,
@@ -124,7 +126,7 @@ impl Builder {
 
     /// Drops all that is held for a GitRepo.
     pub fn forget(&self, key: &Key) {
-        self.native.forget(key);
+        self.native.cancel(key);
         self.jobs.settle_slot(key, Demand::Nothing);
     }
 }

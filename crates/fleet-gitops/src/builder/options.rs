@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::api::{GitRepo, Text};
 
-/// The options for building `commit`. `oci_storage` is left off, since it depends on a Secret.
+/// The options for building `commit`. What depends on Secrets and on the operator's settings is left off.
 pub fn options(repo: &GitRepo, commit: &str) -> Options {
     let spec = &repo.spec;
     let bundles = spec.bundles.iter().map(|bundle| BundlePath {
@@ -32,6 +32,6 @@ pub fn options(repo: &GitRepo, commit: &str) -> Options {
             force: drift.force,
             keep_fail_history: drift.keep_fail_history,
         }),
-        oci_storage: false,
+        ..Options::default()
     }
 }

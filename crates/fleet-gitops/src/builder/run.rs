@@ -43,10 +43,10 @@ pub struct Run {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Phase {
     Running,
-    /// Its Bundles are in memory, for the reconcile to store.
+    /// Its Bundles are ready for the reconcile to store.
     Built,
-    /// Only Fleet's Job can build it. The reason is absent if Jobs build everything.
-    NeedsJob(Option<String>),
+    /// The commit passes the namespace's restrictions, so its Job may start.
+    Checked,
     Succeeded {
         took: Option<Duration>,
     },
@@ -93,7 +93,7 @@ impl Run {
         match self.phase {
             Phase::Succeeded { .. } => JobState::Current,
             _ if self.is_being_deleted() => JobState::Terminating,
-            Phase::Running | Phase::Built | Phase::NeedsJob(_) => JobState::InProgress,
+            Phase::Running | Phase::Built | Phase::Checked => JobState::InProgress,
             Phase::Failed(_) => JobState::Failed,
         }
     }

@@ -6,14 +6,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs};
 
-use chart_client::{BuildError, Built, Bundler, HelmAccess};
-use fleet_bundle::{Build, Bundle, Directory, EmptyPath, Unsupported};
+use build_pool::{Disk, Pool};
+use bundle_builder::{BuildError, Built, Bundler, HelmAccess, Workspace};
+use fleet_bundle::{Bundle, Directory, EmptyPath};
 use git_remote::ProxySettings;
 use serde_json::{Value, json};
 
 use crate::api::{GitRepo, GitRepoSpec};
 use crate::args::{BundleArgs, Format};
-use crate::{builder, credentials};
+use crate::builder;
+use crate::credentials::{BadSecret, Credentials, helm_access};
+
+/// For downloads and results, in the system's temporary directory.
+const CACHE_BYTES: u64 = 4 << 30;
 
 /// Why nothing was printed.
 #[derive(Debug, thiserror::Error)]
@@ -24,8 +29,8 @@ pub enum BundleError {
     Proxy(#[from] git_remote::Error),
     #[error(transparent)]
     Build(#[from] BuildError),
-    #[error("only Fleet's Job can build this, because {0}")]
-    NeedsJob(Unsupported),
+    #[error(transparent)]
+    Secret(#[from] BadSecret),
     #[error("{0}")]
     EmptyPath(EmptyPath),
     #[error("--strict allows no warning")]
@@ -37,23 +42,25 @@ pub enum BundleError {
 pub async fn run(args: &BundleArgs) -> Result<(), BundleError> {
     fs::read_dir(&args.directory).map_err(unreadable(&args.directory))?;
     let repo = args.gitrepo()?;
-    let (options, access) = (builder::options(&repo, ""), args.access(&repo.spec)?);
-    let tree = Arc::new(Directory::new(&args.directory));
-    let bundler = Bundler::new(&ProxySettings::from_env(), None, NonZeroUsize::MIN)?;
-    let build = match bundler.build(tree, options, &access).await? {
-        Built::Bundles(build) => build,
-        Built::NeedsJob(why) => return Err(BundleError::NeedsJob(why)),
-    };
-    match print(&check(build, args.strict)?, args.output) {
+    let (mut options, access) = (builder::options(&repo, ""), args.access(&repo.spec)?);
+    options.image_scans = true;
+    let disk = Disk::open(&env::temp_dir(), CACHE_BYTES).map_err(git_remote::Error::cache)?;
+    let ticket = Pool::new(disk, NonZeroUsize::MIN).ticket("");
+    let workspace = Workspace::new(ticket, Arc::new(Directory::new(&args.directory)));
+    let bundler = Bundler::new(&ProxySettings::from_env(), None, CACHE_BYTES)?;
+    let built = bundler
+        .build(workspace, &Arc::new(options), &access)
+        .await?;
+    match print(&check(built, args.strict)?, args.output) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(BundleError::Print(error)),
         _ => Ok(()),
     }
 }
 
 /// Prints the warnings, and fails for what would stall a GitRepo.
-fn check(build: Build, is_strict: bool) -> Result<Vec<Bundle>, BundleError> {
+fn check(Built { bundles, build }: Built, is_strict: bool) -> Result<Vec<Bundle>, BundleError> {
     // With no cluster there is nothing to prune, so only a result without any Bundle is worse.
-    let is_error = |path: &EmptyPath| build.bundles.is_empty() || path.is_error([""; 0]);
+    let is_error = |path: &EmptyPath| bundles.is_empty() || path.is_error([""; 0]);
     if let Some(path) = build.empty_paths.iter().find(|path| is_error(path)) {
         return Err(BundleError::EmptyPath(path.clone()));
     }
@@ -66,7 +73,8 @@ fn check(build: Build, is_strict: bool) -> Result<Vec<Bundle>, BundleError> {
     if is_strict && !warnings.is_empty() {
         return Err(BundleError::Warned);
     }
-    Ok(build.bundles)
+    let bundles: io::Result<_> = bundles.iter().map(bundle_builder::Packed::load).collect();
+    Ok(bundles.map_err(git_remote::Error::cache)?)
 }
 
 impl BundleArgs {
@@ -98,8 +106,13 @@ impl BundleArgs {
             .cacerts_file
             .as_deref()
             .map(|file| fs::read(file).map_err(unreadable(file)));
-        let mut access =
-            credentials::helm_access(spec, None, &ca_bundle.transpose()?.unwrap_or_default());
+        let home = env::home_dir().unwrap_or_default();
+        let credentials = Credentials {
+            rancher_ca: ca_bundle.transpose()?.unwrap_or_default(),
+            known_hosts: fs::read_to_string(home.join(".ssh/known_hosts")).unwrap_or_default(),
+            ..Credentials::default()
+        };
+        let mut access = helm_access(spec, &credentials, true)?;
         access.url_regex = self.helm_repo_url_regex.clone().unwrap_or(access.url_regex);
         access.insecure_skip_tls_verify |= self.helm_insecure_skip_tls;
         access.plain_http = self.helm_basic_http;
@@ -117,10 +130,13 @@ fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> BundleError {
 }
 
 fn print(bundles: &[Bundle], format: Format) -> io::Result<()> {
-    let objects = bundles
-        .iter()
-        .flat_map(|bundle| [Some(bundle.manifest()), bundle.values_secret(None)]);
-    let objects: Vec<Value> = objects.flatten().collect();
+    let objects = bundles.iter().flat_map(|bundle| {
+        let own = [bundle.manifest()]
+            .into_iter()
+            .chain(bundle.values_secret(None));
+        own.chain(bundle.image_scan_manifests())
+    });
+    let objects: Vec<Value> = objects.collect();
     let mut stdout = io::stdout().lock();
     match format {
         Format::Json => writeln!(

@@ -2,6 +2,7 @@
 
 mod charts;
 mod git;
+pub mod oci;
 pub mod redact;
 
 use std::sync::Arc;
@@ -29,6 +30,10 @@ pub enum BadSecret {
         "missing Github App keys in secret {0}; for a password or an SSH key, give it the type kubernetes.io/basic-auth or kubernetes.io/ssh-auth"
     )]
     UnusableClientSecret(Key),
+    #[error("ociRegistrySecret names the Secret {0:?}, which does not exist; create it")]
+    NoOciSecret(String),
+    #[error("the Secret {secret} {problem}")]
+    Malformed { secret: Key, problem: String },
     #[error("{entry} in secret {secret} is not a number")]
     NotANumber { secret: Key, entry: &'static str },
     #[error("no field {entry} found in secret {secret}")]
@@ -46,8 +51,9 @@ pub struct Credentials {
     pub known_hosts: String,
     /// Empty outside Rancher.
     pub rancher_ca: Vec<u8>,
-    /// Only the native builder asks; a Job looks for itself.
-    pub has_default_oci_secret: bool,
+    /// The one that `ociRegistrySecret` names, or else the namespace's default. Only the native builder
+    /// asks; a Job looks for itself.
+    pub oci: Option<Arc<Secret>>,
 }
 
 impl Credentials {
@@ -64,9 +70,9 @@ impl Credentials {
 
     /// Changes with whatever changes no Bundle, but may cure a failed fetch.
     pub fn fingerprint(&self) -> u64 {
-        let client = self.client.as_deref();
-        let client = client.map(operator_core::secrets::content_hash);
-        fingerprint((client, &self.known_hosts, &self.rancher_ca))
+        let secrets = [&self.client, &self.oci]
+            .map(|secret| secret.as_deref().map(operator_core::secrets::content_hash));
+        fingerprint((secrets, &self.known_hosts, &self.rancher_ca))
     }
 }
 
@@ -77,6 +83,6 @@ pub fn text(secret: &Secret, entry: &str) -> Option<String> {
 }
 
 /// Whether a Secret's entry says true. One made from a file often ends in a newline.
-fn is_on(secret: &Secret, entry: &str) -> bool {
+pub fn is_on(secret: &Secret, entry: &str) -> bool {
     text(secret, entry).is_some_and(|value| flags::boolean(value.trim()).unwrap_or(false))
 }

@@ -103,7 +103,11 @@ pub async fn credentials(
         named_client.or(Some(DEFAULT_CLIENT_SECRET)),
         spec.helm_secret_name.non_empty(),
         spec.helm_secret_name_for_paths.non_empty(),
-        asks_for_oci.then_some(DEFAULT_OCI_SECRET),
+        asks_for_oci.then(|| {
+            spec.oci_registry_secret
+                .non_empty()
+                .unwrap_or(DEFAULT_OCI_SECRET)
+        }),
     ];
     let own = own.map(|name| name.map(|name| key.sibling(name)));
     let ranchers = RANCHER_CA.map(|(name, _)| Key::new(RANCHER_NAMESPACE, name));
@@ -124,7 +128,7 @@ pub async fn credentials(
         },
         known_hosts: known_hosts(watches, &settings.namespace, &key, client.as_deref()).await?,
         rancher_ca: rancher_ca(watches).await?,
-        has_default_oci_secret: secret(watches, oci).await?.is_some(),
+        oci: secret(watches, oci).await?,
         helm: if prefers_paths { helm_for_paths } else { helm },
         client,
     })

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use chart_client::Tenant;
+use bundle_builder::Tenant;
 use fleet_bundle::{Setting, SettingField};
 use git_remote::{Address, AddressPattern, Anchoring};
 

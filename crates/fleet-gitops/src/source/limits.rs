@@ -22,7 +22,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub fn new(per_host: usize, in_all: usize) -> Self {
+    fn new(per_host: usize, in_all: usize) -> Self {
         Self {
             per_host,
             all: Arc::new(Semaphore::new(in_all)),

@@ -9,5 +9,4 @@ mod tests;
 pub mod webhook;
 
 pub use self::hint::Verdict;
-pub use self::limits::Limits;
 pub use self::poller::{Poller, Tip, Wish};

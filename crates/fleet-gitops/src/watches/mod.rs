@@ -5,6 +5,7 @@ mod gitrepo;
 mod job;
 mod router;
 
+use std::collections::BTreeSet;
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
@@ -12,6 +13,7 @@ use git_webhook::RepoUrl;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use operator_core::Key;
 use operator_core::controller::Queue;
+use operator_core::error::ApiError;
 use operator_core::objects::Kind;
 use operator_core::process::Process;
 use operator_core::references::References;
@@ -35,11 +37,38 @@ pub struct Watches {
     pub restrictions: Cache<GitRepoRestriction>,
     pub policies: Cache<Policy>,
     pub secrets: References<Secret>,
+    webhook_secrets: Arc<Mutex<BTreeSet<Key>>>,
     pub config_maps: References<ConfigMap>,
     pub children: Children,
 }
 
+/// Guards the GitRepos that name no `webhookSecret`.
+pub const SHARED_WEBHOOK_SECRET: &str = "gitjob-webhook";
+
+/// Stands for the webhook listener among those who refer to Secrets. No GitRepo has this key.
+fn listener() -> Key {
+    Key::new("", "")
+}
+
 impl Watches {
+    /// Read once and then followed, so that deliveries, which anyone can send, cost no request.
+    pub async fn webhook_secret(&self, key: &Key) -> Result<Option<Arc<Secret>>, ApiError> {
+        {
+            let mut followed = self.webhook_secrets.lock();
+            if !followed.contains(key) {
+                let repos = self.gitrepos.list();
+                let named = repos.iter().filter_map(|repo| {
+                    Some(Key::of(&**repo).sibling(repo.webhook_secret.as_ref()?))
+                });
+                let named: BTreeSet<_> = named.collect();
+                followed.retain(|old| named.contains(old) || old.name == SHARED_WEBHOOK_SECRET);
+                followed.insert(key.clone());
+                self.secrets.track(&listener(), followed.iter().cloned());
+            }
+        }
+        self.secrets.get(key).await
+    }
+
     /// `namespace` holds Fleet's shared settings.
     pub fn start(process: &mut Process, namespace: &str, shard: &Shard, queue: &Queue) -> Self {
         let children = Arc::<OnceLock<Children>>::default();
@@ -51,10 +80,16 @@ impl Watches {
         };
         let children = children.get_or_init(|| Children::watch(process, &router));
         let waker = |queue: Queue| move |key| queue.add(key);
+        let wake = waker(queue.clone());
         Self {
             restrictions: process.watch(rules(router.clone())),
             policies: process.watch(rules(router.clone())),
-            secrets: process.references(None, waker(queue.clone())),
+            secrets: process.references(None, move |key| {
+                if key != listener() {
+                    wake(key);
+                }
+            }),
+            webhook_secrets: Arc::default(),
             config_maps: process.references(Some(namespace), waker(queue.clone())),
             children: children.clone(),
             gitrepos: router.gitrepos,

@@ -1,108 +1,236 @@
-//! Asks for one commit without its history, and receives the pack.
+//! Asks for objects, and receives the pack.
+
+use std::collections::BTreeSet;
+
+use build_pool::Scratch;
+use gix_hash::{ObjectId, oid};
 
 use super::packets::{DELIMITER, Packets};
 use super::{Advertisement, Capabilities, Conversation, MAX_LISTING_BYTES, read_advertisement};
+use crate::Error;
 use crate::pkt_line::{FLUSH, frame};
 use crate::transport::Transport;
-use crate::{CommitId, Error};
+
+/// Branches are listed before tags.
+const MAX_TIPS: usize = 5000;
+const FILTER: &str = "filter blob:none\n";
+
+#[derive(Clone, Copy)]
+pub(crate) enum Wants<'a> {
+    /// A commit without its history.
+    Commit(&'a oid),
+    /// Every branch and tag, to this depth or whole.
+    History(Option<u32>),
+    Blobs(&'a [ObjectId]),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    /// What it is for.
+    pub(crate) revision: &'a str,
+    pub(crate) wants: Wants<'a>,
+    /// A commit that we have, without its history. The server sends only what differs.
+    pub(crate) base: Option<&'a oid>,
+    /// Blobs may be left for later, if the server can do that.
+    pub(crate) may_filter: bool,
+    pub(crate) max_bytes: u64,
+}
+
+pub(crate) struct Received {
+    pub(crate) hash: gix_hash::Kind,
+    pub(crate) is_filtered: bool,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Fetch<'a> {
-    pub(crate) commit: &'a CommitId,
-    pub(crate) max_pack_bytes: usize,
+    pub(crate) request: Request<'a>,
+    pub(crate) pack: &'a Scratch,
 }
 
 impl Conversation for Fetch<'_> {
-    type Output = Vec<u8>;
+    type Output = Received;
 
-    async fn hold(self, transport: impl Transport) -> Result<Vec<u8>, Error> {
-        let mut packets = Packets::new(transport, MAX_LISTING_BYTES);
-        let command = match read_advertisement(&mut packets).await? {
-            Advertisement::V2(capabilities) => self.command(&capabilities),
-            Advertisement::V0 { first_line } => self.v0_command(&mut packets, first_line).await?,
+    async fn hold(self, transport: impl Transport) -> Result<Received, Error> {
+        let (request, mut packets) = (self.request, Packets::new(transport, MAX_LISTING_BYTES));
+        let (command, received) = match read_advertisement(&mut packets).await? {
+            Advertisement::V2(capabilities) => request.v2(&mut packets, &capabilities).await?,
+            Advertisement::V0 { first_line } => request.v0(&mut packets, first_line).await?,
         };
+        self.pack.clear().map_err(Error::cache)?;
         packets.request(command).await?;
-        let pack = packets
-            .pack(self.max_pack_bytes)
-            .await
-            .map_err(|error| match error {
-                Error::Refused { host, message } if message.contains("not our ref") => {
-                    Error::CommitUnavailable {
-                        host,
-                        commit: self.commit.clone(),
-                    }
-                }
-                other => other,
-            })?;
+        match packets.pack(self.pack, request.max_bytes).await {
+            // Git says the first, and JGit the second.
+            Err(Error::Refused { message, .. })
+                if message.contains("not our ref") || message.contains("not valid") =>
+            {
+                return Err(request.unavailable(&packets));
+            }
+            result => result?,
+        }
         packets.close().await;
-        Ok(pack)
+        Ok(received)
     }
 }
 
 // Neither command offers `ofs-delta`, so each delta names its base and is resolved in one step.
-impl Fetch<'_> {
-    fn command(&self, capabilities: &Capabilities) -> String {
-        let mut command = capabilities.command("fetch") + DELIMITER;
-        command += &frame(&format!("want {}\n", self.commit));
-        if capabilities.shallow {
-            command += &frame("deepen 1\n");
-        }
-        command + &frame("no-progress\n") + &frame("done\n") + FLUSH
-    }
-
-    /// Reads the rest of the refs. Such a server may hand out only what they point at, so a commit
-    /// that is known by an annotated tag alone is asked for by that tag.
-    async fn v0_command(
+impl Request<'_> {
+    async fn v2(
         &self,
         packets: &mut Packets<impl Transport>,
-        mut line: Option<String>,
-    ) -> Result<String, Error> {
-        let offered = line
+        capabilities: &Capabilities,
+    ) -> Result<(String, Received), Error> {
+        let wants = match self.wants {
+            Wants::Commit(id) => vec![id.to_owned()],
+            Wants::Blobs(ids) => ids.to_vec(),
+            Wants::History(_) => {
+                let prefixes =
+                    ["heads", "tags"].map(|of| frame(&format!("ref-prefix refs/{of}/\n")));
+                let command = capabilities.command("ls-refs") + DELIMITER + &prefixes.concat();
+                packets.request(command + FLUSH).await?;
+                let first_line = packets.line().await?;
+                self.read_refs(packets, first_line).await?.tips()
+            }
+        };
+        let received = self.received(packets, &wants, capabilities.filter)?;
+        let mut command = capabilities.command("fetch") + DELIMITER;
+        command.extend(wants.iter().map(|id| frame(&format!("want {id}\n"))));
+        let (limits, haves) = self.arguments(capabilities.shallow, &received);
+        command.extend([limits, haves, frame("thin-pack\n"), frame("no-progress\n")]);
+        Ok((command + &frame("done\n") + FLUSH, received))
+    }
+
+    async fn v0(
+        &self,
+        packets: &mut Packets<impl Transport>,
+        first_line: Option<String>,
+    ) -> Result<(String, Received), Error> {
+        let offered = first_line
             .as_deref()
             .and_then(|line| Some(line.split_once('\0')?.1.to_owned()))
             .unwrap_or_default();
         let offers = |name: &str| offered.split(' ').any(|capability| capability == name);
-
-        let (mut want, mut previous) = (self.commit.clone(), None);
-        let mut is_available =
-            offers("allow-tip-sha1-in-want") || offers("allow-reachable-sha1-in-want");
-        while let Some(text) = line {
-            let (id, name) = text.split_once(' ').unwrap_or_default();
-            is_available |= id == self.commit.as_str();
-            if name.ends_with("^{}") && id == self.commit.as_str() {
-                want = previous.unwrap_or(want);
+        let takes_any_hash = offers("allow-reachable-sha1-in-want");
+        let refs = self.read_refs(packets, first_line).await?;
+        let wants = match self.wants {
+            Wants::Commit(id) if takes_any_hash || offers("allow-tip-sha1-in-want") => {
+                vec![refs.leading_to_commit.unwrap_or(id.to_owned())]
             }
-            previous = CommitId::parse(id);
-            line = packets.line().await?;
-        }
-
-        if !is_available {
-            return Err(Error::CommitUnavailable {
-                host: packets.host(),
-                commit: self.commit.clone(),
-            });
-        }
-        let Some(side_band) = ["side-band-64k", "side-band"]
-            .into_iter()
-            .find(|name| offers(name))
-        else {
-            return Err(packets.malformed("it does not offer to send a pack in packets"));
+            Wants::Commit(_) => refs.leading_to_commit.into_iter().collect(),
+            Wants::Blobs(ids) if takes_any_hash => ids.to_vec(),
+            Wants::Blobs(_) => Vec::new(),
+            Wants::History(_) => refs.tips(),
         };
-        // There is nothing to negotiate, but Azure DevOps refuses a client without `multi_ack`.
+        // Blobs that are left out must be asked for by their hashes.
+        let received = self.received(packets, &wants, offers("filter") && takes_any_hash)?;
+
+        let side_band = ["side-band-64k", "side-band"]
+            .into_iter()
+            .find(|name| offers(name));
+        let side_band = side_band
+            .ok_or_else(|| packets.malformed("it does not offer to send a pack in packets"))?;
+        // Nothing is negotiated, but Azure DevOps refuses a client without `multi_ack`.
         let optional = [
             "multi_ack",
             "multi_ack_detailed",
             "shallow",
+            "thin-pack",
             "no-progress",
+            "filter",
             "object-format=sha256",
-        ]
-        .into_iter()
-        .filter(|name| offers(name));
-        let asked: Vec<_> = optional.chain([side_band]).collect();
-        let mut command = frame(&format!("want {want} {}\n", asked.join(" ")));
-        if offers("shallow") {
-            command += &frame("deepen 1\n");
+        ];
+        let asked = optional
+            .into_iter()
+            .filter(|name| offers(name))
+            .chain([side_band]);
+        let mut asked: String = asked.flat_map(|name| [" ", name]).collect();
+        let want = |id| frame(&format!("want {id}{}\n", std::mem::take(&mut asked)));
+        let command: String = wants.iter().map(want).collect();
+        let (limits, haves) = self.arguments(offers("shallow"), &received);
+        Ok((
+            command + &limits + FLUSH + &haves + &frame("done\n"),
+            received,
+        ))
+    }
+
+    fn received(
+        &self,
+        packets: &Packets<impl Transport>,
+        wants: &[ObjectId],
+        can_filter: bool,
+    ) -> Result<Received, Error> {
+        Ok(Received {
+            hash: wants
+                .first()
+                .ok_or_else(|| self.unavailable(packets))?
+                .kind(),
+            is_filtered: can_filter && self.may_filter && !matches!(self.wants, Wants::Blobs(_)),
+        })
+    }
+
+    /// The lines that say what to leave out, and those that say what we have.
+    fn arguments(&self, is_shallow: bool, received: &Received) -> (String, String) {
+        let line = |word, value: Option<String>| {
+            value.map_or_else(String::new, |value| frame(&format!("{word} {value}\n")))
+        };
+        let depth = match self.wants {
+            Wants::Commit(_) => Some(1),
+            Wants::History(depth) => depth,
+            Wants::Blobs(_) => None,
+        };
+        let base = self.base.map(|id| id.to_hex().to_string());
+        let mut limits = String::new();
+        if is_shallow {
+            limits += &line("shallow", base.clone());
+            limits += &line("deepen", depth.map(|depth| depth.to_string()));
         }
-        Ok(command + FLUSH + &frame("done\n"))
+        limits.extend(received.is_filtered.then(|| frame(FILTER)));
+        (limits, line("have", base))
+    }
+
+    async fn read_refs(
+        &self,
+        packets: &mut Packets<impl Transport>,
+        mut line: Option<String>,
+    ) -> Result<Listed, Error> {
+        let (mut listed, mut previous) = (Listed::default(), None);
+        while let Some(text) = line {
+            let (id, name) = text.split_once(' ').unwrap_or_default();
+            let id = ObjectId::from_hex(id.as_bytes()).ok();
+            let is_peeled = name.ends_with("^{}");
+            match self.wants {
+                Wants::Commit(wanted) if id.as_deref() == Some(wanted) => {
+                    listed.leading_to_commit = if is_peeled { previous } else { id };
+                }
+                Wants::History(_) if !is_peeled && listed.tips.len() < MAX_TIPS => {
+                    let is_tip = name.starts_with("refs/heads/") || name.starts_with("refs/tags/");
+                    listed.tips.extend(id.filter(|_| is_tip));
+                }
+                _ => {}
+            }
+            (previous, line) = (id, packets.line().await?);
+        }
+        Ok(listed)
+    }
+
+    fn unavailable(&self, packets: &Packets<impl Transport>) -> Error {
+        Error::CommitUnavailable {
+            host: packets.host(),
+            commit: self.revision.to_owned(),
+        }
+    }
+}
+
+/// What a request needs of a server's refs.
+#[derive(Default)]
+struct Listed {
+    /// The wanted commit if a ref points at it, or an annotated tag that does. An old server hands
+    /// out nothing else.
+    leading_to_commit: Option<ObjectId>,
+    tips: BTreeSet<ObjectId>,
+}
+
+impl Listed {
+    fn tips(self) -> Vec<ObjectId> {
+        self.tips.into_iter().collect()
     }
 }

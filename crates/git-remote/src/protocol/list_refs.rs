@@ -156,6 +156,7 @@ mod tests {
         let capabilities = Capabilities {
             ls_refs: true,
             shallow: false,
+            filter: false,
             object_format: Some("sha1"),
         };
         assert_eq!(

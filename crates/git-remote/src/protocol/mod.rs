@@ -9,7 +9,7 @@ mod packets;
 #[cfg(any(test, feature = "fuzz"))]
 pub(crate) mod recording;
 
-pub(crate) use self::fetch::Fetch;
+pub(crate) use self::fetch::{Fetch, Received, Request, Wants};
 pub(crate) use self::list_refs::ListRefs;
 use self::packets::Packets;
 use crate::Error;
@@ -43,6 +43,7 @@ enum Advertisement {
 struct Capabilities {
     ls_refs: bool,
     shallow: bool,
+    filter: bool,
     /// The repository's hash function, which each command must repeat.
     object_format: Option<&'static str>,
 }
@@ -79,7 +80,8 @@ async fn read_capabilities(packets: &mut Packets<impl Transport>) -> Result<Capa
         match line.split_once('=').unwrap_or((&line, "")) {
             ("ls-refs", _) => capabilities.ls_refs = true,
             ("fetch", features) => {
-                capabilities.shallow = features.split(' ').any(|feature| feature == "shallow");
+                let offers = |name| features.split(' ').any(|feature| feature == name);
+                (capabilities.shallow, capabilities.filter) = (offers("shallow"), offers("filter"));
             }
             ("object-format", "sha1") => capabilities.object_format = Some("sha1"),
             ("object-format", "sha256") => capabilities.object_format = Some("sha256"),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use build_pool::Scratch;
 use bytes::{Buf, BytesMut};
 use gix_packetline::PacketLineRef;
 use gix_packetline::decode::{Stream, streaming};
@@ -46,33 +47,30 @@ impl<T: Transport> Packets<T> {
         self.next(Self::text_of).await
     }
 
-    /// Skips the sections before a pack, and returns the pack, which comes on side band 1.
-    pub(super) async fn pack(&mut self, max_bytes: usize) -> Result<Vec<u8>, Error> {
+    /// Skips the sections before a pack, and writes the pack, which comes on side band 1.
+    pub(super) async fn pack(&mut self, pack: &Scratch, limit: u64) -> Result<(), Error> {
         // Framing, progress messages and what one read takes in come on top of the pack.
-        self.limit = self.limit.saturating_add(max_bytes);
-        let mut pack = Vec::new();
+        self.limit = self
+            .limit
+            .saturating_add(limit.try_into().unwrap_or(usize::MAX));
         loop {
             let step = |this: &Self, packet: PacketLineRef<'_>| match packet {
-                PacketLineRef::Data([1, data @ ..]) if pack.len() + data.len() > max_bytes => {
-                    Err(Error::CommitTooLarge {
-                        limit: max_bytes,
-                        of: "bytes in its pack",
-                    })
+                PacketLineRef::Data([1, data @ ..]) if pack.size() + data.len() as u64 > limit => {
+                    Err(Error::CacheTooSmall { limit })
                 }
                 PacketLineRef::Data([1, data @ ..]) => {
-                    pack.extend_from_slice(data);
-                    Ok(false)
+                    pack.append(data).map(|_| false).map_err(Error::cache)
                 }
                 PacketLineRef::Data([3, message @ ..]) => Err(Error::Refused {
                     host: this.host(),
                     message: String::from_utf8_lossy(message).into(),
                 }),
                 PacketLineRef::Data(_) => this.text_of(packet).map(|_| false),
-                PacketLineRef::Flush => Ok(!pack.is_empty()),
+                PacketLineRef::Flush => Ok(pack.size() > 0),
                 PacketLineRef::Delimiter | PacketLineRef::ResponseEnd => Ok(false),
             };
             if self.next(step).await? {
-                return Ok(pack);
+                return Ok(());
             }
         }
     }

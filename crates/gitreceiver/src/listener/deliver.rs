@@ -16,7 +16,7 @@ use tracing::{Instrument, Span, info_span};
 
 use super::{Listener, Refusal};
 use crate::api::{GitReceiver, TOKEN_ENTRY};
-use crate::limits::Lane;
+use crate::limits::{Lane, Limits};
 use crate::metrics::Outcome;
 use crate::path;
 
@@ -34,15 +34,38 @@ impl Listener {
         let key = Key::of(receiver);
         let lane = self.receivers.limits.lane(&key);
         let _admitted = lane.admit()?;
-        let slot = lane.slot().await?;
 
         let time_left = || ANSWER_TIME.saturating_sub(arrived.elapsed());
-        let token = self.token(&key, receiver).instrument(info_span!("read"));
-        let token = within(time_left(), token).await?;
+        let read_token = async |time| {
+            let _slot = lane.slot().await?;
+            let token = self.token(&key, receiver).instrument(info_span!("read"));
+            let token = within(time, token).await;
+            *lane.token.lock() = token.as_ref().ok().cloned();
+            token
+        };
+        // The path derives from the token, so no other token can sign a delivery to it.
+        let known = lane.token.lock().clone();
+        let known =
+            known.filter(|token| receiver.published_path() == Some(&path::derive(&key, token)));
+        let (was_known, token) = match known {
+            Some(token) => (true, token),
+            None => (false, read_token(time_left()).await?),
+        };
         let time_left = time_left();
 
-        let event = receive(receiver.spec.host.provider(), request, &token, &lane).await?;
-        drop(slot);
+        let event = receive(
+            receiver.spec.host.provider(),
+            request,
+            &token,
+            &self.receivers.limits,
+        )
+        .await?;
+        let read_at = Instant::now();
+        if was_known {
+            // It may have been changed or withdrawn since.
+            read_token(time_left).await?;
+        }
+        let time_left = time_left.saturating_sub(read_at.elapsed());
 
         if let Event::Push(push) = event {
             within(time_left, self.wake(&key, &push, arrived, &lane)).await
@@ -126,12 +149,11 @@ async fn receive(
     provider: Provider,
     request: Request,
     token: &SecretValue,
-    lane: &Lane,
+    limits: &Limits,
 ) -> Result<Event, Refusal> {
     let (head, body) = request.into_parts();
-    let limit = lane.max_body_size;
-    let reserve = |bytes| async move { lane.reserve(bytes).await.ok() };
-    let body = body::read(body, limit, UPLOAD_TIME, reserve)
+    let limit = limits.max_body_size;
+    let body = body::read(body, limit, UPLOAD_TIME, &limits.room)
         .instrument(info_span!("receive"))
         .await
         .map_err(|error| match error {
@@ -143,7 +165,7 @@ async fn receive(
         info_span!("verify")
             .in_scope(|| authentic_event(provider, &head.headers, &body.bytes, token))
     };
-    if body.reservation.is_some() {
+    if body.bytes.len() > body::SMALL_BYTES {
         // Hashing and parsing megabytes would hold up the other tasks of this worker.
         block_in_place(verify)
     } else {

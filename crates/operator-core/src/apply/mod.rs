@@ -117,12 +117,13 @@ impl Applier {
         live: Option<Arc<K>>,
         claim: Claim<'_>,
     ) -> Result<Applied<K>, ApplyError> {
-        let mut write = Write::new(self, desired)?;
+        let write = Write::new(self, desired)?;
+        let mut body = write.target.encode(desired)?;
         let mut live = if let Some(live) = live {
             live
         } else {
             write.check_contention(None)?;
-            let mut body = write.body.clone();
+            let mut body = body.clone();
             body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
             match write.target.apply(&body, self.log.manager()).await {
                 Ok(created) => return Ok(write.done(None, created)),
@@ -136,7 +137,7 @@ impl Applier {
             predecessors: &self.predecessors,
         };
         let inherits = succession.is_due(live.meta());
-        if !inherits && write.is_needless(&*live)? {
+        if !inherits && write.is_needless(&body, &*live)? {
             return Ok(Applied {
                 object: live,
                 effect: Effect::Unchanged,
@@ -147,14 +148,14 @@ impl Applier {
             let (previous_version, object) = write.take_over::<K>(&succession, claim).await?;
             // Our own patch must not fail the caller's condition.
             if desired.meta().resource_version == Some(previous_version) {
-                write.body["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
+                body["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
             }
             live = Arc::new(object);
         }
 
         // With a UID, the apply can neither recreate a deleted object nor hit its successor.
-        write.body["metadata"]["uid"] = json!(live.meta().uid);
-        let stored = write.target.apply(&write.body, self.log.manager()).await?;
+        body["metadata"]["uid"] = json!(live.meta().uid);
+        let stored = write.target.apply(&body, self.log.manager()).await?;
         Ok(write.done(Some(live.meta()), stored))
     }
 
@@ -162,7 +163,7 @@ impl Applier {
     pub async fn create<K: Kind + Serialize>(&self, desired: &K) -> Result<Applied<K>, ApplyError> {
         let write = Write::new(self, desired)?;
         write.check_contention(None)?;
-        let created = write.target.create(&write.body, Some(self.log.manager()));
+        let created = write.target.create(desired, Some(self.log.manager()));
         Ok(write.done(None, created.await?))
     }
 
@@ -199,11 +200,7 @@ impl Applier {
         };
         let mut stored: Value = match stored {
             Some(stored) => stored,
-            None => match write
-                .target
-                .create(&write.body, Some(self.log.manager()))
-                .await
-            {
+            None => match write.target.create(desired, Some(self.log.manager())).await {
                 Ok(created) => return Ok(write.done(None, created)),
                 Err(error) => write.unseen(error).await?,
             },
@@ -246,10 +243,9 @@ impl Applier {
         write.check_contention(Some(live.meta()))?;
         // The server keeps those of an update that has none.
         edited.meta_mut().managed_fields = None;
-        let body = write.target.encode(&edited)?;
         let updated = write
             .target
-            .replace(&body, Some(self.log.manager()))
+            .replace(&edited, Some(self.log.manager()))
             .await?;
         Ok(write.done(Some(live.meta()), updated))
     }

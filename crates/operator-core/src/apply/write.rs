@@ -17,7 +17,6 @@ use crate::{Key, merge_patch};
 pub(super) struct Write<'a> {
     applier: &'a Applier,
     pub(super) target: Target<'a>,
-    pub(super) body: Value,
     history: History<'a>,
 }
 
@@ -27,14 +26,13 @@ impl<'a> Write<'a> {
         desired: &K,
     ) -> Result<Self, ApiError> {
         let target = Target::of::<K>(&applier.client, &Key::of(desired));
-        let body = target.encode(desired)?;
-        let mut content = body.clone();
-        content["metadata"]["resourceVersion"] = Value::Null;
+        let mut content = desired.clone();
+        content.meta_mut().resource_version = None;
+        let content = target.to_bytes(&content)?;
         Ok(Self {
             applier,
             history: applier.log.history(target.to_string(), content),
             target,
-            body,
         })
     }
 
@@ -56,7 +54,11 @@ impl<'a> Write<'a> {
         self.history.check(writer)
     }
 
-    pub(super) fn is_needless<K: Kind + Serialize>(&self, live: &K) -> Result<bool, ApiError> {
+    pub(super) fn is_needless<K: Kind + Serialize>(
+        &self,
+        body: &Value,
+        live: &K,
+    ) -> Result<bool, ApiError> {
         if self.history.led_to(live.meta().resource_version.as_deref()) {
             return Ok(true);
         }
@@ -65,7 +67,7 @@ impl<'a> Write<'a> {
             return Ok(false);
         };
         Ok(settled::is_settled(
-            &self.body,
+            body,
             &self.target.encode(live)?,
             &owned,
         ))

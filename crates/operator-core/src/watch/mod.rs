@@ -77,7 +77,7 @@ impl<K: Kind> Watch<K> {
         self
     }
 
-    /// Objects in each page of a list, which bounds the memory that listing takes; 100 unless set.
+    /// The most objects in each page of a list; 100 unless set. Large ones come in fewer.
     pub fn page_size(mut self, objects: u32) -> Self {
         self.query.config = self.query.config.page_size(objects);
         self

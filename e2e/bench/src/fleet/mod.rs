@@ -143,10 +143,8 @@ impl Site {
 
     /// Starts the processes, and returns them once there are `count` Jobs.
     async fn until_jobs(&self, launches: Vec<Launch<'_>>, count: usize) -> Result<Vec<Replica>> {
-        let processes: Vec<_> = launches
-            .into_iter()
-            .map(Launch::spawn)
-            .collect::<Result<_>>()?;
+        let processes =
+            futures::future::try_join_all(launches.into_iter().map(Launch::spawn)).await?;
         self.stage
             .wait_count(JOB, count, &processes.iter().collect::<Vec<_>>())
             .await?;

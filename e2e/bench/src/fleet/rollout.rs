@@ -49,7 +49,7 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
         };
         let measure = async {
             rollout.reset().await?;
-            let operator = launch.spawn()?;
+            let operator = launch.spawn().await?;
             rollout.wait_summed_up(&operator, are_ready).await?;
             are_ready = !are_ready;
             rollout.change(are_ready)?;

@@ -193,8 +193,10 @@ fn builds() -> Vec<Case> {
 mod tests {
     #[test]
     fn every_intended_difference_is_documented() {
-        let page =
-            std::fs::read_to_string(e2e::workspace_root().join("docs/fleet-bundles.md")).unwrap();
+        let page = std::fs::read_to_string(
+            e2e::workspace_root().join("docs/fleet-gitops-compatibility.md"),
+        )
+        .unwrap();
         for allowed in super::ALLOWED {
             assert!(page.contains(allowed.title), "{}", allowed.title);
         }

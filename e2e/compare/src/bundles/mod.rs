@@ -7,6 +7,7 @@ mod cases;
 mod checkout;
 mod intended;
 mod normalize;
+mod stored;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -50,7 +51,6 @@ struct Counts {
     built: usize,
     bundles: usize,
     refused: usize,
-    left_to_the_job: usize,
     skipped: usize,
 }
 
@@ -100,6 +100,7 @@ pub async fn run(options: Options) -> Result<()> {
         rig.compare_all(&folder.display().to_string(), cases, &mut verdict)
             .await?;
     }
+    Box::pin(stored::compare(&rig.peer, &mut verdict)).await?;
     verdict.conclude()
 }
 
@@ -138,11 +139,10 @@ impl Rig {
             built,
             bundles,
             refused,
-            left_to_the_job,
             skipped,
         } = counts;
         println!(
-            "{title}: {built} built ({bundles} Bundles), {refused} refused, {left_to_the_job} left to the Job, \
+            "{title}: {built} built ({bundles} Bundles), {refused} refused, \
              {skipped} skipped for naming another host"
         );
         Ok(())
@@ -154,10 +154,6 @@ impl Rig {
             return Ok(());
         };
         let output = self.ours(&checkout, &case.spec).await?;
-        if String::from_utf8_lossy(&output.stderr).contains("only Fleet's Job can build this") {
-            counts.left_to_the_job += 1;
-            return Ok(());
-        }
         ensure!(
             matches!(output.status.code(), Some(0 | 1)),
             "ours ended with {}",

@@ -73,7 +73,7 @@ pub fn theirs(output: &str) -> Result<Value> {
     finish(bundles)
 }
 
-fn finish(mut bundles: Map<String, Value>) -> Result<Value> {
+pub fn finish(mut bundles: Map<String, Value>) -> Result<Value> {
     for bundle in bundles.values_mut() {
         // Fleet leaves its own labels and annotations out of what it prints.
         for field in ["labels", "annotations"] {
@@ -109,6 +109,10 @@ fn content(file: &Value) -> Result<Value> {
         let compressed = BASE64_STANDARD.decode(std::mem::take(&mut bytes))?;
         GzDecoder::new(&compressed[..]).read_to_end(&mut bytes)?;
     }
+    let is_subchart = file.text("/name").starts_with("charts/");
+    if is_subchart && let Ok(files) = archive(&bytes) {
+        return Ok(files);
+    }
     let is_lock = matches!(
         file.text("/name").rsplit('/').next(),
         Some("Chart.lock" | "requirements.lock")
@@ -118,6 +122,26 @@ fn content(file: &Value) -> Result<Value> {
         Ok(text) if text.len() < 200 => json!(text),
         _ => json!(hex::encode(digest(&SHA256, &bytes))),
     })
+}
+
+/// A packaged chart's files. Helm gives each the time of packaging, and writes Chart.yaml afresh.
+fn archive(bytes: &[u8]) -> Result<Value> {
+    let mut files = Map::new();
+    for entry in tar::Archive::new(GzDecoder::new(bytes)).entries()? {
+        let (mut entry, mut text) = (entry?, String::new());
+        entry.read_to_string(&mut text)?;
+        let path = entry.path()?.display().to_string();
+        let is_about = path.ends_with("/Chart.yaml");
+        files.insert(
+            path,
+            if is_about {
+                json!(manifests::parse(&text)?)
+            } else {
+                json!(text)
+            },
+        );
+    }
+    Ok(files.into())
 }
 
 /// Visits each `helm` block with its key in the values Secret.

@@ -87,7 +87,7 @@ impl Installation {
     }
 
     /// Starts upstream, whose one listener is then at `webhook`.
-    pub fn start_theirs(
+    pub async fn start_theirs(
         self,
         scenario: &Scenario,
         program: &Path,
@@ -98,6 +98,7 @@ impl Installation {
             .arg(format!("--listen={webhook}"))
             .arg("--disable-metrics")
             .spawn()
+            .await
     }
 
     fn configure(self, launch: Launch<'_>) -> Launch<'_> {

@@ -94,7 +94,9 @@ impl Comparison<'_> {
 
         let webhook = Port::reserve()?;
         let operator = installation.start_ours(ours).await?;
-        let upstream = installation.start_theirs(theirs, &peer.program, &webhook)?;
+        let upstream = installation
+            .start_theirs(theirs, &peer.program, &webhook)
+            .await?;
         let mut seen = BTreeSet::new();
         for stage in Stage::ALL {
             if stage == Stage::SecondJobRuns {

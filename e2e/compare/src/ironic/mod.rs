@@ -38,7 +38,7 @@ pub async fn run(peer: &Peer) -> Result<()> {
     let operator = start(&ours).await?;
     progress::step("Installing with ours", settle(&ours, &operator, &[])).await?;
     operator.stop().await?;
-    let manager = ironic::start_peer(&theirs, &peer.program)?;
+    let manager = ironic::start_peer(&theirs, &peer.program).await?;
     progress::step(
         "Installing with upstream",
         settle(&theirs, &manager, &NEVER_READY_UPSTREAM),

@@ -94,7 +94,7 @@ async fn take_over(scenario: &Scenario) -> Result<()> {
 }
 
 async fn hand_back(scenario: &Scenario, peer: &Peer) -> Result<()> {
-    let manager = ironic::start_peer(scenario, &peer.program)?;
+    let manager = ironic::start_peer(scenario, &peer.program).await?;
     reported_by(scenario, is_upstreams).await?;
     settle(scenario, &manager, &NEVER_READY_UPSTREAM).await?;
     manager.kill().await

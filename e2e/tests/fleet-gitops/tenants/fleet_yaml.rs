@@ -149,33 +149,6 @@ async fn a_key_without_effect_is_built_and_named_in_an_event() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_commit_with_a_mistake_is_not_handed_to_a_job() -> Result<()> {
-    let fleet = Fleet::new().await?;
-    fleet.native().start().await?;
-    let typo = "targetCustomizations: [{clusterSelector: {matchLabel: {env: dev}}}]";
-    let files = [
-        (
-            "a/fleet.yaml",
-            "helm: {chart: 'git::http://127.0.0.1:1/chart'}",
-        ),
-        ("b/fleet.yaml", typo),
-        ("b/app.yaml", "a: 1"),
-    ];
-    fleet.repository.commit(&files).await?;
-    // The first would be handed over for its chart, and the second for OCI storage.
-    for (name, paths) in [("app", json!(["a", "b"])), ("stored", json!(["b"]))] {
-        fleet.add(name, json!({"paths": paths})).await?;
-        let event = fleet.wait_event(GIT_REPO, name, "JobFailed").await?;
-        assert!(event.text("/note").contains("matchLabels"), "{event}");
-        fleet
-            .put_secret("ocistorage", &[("reference", "registry.invalid")])
-            .await?;
-    }
-    fleet.stays_at_jobs(0).await?;
-    fleet.finish().await
-}
-
-#[tokio::test]
 async fn a_gitrepos_field_without_effect_is_named_in_an_event() -> Result<()> {
     let fleet = Fleet::new().await?;
     fleet.native().start().await?;

@@ -34,7 +34,7 @@ fn faults(token: &str) -> [String; 3] {
 async fn its_output_is_not_logged_at_start(operator: Operator) -> Result<()> {
     let (scenario, marks) = (Scenario::new(operator).await?, Marks::default());
     for script in faults(&marks.token("token")?) {
-        let replica = with_plugin(&scenario, &script)?.spawn()?;
+        let replica = with_plugin(&scenario, &script)?.spawn().await?;
         ensure!(!replica.exited().await?.success());
         marks.ensure_absent(&[("the log", replica.logs())])?;
         ensure!(replica.logs().contains(MESSAGE), "{}", replica.logs());

@@ -49,7 +49,7 @@ async fn a_bad_setting_is_refused_without_its_credential() -> Result<()> {
             "_ENDPOINT",
         ),
     ] {
-        let replica = launch.spawn()?;
+        let replica = launch.spawn().await?;
         ensure!(!replica.exited().await?.success());
         ensure!(replica.logs().contains(named), "{}", replica.logs());
         logs.push(("the log", replica.logs()));

@@ -1,10 +1,9 @@
-//! Builds Bundles inside the operator. A build runs in the background, and writes nothing.
+//! Builds Bundles inside the operator. A build runs in the background, and writes nothing to
+//! the cluster.
 //!
 //! Nothing here outlives the process: after a restart, a status that is not `Current` starts the
 //! build again.
 
-mod blocking;
-mod checkouts;
 mod task;
 
 use std::collections::{BTreeSet, HashMap};
@@ -12,9 +11,11 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleet_bundle::Build;
-use git_remote::CommitId;
+use build_pool::{Disk, Pool, Ticket, Turn, Wait};
+use bundle_builder::{Built, Bundler, OciStorage, Packed};
+use git_remote::{Checkout, CommitId, ProxySettings};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
 use operator_core::controller::Queue;
 use operator_core::{Key, fingerprint};
 use parking_lot::Mutex;
@@ -23,23 +24,26 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::field::Empty;
 use tracing::{Instrument, Span, info_span};
 
-use self::task::{Outcome, PERMIT_TIME, Task, Tools};
+use self::task::{Outcome, Task};
 use super::options::options;
 use super::run::{Attempt, Phase, Run, Wanted};
 use crate::api::{GitRepo, Text};
-use crate::args::JobSettings;
-use crate::config::Config;
-use crate::credentials::helm_access;
+use crate::args::{JobSettings, Settings};
+use crate::credentials::{BadSecret, helm_access, oci};
 use crate::error::Error;
 use crate::metrics::Metrics;
 
-/// A fetch moves far more than the lookup that `gitClientTimeout` is meant for.
-const LEAST_FETCH_TIME: Duration = Duration::from_mins(2);
+/// The part of the cache that charts and indexes may stay in.
+const CHART_CACHE_SHARE: u64 = 8;
+const LARGE_BUNDLE_BYTES: u64 = 256 * 1024;
+const LARGE_WRITES: usize = 2;
 
 pub struct Native {
-    tools: Arc<Tools>,
+    git: git_remote::Client,
+    pool: Pool,
+    large_writes: build_pool::Queue,
+    bundler: Arc<Bundler>,
     settings: JobSettings,
-    config: Config,
     metrics: Arc<Metrics>,
     queue: Queue,
     builds: Mutex<HashMap<Key, Latest>>,
@@ -51,6 +55,8 @@ struct Latest {
     /// Stands for the credentials and the rules that it was started with.
     inputs: u64,
     run: Run,
+    ticket: Ticket,
+    storage: Option<Storage>,
     running: Option<Running>,
     product: Option<Arc<Product>>,
 }
@@ -62,11 +68,20 @@ struct Running {
 
 /// The result of a run that is [built](Phase::Built).
 pub struct Product {
-    pub build: Build,
+    pub built: Built,
+    pub ticket: Ticket,
+    pub storage: Option<Storage>,
     pub finished: Timestamp,
     /// Still open, so that the write is in the same trace as the fetch.
     pub span: Span,
     pub pending: Mutex<Pending>,
+}
+
+/// The registry that a build's files go to, and the Secret that says so.
+#[derive(Clone)]
+pub struct Storage {
+    pub registry: OciStorage,
+    pub secret: Arc<Secret>,
 }
 
 impl Product {
@@ -85,24 +100,34 @@ pub struct Pending {
     pub awaited: BTreeSet<String>,
     /// The names of Bundles that take over deployed objects.
     pub takers: BTreeSet<String>,
+    /// Fleet deletes an artifact with a Bundle that names it, though another may need it.
+    pub loses_artifact: bool,
 }
 
 impl Native {
     pub fn new(
         git: git_remote::Client,
         api_server: &str,
-        settings: JobSettings,
-        config: Config,
+        settings: &Settings,
         metrics: Arc<Metrics>,
         queue: Queue,
     ) -> Result<Self, git_remote::Error> {
-        let processors = usize::try_from(settings.bundle_concurrency).ok();
-        let processors = processors.and_then(NonZeroUsize::new);
-        let tools = Tools::new(git, api_server, processors.unwrap_or(NonZeroUsize::MIN))?;
+        let disk = Disk::open(&settings.cache_dir, settings.cache_size).map_err(|cause| {
+            let directory = settings.cache_dir.display();
+            git_remote::Error::cache(format!(
+                "{directory}: {cause}; mount a volume there, or set --cache-dir"
+            ))
+        })?;
+        let concurrency = usize::try_from(settings.job.bundle_concurrency).ok();
+        let concurrency = concurrency.and_then(NonZeroUsize::new);
+        let charts = settings.cache_size / CHART_CACHE_SHARE;
+        let bundler = Bundler::new(&ProxySettings::from_env(), api_server.parse().ok(), charts)?;
         Ok(Self {
-            tools: Arc::new(tools),
-            settings,
-            config,
+            git,
+            pool: Pool::new(disk, concurrency.unwrap_or(NonZeroUsize::MIN)),
+            large_writes: build_pool::Queue::new(LARGE_WRITES),
+            bundler: Arc::new(bundler),
+            settings: settings.job.clone(),
             metrics,
             queue,
             builds: Mutex::default(),
@@ -118,9 +143,12 @@ impl Native {
         is_for_job: bool,
     ) -> Result<(), Error> {
         let key = Key::of(repo);
-        let task = self.task(repo, wanted, is_for_job)?;
-        let revision = (task.remote.id(), task.commit.clone());
-        self.tools.checkouts.move_to(&key, Some(revision));
+        let storage = self
+            .storage(repo, wanted)
+            .filter(|_| !is_for_job)
+            .transpose()?;
+        let task = self.task(repo, wanted, storage.as_ref(), is_for_job)?;
+        let ticket = task.ticket.clone();
 
         let span = info_span!(
             parent: None,
@@ -136,15 +164,9 @@ impl Native {
         let (sender, outcome) = oneshot::channel();
         let (queue, woken) = (self.queue.clone(), key.clone());
         let work = async move {
-            let mut permit = None;
-            let outcome = Box::pin(task.run(&mut permit)).await;
+            let outcome = task.run().await;
             if sender.send((outcome, Span::current())).is_ok() {
                 queue.add(woken);
-            }
-            // The permit keeps results from piling up while every worker is busy. The reconcile that
-            // takes the result ends this task, and one that hangs must not hold up other builds.
-            if permit.is_some() {
-                tokio::time::sleep(PERMIT_TIME).await;
             }
         };
         let latest = Latest {
@@ -158,6 +180,8 @@ impl Native {
                 phase: Phase::Running,
                 inventory: None,
             },
+            ticket,
+            storage,
             running: Some(Running {
                 outcome,
                 _task: AbortOnDropHandle::new(tokio::spawn(work.instrument(span))),
@@ -168,24 +192,51 @@ impl Native {
         Ok(())
     }
 
-    fn task(&self, repo: &GitRepo, wanted: &Wanted, is_for_job: bool) -> Result<Task, Error> {
+    fn storage(&self, repo: &GitRepo, wanted: &Wanted) -> Option<Result<Storage, BadSecret>> {
+        let Some(secret) = wanted.credentials.oci.clone() else {
+            let name = repo.spec.oci_registry_secret.non_empty();
+            let name = name.filter(|_| self.settings.oci_storage)?;
+            return Some(Err(BadSecret::NoOciSecret(name.to_owned())));
+        };
+        Some(oci::storage(&secret).map(|registry| Storage { registry, secret }))
+    }
+
+    fn task(
+        &self,
+        repo: &GitRepo,
+        wanted: &Wanted,
+        storage: Option<&Storage>,
+        is_for_job: bool,
+    ) -> Result<Task, Error> {
         let (spec, credentials) = (&repo.spec, &wanted.credentials);
-        let commit = &wanted.trigger.commit;
+        let (commit, is_strict) = (&wanted.trigger.commit, self.settings.strict_host_keys);
         // A credential that would stop a Job stops this too.
         credentials.clone_login(repo)?;
+        let mut access = helm_access(spec, credentials, is_strict)?;
+        let tenant = wanted.rules.tenant(spec)?;
+        let mut storage = storage.map(|storage| storage.registry.clone());
+        let others = access.by_path.values_mut();
+        for other in others.chain(storage.as_mut().map(|storage| &mut storage.access)) {
+            other.tenant.clone_from(&tenant);
+        }
+        access.tenant = tenant;
+
         let mut options = options(repo, commit);
-        options.oci_storage = self.settings.oci_storage
-            && (spec.oci_registry_secret.non_empty().is_some()
-                || credentials.has_default_oci_secret);
-        let mut access = helm_access(spec, credentials.helm.as_deref(), &credentials.rancher_ca);
-        access.tenant = wanted.rules.tenant(spec)?;
+        options.oci_storage = storage.is_some();
+        options.image_scans = self.settings.image_scan;
+        options.credential_paths = access.by_path.keys().cloned().collect();
+        let commit = CommitId::parse(commit).ok_or_else(|| Error::NoHash(commit.clone()))?;
+        let (ticket, remote) = (
+            self.pool.ticket(&options.namespace),
+            credentials.remote(spec, is_strict)?,
+        );
         Ok(Task {
-            tools: Arc::clone(&self.tools),
-            remote: credentials.remote(spec, self.settings.strict_host_keys)?,
-            commit: CommitId::parse(commit).ok_or_else(|| Error::NoHash(commit.clone()))?,
-            fetch_time: self.config.git_timeout().max(LEAST_FETCH_TIME),
-            options,
+            bundler: Arc::clone(&self.bundler),
+            checkout: Checkout::new(self.git.clone(), ticket.clone(), remote, commit.as_str()),
+            ticket,
+            options: Arc::new(options),
             access,
+            storage,
             rules: wanted.rules.clone(),
             is_for_job,
         })
@@ -204,16 +255,18 @@ impl Native {
         if let Some((outcome, span)) = running.and_then(|running| running.outcome.try_recv().ok()) {
             latest.running = None;
             latest.run.phase = match outcome {
-                Outcome::Built(build) => {
+                Outcome::Built(built) => {
                     latest.product = Some(Arc::new(Product {
-                        build,
+                        built,
+                        ticket: latest.ticket.clone(),
+                        storage: latest.storage.take(),
                         finished: Timestamp::now(),
                         span,
                         pending: Mutex::default(),
                     }));
                     Phase::Built
                 }
-                Outcome::NeedsJob(why) => Phase::NeedsJob(why),
+                Outcome::Checked => Phase::Checked,
                 Outcome::Failed(fault) => {
                     self.metrics.job_creation(&key, false);
                     Phase::Failed(fault)
@@ -221,6 +274,34 @@ impl Native {
             };
         }
         Some(latest.run.clone())
+    }
+
+    /// What the GitRepo's build is waiting for.
+    pub fn wait(&self, key: &Key) -> Option<Wait> {
+        self.builds.lock().get(key)?.ticket.wait()
+    }
+
+    /// A Bundle is in memory several times while it is written, so large ones take turns.
+    pub async fn turn_to_store(&self, ticket: &Ticket, bundle: &Packed) -> Option<Turn> {
+        if bundle.size() < LARGE_BUNDLE_BYTES {
+            return None;
+        }
+        Some(
+            ticket
+                .take(&self.large_writes, "its turn to store a large Bundle")
+                .await,
+        )
+    }
+
+    /// Deletes an artifact in the background, since no reconcile should wait for a registry.
+    pub fn discard(&self, ticket: &Ticket, storage: OciStorage, id: String) {
+        let (bundler, ticket) = (Arc::clone(&self.bundler), ticket.clone());
+        let delete = async move {
+            if let Err(error) = bundler.delete(&ticket, &storage, &id).await {
+                tracing::warn!(reason = error.reason(), "the artifact {id} stays: {error}");
+            }
+        };
+        tokio::spawn(delete.in_current_span());
     }
 
     /// The result of a run that is [built](Phase::Built).
@@ -239,13 +320,8 @@ impl Native {
         }
     }
 
-    pub(super) fn cancel(&self, key: &Key) {
+    pub fn cancel(&self, key: &Key) {
         self.builds.lock().remove(key);
-    }
-
-    pub(super) fn forget(&self, key: &Key) {
-        self.cancel(key);
-        self.tools.checkouts.move_to(key, None);
     }
 }
 

@@ -1,11 +1,11 @@
 //! Reads and writes one Bundle with its values Secret.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fleet_bundle::Bundle;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{ObjectMeta, PostParams, TypeMeta};
+use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, Resource};
 use operator_core::apply::{Applier, ApplyError};
 use operator_core::error::ApiError;
@@ -14,18 +14,59 @@ use operator_core::{Key, objects};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use crate::api::{self, Text, keys};
+
+pub type Bundle = fleet_bundle::Bundle<Spec>;
+
+/// A Bundle's spec, with each field as JSON text. As a [`Value`] it would take 30 times the memory.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Spec(BTreeMap<String, Box<RawValue>>);
+
+impl Spec {
+    /// Empty for a field that it lacks.
+    pub fn text(&self, field: &str) -> &str {
+        self.0.get(field).map_or("", |text| text.get())
+    }
+
+    /// A field's value, if it has one of that type.
+    pub fn get<T: DeserializeOwned>(&self, field: &str) -> Option<T> {
+        serde_json::from_str(self.text(field)).ok()
+    }
+}
+
+impl PartialEq for Spec {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len()
+            && self
+                .0
+                .keys()
+                .all(|field| self.text(field) == other.text(field))
+    }
+}
 
 /// A Bundle with its whole spec, which the cached type leaves out.
 #[derive(Resource, Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[resource(inherit = api::Bundle)]
+#[serde(rename_all = "camelCase")]
 pub struct WholeBundle {
-    #[serde(flatten)]
-    types: Option<TypeMeta>,
+    api_version: String,
+    kind: String,
     pub metadata: ObjectMeta,
     #[serde(default)]
-    pub spec: Value,
+    pub spec: Spec,
+}
+
+impl WholeBundle {
+    fn of(built: &Bundle) -> Result<Self, ApiError> {
+        Ok(Self {
+            api_version: Self::api_version(&()).into(),
+            kind: Self::kind(&()).into(),
+            metadata: typed(built, built.metadata())?,
+            spec: built.spec.clone(),
+        })
+    }
 }
 
 /// What has a built Bundle's name now.
@@ -34,10 +75,16 @@ pub struct Live {
     values: Option<Arc<Secret>>,
 }
 
+impl Live {
+    pub fn version(&self) -> Option<String> {
+        self.bundle.as_ref()?.metadata.resource_version.clone()
+    }
+}
+
 /// One GitRepo's access to Bundles.
 pub struct Bundles<'a> {
     pub client: &'a Client,
-    applier: &'a Applier,
+    pub applier: &'a Applier,
     pub gitrepo: Key,
 }
 
@@ -64,7 +111,7 @@ impl<'a> Bundles<'a> {
         let (key, claim) = (self.gitrepo.sibling(&built.name), claim(&self.gitrepo));
         let bundle = self.get(&built.name).await?;
         let is_ours = |bundle: &WholeBundle| {
-            claim.permits(&bundle.metadata) && bundle.spec["helmOpOptions"].is_null()
+            claim.permits(&bundle.metadata) && bundle.spec.text("helmOpOptions").is_empty()
         };
         if !bundle.as_ref().is_none_or(is_ours) {
             return Err(ApplyError::NotOwned(format!("Bundle {key}")));
@@ -75,7 +122,8 @@ impl<'a> Bundles<'a> {
             objects::get::<Secret>(self.client, &key).await?
         };
         let is_ours = |secret: &Secret| {
-            secret.type_.text() == Bundle::VALUES_SECRET_TYPE && claim.permits(&secret.metadata)
+            secret.type_.text() == <fleet_bundle::Bundle>::VALUES_SECRET_TYPE
+                && claim.permits(&secret.metadata)
         };
         if !values.as_ref().is_none_or(is_ours) {
             return Err(ApplyError::NotOwned(format!("Secret {key}")));
@@ -93,7 +141,7 @@ impl<'a> Bundles<'a> {
             dry_run: true,
             ..PostParams::default()
         };
-        let desired: WholeBundle = typed(built, built.manifest())?;
+        let desired = WholeBundle::of(built)?;
         let answer = match live.bundle.clone() {
             Some(mut bundle) => {
                 overwrite(&mut bundle, &desired);
@@ -118,7 +166,7 @@ impl<'a> Bundles<'a> {
         live: &Live,
         took_over_at: Option<&str>,
     ) -> Result<ObjectMeta, ApplyError> {
-        let mut desired: WholeBundle = typed(built, built.manifest())?;
+        let mut desired = WholeBundle::of(built)?;
         if let Some(time) = took_over_at {
             let annotations = desired.metadata.annotations.get_or_insert_default();
             annotations.insert(keys::TOOK_OVER_AT.into(), time.into());
@@ -173,11 +221,15 @@ impl<'a> Bundles<'a> {
     ) -> Result<bool, ApplyError> {
         const FIELD: &str = "forceSyncGeneration";
         let live = self.get(bundle.name.text()).await?;
-        let Some(live) = live.filter(|live| live.spec[FIELD].as_i64().unwrap_or(0) == from) else {
+        let Some(live) = live.filter(|live| live.spec.get(FIELD).unwrap_or(0) == from) else {
             return Ok(false);
         };
         let mut desired = live.clone();
-        desired.spec[FIELD] = from.saturating_sub(1).into();
+        let lowered = to_raw_value(&from.saturating_sub(1));
+        desired
+            .spec
+            .0
+            .extend(lowered.map(|lowered| (FIELD.into(), lowered)));
         let annotations = desired.metadata.annotations.get_or_insert_default();
         annotations.insert(keys::REDEPLOYED_AT.into(), format!("{now:.3}"));
         let edit = |bundle: &mut WholeBundle| overwrite(bundle, &desired);
@@ -203,7 +255,7 @@ fn overwrite(bundle: &mut WholeBundle, desired: &WholeBundle) {
     bundle.spec.clone_from(&desired.spec);
 }
 
-fn typed<K: DeserializeOwned>(built: &Bundle, object: Value) -> Result<K, ApiError> {
+pub fn typed<K: DeserializeOwned>(built: &Bundle, object: Value) -> Result<K, ApiError> {
     serde_json::from_value(object).map_err(|error| {
         ApiError::new(
             format!("encode Bundle {}", built.name),

@@ -4,16 +4,31 @@
 //! So the Bundle that gives must go first, and neither side may move without the other.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
 
-use fleet_bundle::{Error, Footprint};
-use serde_json::Value;
+use fleet_bundle::Footprint;
 
-/// One Bundle's spec as it is stored, and as it is built.
-pub struct Change<'a> {
-    pub name: &'a str,
-    pub before: Option<&'a Value>,
-    pub after: Option<&'a Value>,
+/// What storing a build does to one Bundle's objects.
+pub struct Change {
+    pub name: String,
+    pub lost: Footprint,
+    pub gained: Footprint,
+    /// It goes, and its files are in a registry, so any object that another gains may be its own.
+    pub loses_unseen: bool,
+}
+
+impl Change {
+    pub fn none(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            lost: Footprint::default(),
+            gained: Footprint::default(),
+            loses_unseen: false,
+        }
+    }
+
+    pub fn may_give(&self) -> bool {
+        self.loses_unseen || self.lost.size() > 0
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -28,34 +43,23 @@ pub struct Handover {
 pub struct Handovers(Vec<Handover>);
 
 impl Handovers {
-    pub fn find(mut changes: Vec<Change<'_>>, deadline: Instant) -> Result<Self, Error> {
-        changes.retain(|change| match change.before.zip(change.after) {
-            Some((before, after)) => ["resources", "helm"]
-                .iter()
-                .any(|field| before[field] != after[field]),
-            None => true,
-        });
-        if changes.len() < 2 || changes.iter().all(|change| change.before.is_none()) {
-            return Ok(Self::default());
-        }
-        let footprint =
-            |spec: Option<&Value>| spec.map(|spec| Footprint::of(spec, deadline)).transpose();
-        let (mut losses, mut gains) = (Vec::new(), Vec::new());
-        for change in changes {
-            let before = footprint(change.before)?.unwrap_or_default();
-            let after = footprint(change.after)?.unwrap_or_default();
-            losses.push((change.name, before.without(&after)));
-            gains.push((change.name, after.without(&before)));
-        }
-        let pairs = losses.iter().flat_map(|(giver, lost)| {
-            let takers = gains.iter().filter(|(_, gained)| gained.overlaps(lost));
-            takers.map(|(taker, gained)| Handover {
-                giver: (*giver).to_owned(),
-                taker: (*taker).to_owned(),
-                data: lost.data_shared_with(gained),
+    pub fn find(changes: &[Change]) -> Self {
+        let givers = changes.iter().filter(|change| change.may_give());
+        let pairs = givers.flat_map(|giver| {
+            changes.iter().filter_map(|Change { name, gained, .. }| {
+                let data = if giver.loses_unseen {
+                    (gained.size() > 0).then(|| gained.data())
+                } else {
+                    (gained.overlaps(&giver.lost)).then(|| giver.lost.data_shared_with(gained))
+                };
+                data.map(|data| Handover {
+                    giver: giver.name.clone(),
+                    taker: name.clone(),
+                    data,
+                })
             })
         });
-        Ok(Self(pairs.collect()))
+        Self(pairs.collect())
     }
 
     /// The Bundles that `taker` takes objects from.
@@ -97,7 +101,7 @@ impl Handovers {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
+    use std::time::{Duration, Instant};
 
     use serde_json::json;
 
@@ -105,21 +109,22 @@ mod tests {
 
     /// Each Bundle has a name, and one letter for each ConfigMap before and after.
     fn find(bundles: &[(&str, &str, &str)]) -> Handovers {
-        let spec = |objects: &str| {
+        let footprint = |objects: &str| {
             let file = |name| json!({"content": format!("kind: ConfigMap\nmetadata: {{name: map-{name}}}")});
-            (!objects.is_empty())
-                .then(|| json!({"resources": objects.chars().map(file).collect::<Vec<_>>()}))
+            let spec = json!({"resources": objects.chars().map(file).collect::<Vec<_>>()});
+            let (bytes, deadline) = (1 << 20, Instant::now() + Duration::from_hours(1));
+            Footprint::of(
+                &serde_json::from_value(spec).unwrap(),
+                fleet_bundle::Bounds { bytes, deadline },
+            )
+            .unwrap()
         };
-        let specs: Vec<_> = bundles
-            .iter()
-            .map(|(name, before, after)| (name, spec(before), spec(after)))
-            .collect();
-        let changes = specs.iter().map(|(name, before, after)| Change {
-            name,
-            before: before.as_ref(),
-            after: after.as_ref(),
+        let changes = bundles.iter().map(|(name, before, after)| Change {
+            lost: footprint(before).without(&footprint(after)),
+            gained: footprint(after).without(&footprint(before)),
+            ..Change::none(name)
         });
-        Handovers::find(changes.collect(), Instant::now() + Duration::from_hours(1)).unwrap()
+        Handovers::find(&changes.collect::<Vec<_>>())
     }
 
     #[test]

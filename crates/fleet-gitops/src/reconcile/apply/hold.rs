@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_bundle::Build;
+use bundle_builder::Built;
 use kube::api::ObjectMeta;
 
 use super::handover::{Handover, Handovers};
@@ -10,7 +10,7 @@ use crate::builder::Fault;
 
 /// The Bundles that must be neither written nor pruned, and why.
 pub fn hold_back(
-    build: &Build,
+    built: &Built,
     obsolete: &BTreeMap<String, ObjectMeta>,
     handovers: &Handovers,
 ) -> (BTreeSet<String>, Option<Fault>) {
@@ -18,7 +18,8 @@ pub fn hold_back(
         .iter()
         .filter(|(_, meta)| meta.deletion_timestamp.is_none());
     let standing: BTreeSet<_> = standing.map(|(name, _)| name.as_str()).collect();
-    let missing = build
+    let missing = built
+        .build
         .empty_paths
         .iter()
         .filter(|path| path.is_error(&standing));
@@ -32,10 +33,7 @@ pub fn hold_back(
     };
     held.extend(handovers.lossy().map(|pair| pair.giver.as_str()));
     // A paused Bundle neither installs what it takes, nor lets go of what it gives.
-    let paused = build
-        .bundles
-        .iter()
-        .filter(|bundle| bundle.spec["paused"] == true);
+    let paused = built.bundles.iter().filter(|bundle| bundle.is_paused);
     let paused: BTreeSet<_> = paused.map(|bundle| bundle.name.as_str()).collect();
     let tied = handovers.held(|name| held.contains(name) || paused.contains(name));
     held.extend(tied);

@@ -31,7 +31,7 @@ impl Inventory {
     }
 
     pub async fn live(client: &Client, gitrepo: &Key) -> Result<Self, ApiError> {
-        let of_type = format!("type={}", fleet_bundle::Bundle::VALUES_SECRET_TYPE);
+        let of_type = format!("type={}", <fleet_bundle::Bundle>::VALUES_SECRET_TYPE);
         Ok(Self {
             bundles: bundles(client, gitrepo).await?,
             values: list::<Secret>(client, gitrepo, ListParams::default().fields(&of_type)).await?,
@@ -87,7 +87,7 @@ pub async fn bundles(
     list::<Bundle>(client, gitrepo, ListParams::default()).await
 }
 
-async fn list<K: Kind<Scope = NamespaceResourceScope>>(
+pub async fn list<K: Kind<Scope = NamespaceResourceScope>>(
     client: &Client,
     gitrepo: &Key,
     params: ListParams,

@@ -1,10 +1,13 @@
 //! The writes of a reconcile, other than the status.
 
+mod artifacts;
 pub mod bundles;
 pub mod gitrepo;
 mod handover;
 mod hold;
+mod image_scans;
 pub mod inventory;
 pub mod redeploy;
 pub mod runs;
 mod store;
+mod survey;

@@ -24,8 +24,10 @@ use crate::reconcile::read;
 
 /// Built Bundles are held this long for a status that cannot be written, and then dropped.
 const ANNOUNCE_TIME: Duration = Duration::from_secs(10);
-/// Pods are not watched. A running Job's is read after half of the Job's age, within these bounds.
-const POD_CHECKS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_mins(1));
+/// Nothing tells of a Job's pod, or of what a native build waits for. Each is looked at after half of
+/// the run's age, within these bounds.
+const CHECKS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_mins(1));
+const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 const MOST_WARNING_EVENTS: usize = 10;
 const ACTION: &str = "BuildBundles";
 
@@ -95,12 +97,8 @@ impl Steps<'_> {
                 self.started(started, &wanted.trigger, attempt, failed)
                     .await
             }
-            (Step::HandOver(run), Some(wanted)) => {
-                let started = builder.hand_over(self.repo, wanted, run).await?;
-                if let (Started::Job, Phase::NeedsJob(Some(why))) = (started, &run.phase) {
-                    let note = format!("Fleet's Job builds this commit, because {why}");
-                    self.publish(Event::normal("HandedToJob", note)).await;
-                }
+            (Step::StartJob(run), Some(wanted)) => {
+                let started = builder.start_checked(self.repo, wanted, run).await?;
                 self.started(started, &run.trigger, run.attempt, None).await
             }
             (Step::Store(run), _) => self.store(run).await,
@@ -149,10 +147,13 @@ impl Steps<'_> {
         failed: Option<&Run>,
     ) -> Result<Option<Progress>, Error> {
         match started {
-            Started::Native => Ok(self.under_way(trigger, attempt)),
+            Started::Native => {
+                self.findings.look_again_in(CHECKS.0);
+                Ok(self.under_way(trigger, attempt))
+            }
             Started::Job => {
                 self.demand = Demand::Running;
-                self.findings.look_again_in(POD_CHECKS.0);
+                self.findings.look_again_in(CHECKS.0);
                 if attempt.is_restoring {
                     let note = "a Bundle or its values were deleted or changed, or the shard has changed, so a Job stores them again";
                     self.publish(Event::normal("BundleRestored", note)).await;
@@ -214,18 +215,20 @@ impl Steps<'_> {
             (Phase::Failed(fault), Some(_)) => {
                 self.explain(run).await?.map(|text| (fault.reason, text))
             }
-            (_, Some(_)) => {
+            (_, job) => {
                 let age = Timestamp::now().duration_since(run.started).unsigned_abs();
                 self.findings
-                    .look_again_in((age / 2).clamp(POD_CHECKS.0, POD_CHECKS.1));
-                let obstacle = if age < POD_CHECKS.0 {
-                    None
-                } else {
-                    self.explain(run).await?
+                    .look_again_in((age / 2).clamp(CHECKS.0, CHECKS.1));
+                let obstacle = match job {
+                    None if self.under_way(&run.trigger, run.attempt).is_none() => return Ok(None),
+                    None => (self.context.builder.native.wait(&self.key))
+                        .filter(|wait| wait.since.elapsed() >= NOTABLE_WAIT)
+                        .map(|wait| format!("waiting for {}", wait.cause)),
+                    Some(_) if age < CHECKS.0 => None,
+                    Some(_) => self.explain(run).await?,
                 };
                 obstacle.map(|text| (RECONCILING, text))
             }
-            (_, None) => return Ok(self.under_way(&run.trigger, run.attempt)),
         };
         Ok(Some(match cause {
             Some((reason, message)) => progress.because(reason, message),
@@ -270,7 +273,10 @@ impl Steps<'_> {
             let span = info_span!(parent: &product.span, "apply");
             let store = Store::new(self.context, self.repo);
             store
-                .run(&product, run.attempt.is_restoring)
+                .run(
+                    &product,
+                    run.attempt.is_restoring.then_some(&run.trigger.commit),
+                )
                 .instrument(span)
                 .await
         } else if product.age() < ANNOUNCE_TIME {
@@ -284,10 +290,15 @@ impl Steps<'_> {
         let mut run = run.clone();
         match outcome {
             Ok(Outcome::Waiting(bundle)) => {
-                self.findings.look_again_in(POD_CHECKS.0);
+                self.findings.look_again_in(CHECKS.0);
                 let cause = format!("waiting until the Bundle {bundle} has been deleted");
                 let progress = self.progress(&run.trigger, JobState::InProgress, false);
                 return Ok(Some(progress.because(RECONCILING, cause)));
+            }
+            Ok(Outcome::BuildAgain) => {
+                native.cancel(&self.key);
+                self.findings.look_again_in(Duration::ZERO);
+                return Ok(None);
             }
             Ok(Outcome::Stored {
                 inventory,
@@ -315,7 +326,7 @@ impl Steps<'_> {
 
     /// Tells of a build at the moment that it is stored, which comes only once.
     async fn announce(&self, run: &Run, product: &Product, written: &[String], is_whole: bool) {
-        let (build, commit) = (&product.build, &run.trigger.commit);
+        let (build, commit) = (&product.built.build, &run.trigger.commit);
         if run.attempt.is_restoring {
             if !written.is_empty() {
                 let note = format!("restored [{}] to {commit}", written.join(" "));
@@ -324,7 +335,7 @@ impl Steps<'_> {
             return;
         }
         if is_whole {
-            let note = format!("{} Bundle(s) are at {commit}", build.bundles.len());
+            let note = format!("{} Bundle(s) are at {commit}", product.built.bundles.len());
             self.publish(Event::normal("BundlesBuilt", note)).await;
         }
         let rest = build.warnings.len().saturating_sub(MOST_WARNING_EVENTS);

@@ -3,28 +3,28 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use fleet_bundle::{Build, Bundle};
+use bundle_builder::{Built, Packed};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, PartialObjectMeta};
 use operator_core::apply::ApplyError;
 use operator_core::{Key, objects};
 
-use super::bundles::{Bundles, Live, WholeBundle};
-use super::handover::{Change, Handovers};
+use super::bundles::{Bundle, Bundles};
+use super::handover::Handovers;
 use super::hold::hold_back;
 use super::inventory::{Inventory, commit_of};
 use super::redeploy;
-use crate::api::{GitRepo, Shard, keys};
-use crate::builder::{Fault, Product};
+use super::survey::{Survey, Write, survey};
+use crate::api::{GitRepo, Shard};
+use crate::builder::{Fault, Native, Product};
 use crate::context::Context;
 use crate::error::Error;
 use crate::watches::Watches;
 
-const COMPARE_TIME: Duration = Duration::from_secs(30);
-/// How long built Bundles are held in memory for a Bundle that is being deleted.
+/// How long built Bundles wait for a Bundle that is being deleted.
 const DELETION_TIME: Duration = Duration::from_mins(2);
 /// Fleet's controller writes each Bundle's status, so a conflict or two are routine.
 const ATTEMPTS: usize = 4;
@@ -32,6 +32,8 @@ const ATTEMPTS: usize = 4;
 pub enum Outcome {
     /// This Bundle must be gone before the rest can be stored.
     Waiting(String),
+    /// A pruned Bundle took an artifact with it that another needs.
+    BuildAgain,
     Stored {
         /// Sums up what the GitRepo has now.
         inventory: String,
@@ -45,27 +47,9 @@ pub struct Store<'a> {
     bundles: Bundles<'a>,
     watches: &'a Watches,
     shard: &'a Shard,
+    native: &'a Native,
+    has_image_scans: bool,
     gitrepo: &'a ObjectMeta,
-}
-
-/// A built Bundle that is to be written.
-struct Write<'a> {
-    built: &'a Bundle,
-    live: Live,
-}
-
-impl Write<'_> {
-    /// Its stored spec, unless that Bundle is being deleted.
-    fn before(&self) -> Option<&WholeBundle> {
-        self.live
-            .bundle
-            .as_ref()
-            .filter(|bundle| bundle.metadata.deletion_timestamp.is_none())
-    }
-
-    fn is_being_deleted(&self) -> bool {
-        self.live.bundle.is_some() && self.before().is_none()
-    }
 }
 
 impl<'a> Store<'a> {
@@ -74,13 +58,15 @@ impl<'a> Store<'a> {
             bundles: Bundles::new(&context.client, &context.applier, Key::of(repo)),
             watches: &context.watches,
             shard: &context.settings.shard,
+            native: &context.builder.native,
+            has_image_scans: context.settings.job.image_scan,
             gitrepo: &repo.metadata,
         }
     }
 
-    /// With `is_restoring`, a Bundle that is whole and at its commit stays as it is, hand edits and all.
-    pub async fn run(&self, product: &Product, is_restoring: bool) -> Result<Outcome, Error> {
-        let (build, key) = (&product.build, &self.bundles.gitrepo);
+    /// When `restoring` a commit, a Bundle that is whole and at it stays as it is, hand edits and all.
+    pub async fn run(&self, product: &Product, restoring: Option<&str>) -> Result<Outcome, Error> {
+        let (built, key) = (&product.built, &self.bundles.gitrepo);
         let awaited = product.pending.lock().awaited.clone();
         let cached = self.watches.children.bundles_of(key);
         if let Some(name) = cached
@@ -92,18 +78,28 @@ impl<'a> Store<'a> {
         }
 
         let mut inventory = Inventory::live(self.bundles.client, key).await?;
-        let mut writes = self.inspect(build, &inventory, is_restoring).await?;
         let mut obsolete = inventory.bundles.clone();
-        obsolete.retain(|name, _| build.bundles.iter().all(|bundle| bundle.name != *name));
-        let handovers = self.find_handovers(&writes, &obsolete).await?;
-        let (held, why) = hold_back(build, &obsolete, &handovers);
+        obsolete.retain(|name, _| built.bundles.iter().all(|bundle| bundle.name != *name));
+        let is_whole =
+            |bundle| restoring.is_some_and(|commit| self.is_whole(bundle, commit, &inventory));
+        let due = built
+            .bundles
+            .iter()
+            .filter(|bundle| !is_whole(bundle))
+            .collect();
+        let Survey {
+            mut writes,
+            handovers,
+            loses_artifact,
+        } = survey(&self.bundles, &product.ticket, due, &obsolete).await?;
+        let (held, why) = hold_back(built, &obsolete, &handovers);
         writes.retain(|write| !held.contains(&write.built.name));
         obsolete.retain(|name, _| !held.contains(name));
         self.note_takers(product, &writes, &handovers);
 
         // Where etcd's limit is below ours, it refuses the first write and not a later one.
         writes.sort_by_cached_key(|write| {
-            let (name, size) = (&write.built.name, write.built.spec.to_string().len());
+            let (name, size) = (&write.built.name, write.built.size());
             let is_only_taker =
                 handovers.givers_to(name).next().is_some() && !handovers.is_giver(name);
             (is_only_taker, Reverse(size))
@@ -119,14 +115,17 @@ impl<'a> Store<'a> {
                 .givers_to(name)
                 .filter(|giver| obsolete.contains_key(*giver));
             let blockers: Vec<_> = pruned
-                .chain(write.is_being_deleted().then_some(name))
+                .chain(write.is_being_deleted.then_some(name))
                 .collect();
             awaited.extend(blockers.iter().map(|name| (*name).to_owned()));
             !blockers.is_empty()
         });
         // Once the giver is pruned, a refusal would leave its workload deleted.
-        for write in last.iter().filter(|write| !write.is_being_deleted()) {
-            self.bundles.try_out(write.built, &write.live).await?;
+        for write in last.iter().filter(|write| !write.is_being_deleted) {
+            let bundle = write.built.load()?;
+            self.bundles
+                .try_out(&bundle, &self.bundles.inspect(&bundle).await?)
+                .await?;
         }
 
         self.confirm().await?;
@@ -139,6 +138,7 @@ impl<'a> Store<'a> {
         for (name, meta) in &obsolete {
             self.bundles.delete(meta).await?;
             inventory.bundles.remove(name);
+            product.pending.lock().loses_artifact |= loses_artifact;
         }
         for name in &awaited {
             if self.bundles.get(name).await?.is_some() {
@@ -146,12 +146,17 @@ impl<'a> Store<'a> {
                 return self.wait_for(product, name.clone());
             }
         }
-        for write in last {
-            let live = self.bundles.inspect(write.built).await?;
-            self.put(product, Write { live, ..write }, &mut inventory)
-                .await?;
+        if product.pending.lock().loses_artifact {
+            return Ok(Outcome::BuildAgain);
         }
-        self.prune_values(build, &held, &mut inventory).await?;
+        for write in last {
+            self.put(product, write, &mut inventory).await?;
+        }
+        self.prune_values(built, &held, &mut inventory).await?;
+        if self.has_image_scans && held.is_empty() {
+            let scans = built.bundles.iter().flat_map(|bundle| &bundle.image_scans);
+            self.bundles.prune_scans(&scans.collect()).await?;
+        }
         Ok(Outcome::Stored {
             inventory: inventory.summary(self.shard),
             written,
@@ -167,65 +172,12 @@ impl<'a> Store<'a> {
         }
     }
 
-    async fn inspect<'b>(
-        &self,
-        build: &'b Build,
-        inventory: &Inventory,
-        is_restoring: bool,
-    ) -> Result<Vec<Write<'b>>, Error> {
-        let mut writes = Vec::new();
-        for built in &build.bundles {
-            let commit = built.labels.get(keys::BUILT_COMMIT).map(String::as_str);
-            let is_there = |objects: &BTreeMap<_, ObjectMeta>| {
-                let stored = objects.get(&built.name);
-                stored.is_some_and(|meta| commit_of(meta) == commit && self.shard.owns(meta))
-            };
-            let is_whole = is_there(&inventory.bundles)
-                && (built.values.is_empty() || is_there(&inventory.values));
-            if is_restoring && is_whole {
-                continue;
-            }
-            let live = self.bundles.inspect(built).await?;
-            let write = Write { built, live };
-            if let Some(before) = write.before().filter(|_| built.has_locked_dependencies()) {
-                tokio::task::block_in_place(|| built.check_downgrade(&before.spec))?;
-            }
-            writes.push(write);
-        }
-        Ok(writes)
-    }
-
-    async fn find_handovers(
-        &self,
-        writes: &[Write<'_>],
-        obsolete: &BTreeMap<String, ObjectMeta>,
-    ) -> Result<Handovers, Error> {
-        let mut pruned = Vec::new();
-        for name in obsolete.keys() {
-            pruned.extend(
-                self.bundles
-                    .get(name)
-                    .await?
-                    .map(|bundle| (name, bundle.spec)),
-            );
-        }
-        let written = writes.iter().map(|write| Change {
-            name: &write.built.name,
-            before: write.before().map(|bundle| &bundle.spec),
-            after: Some(&write.built.spec),
-        });
-        let pruned = pruned.iter().map(|(name, spec)| Change {
-            name,
-            before: Some(spec),
-            after: None,
-        });
-        let changes: Vec<_> = written.chain(pruned).collect();
-        if changes.len() < 2 {
-            return Ok(Handovers::default());
-        }
-        Ok(tokio::task::block_in_place(|| {
-            Handovers::find(changes, Instant::now() + COMPARE_TIME)
-        })?)
+    fn is_whole(&self, bundle: &Packed, commit: &str, inventory: &Inventory) -> bool {
+        let is_in = |objects: &BTreeMap<_, ObjectMeta>| {
+            let stored = objects.get(&bundle.name);
+            stored.is_some_and(|meta| commit_of(meta) == Some(commit) && self.shard.owns(meta))
+        };
+        is_in(&inventory.bundles) && (!bundle.has_values || is_in(&inventory.values))
     }
 
     /// Remembers who takes over deployed objects, which no longer shows once the giver has gone.
@@ -250,7 +202,16 @@ impl<'a> Store<'a> {
         write: Write<'_>,
         inventory: &mut Inventory,
     ) -> Result<(), Error> {
-        let Write { built, mut live } = write;
+        let _turn = self
+            .native
+            .turn_to_store(&product.ticket, write.built)
+            .await;
+        let built: &Bundle = &write.built.load()?;
+        let mut live = self.bundles.inspect(built).await?;
+        if live.version() != write.version {
+            // The other writer may be the shard that has the GitRepo now.
+            self.confirm().await?;
+        }
         let took_over_at = if product.pending.lock().takers.contains(&built.name) {
             Some(product.finished)
         } else {
@@ -269,7 +230,6 @@ impl<'a> Store<'a> {
             {
                 Err(ApplyError::Api(error)) if error.is_conflict() && attempts.next().is_some() => {
                     live = self.bundles.inspect(built).await?;
-                    // The other writer may be the shard that has the GitRepo now.
                     self.confirm().await?;
                 }
                 result => break result?,
@@ -278,21 +238,42 @@ impl<'a> Store<'a> {
         if let Some(values) = self.bundles.put_values(built, &live, &stored).await? {
             inventory.values.insert(built.name.clone(), values);
         }
+        self.bundles.put_scans(built).await?;
+        let before = live.bundle.and_then(|bundle| bundle.spec.get("contentsId"));
+        self.move_artifact(product, &stored, before, write.built)
+            .await?;
         inventory.bundles.insert(built.name.clone(), stored);
+        Ok(())
+    }
+
+    async fn move_artifact(
+        &self,
+        product: &Product,
+        stored: &ObjectMeta,
+        before: Option<String>,
+        built: &Packed,
+    ) -> Result<(), Error> {
+        if let Some((id, storage)) = built.contents_id.as_ref().zip(product.storage.as_ref()) {
+            self.bundles.link_artifact(id, stored, storage).await?;
+        }
+        let mut wanted = product.built.bundles.iter();
+        if let Some(id) = before.filter(|id| built.contents_id.as_ref() != Some(id))
+            && let Some(storage) = self.bundles.unlink_artifact(&id, stored).await?
+            && wanted.all(|other| other.contents_id.as_ref() != Some(&id))
+        {
+            self.native.discard(&product.ticket, storage, id);
+        }
         Ok(())
     }
 
     /// Deletes the values that no Bundle uses any more.
     async fn prune_values(
         &self,
-        build: &Build,
+        built: &Built,
         held: &BTreeSet<String>,
         inventory: &mut Inventory,
     ) -> Result<(), Error> {
-        let has_values = build
-            .bundles
-            .iter()
-            .filter(|bundle| !bundle.values.is_empty());
+        let has_values = built.bundles.iter().filter(|bundle| bundle.has_values);
         let used: BTreeSet<_> = has_values.map(|bundle| &bundle.name).chain(held).collect();
         let unused: Vec<_> = inventory
             .values

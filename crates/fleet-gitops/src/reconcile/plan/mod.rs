@@ -44,8 +44,8 @@ pub enum Step<'a> {
     },
     /// Store the Bundles that this run has built.
     Store(&'a Run),
-    /// Start the Job that this run needs.
-    HandOver(&'a Run),
+    /// Start the Job for the commit that this run has checked.
+    StartJob(&'a Run),
 }
 
 /// What a decision rests on.
@@ -142,7 +142,7 @@ impl<'a> Situation<'a> {
             .filter(|_| is_overtaken);
         let step = match &run.phase {
             Phase::Built => Step::Store(run),
-            Phase::NeedsJob(_) => Step::HandOver(run),
+            Phase::Checked => Step::StartJob(run),
             Phase::Failed(_) if self.has_drifted => self.start(wanted),
             Phase::Failed(fault) if fault.is_transient && !run.is_being_deleted() => {
                 return self.retry(run, fault.at, wanted);

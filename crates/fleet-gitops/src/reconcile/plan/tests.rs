@@ -252,10 +252,10 @@ fn a_first_job_is_followed_even_if_the_commit_became_unknown_before_its_report()
 #[test]
 fn a_native_build_is_stored_or_handed_over_but_never_beside_a_running_job() {
     let (wanted, record) = (trigger("b"), record("b", JobState::InProgress));
-    let runs = [native(run("b", Phase::NeedsJob(None)))];
+    let runs = [native(run("b", Phase::Checked))];
     assert_eq!(
         plan(Some(&wanted), &record, &runs).step,
-        Step::HandOver(&runs[0])
+        Step::StartJob(&runs[0])
     );
 
     let runs = [run("a", Phase::Running), native(run("b", Phase::Built))];

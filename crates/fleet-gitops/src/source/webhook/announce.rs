@@ -30,6 +30,13 @@ pub struct Announcer {
     pub allows_unsigned: bool,
 }
 
+/// Which GitRepos a delivery is authentic for, and why not for others.
+#[derive(Default)]
+pub struct Verdict {
+    accepted: Vec<Match>,
+    refusals: Vec<Refusal>,
+}
+
 struct Match {
     repo: Arc<CachedGitRepo>,
     /// `None` if the ref was deleted.
@@ -38,25 +45,34 @@ struct Match {
 
 impl Announcer {
     /// Each GitRepo is judged by its own Secret, and one's refusal never keeps another untold.
-    pub async fn announce(
-        &self,
-        provider: Provider,
-        delivery: &Delivery<'_>,
-        push: &Push,
-    ) -> Result<(), Refusal> {
+    pub async fn judge(&self, provider: Provider, delivery: &Delivery<'_>, push: &Push) -> Verdict {
         let commit = push
             .updates
             .iter()
             .find_map(|update| update.commit.as_ref());
         Span::current().record("vcs.ref.head.revision", commit.map(CommitId::as_str));
 
-        let (mut writes, mut refusals) = (Vec::new(), Vec::new());
+        let mut verdict = Verdict::default();
         for (guard, matches) in self.matches(push) {
-            match guard.check(&self.client, provider, delivery).await {
-                Ok(()) => writes.extend(matches.into_iter().map(|found| self.tell(found))),
-                Err(refusal) => refusals.push(refusal),
+            match guard
+                .check(&self.client, &self.watches, provider, delivery)
+                .await
+            {
+                Ok(()) => verdict.accepted.extend(matches),
+                Err(refusal) => verdict.refusals.push(refusal),
             }
         }
+        verdict
+    }
+
+    pub async fn announce(
+        &self,
+        Verdict {
+            accepted,
+            mut refusals,
+        }: Verdict,
+    ) -> Result<(), Refusal> {
+        let writes: Vec<_> = accepted.into_iter().map(|found| self.tell(found)).collect();
         let is_taken = !writes.is_empty();
         let stored = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE);
         let stored: Vec<_> = stored.collect().await;

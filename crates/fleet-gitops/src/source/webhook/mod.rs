@@ -10,31 +10,27 @@ use std::time::Duration;
 use git_webhook::{Delivery, Event, Provider};
 use http::{Method, StatusCode};
 use operator_core::Key;
-use operator_core::body::{self, BodyError};
+use operator_core::body::{self, BodyError, Room};
 use operator_core::controller::Queue;
 use operator_core::http::{Request, Response, Server, text};
 use operator_core::process::{self, Process, Readiness};
-use tokio::sync::Semaphore;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
 use self::announce::Announcer;
 use self::refusal::Refusal;
 use crate::args::Settings;
-use crate::watches::Watches;
+use crate::watches::{SHARED_WEBHOOK_SECRET, Watches};
 
-const SHARED_SECRET: &str = "gitjob-webhook";
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most that GitHub sends.
 const MAX_BODY_BYTES: usize = 25 << 20;
-/// How many bodies beyond an ordinary push's size are held at once.
-const LARGE_BODIES: usize = 4;
 
 struct Listener {
     announcer: Announcer,
     readiness: Readiness,
-    large_bodies: Semaphore,
+    room: Room,
 }
 
 pub async fn serve(
@@ -52,11 +48,11 @@ pub async fn serve(
             watches: watches.clone(),
             queue: queue.clone(),
             shard: settings.shard.clone(),
-            shared_secret: Key::new(&settings.namespace, SHARED_SECRET),
+            shared_secret: Key::new(&settings.namespace, SHARED_WEBHOOK_SECRET),
             allows_unsigned: settings.allow_unsigned_webhooks,
         },
         readiness: process.readiness(),
-        large_bodies: Semaphore::new(LARGE_BODIES),
+        room: Room::new(MAX_BODY_BYTES),
     });
     let handler = move |request| Arc::clone(&listener).answer(request);
     let task = server
@@ -87,12 +83,14 @@ impl Listener {
             Span::current().record("http.response.status_code", response.status().as_u16());
             response
         };
-        // A host that tires of waiting must not leave half of a monorepo's GitRepos untold.
-        let finished = tokio::spawn(work.instrument(span)).await;
-        finished.unwrap_or_else(|_| Refusal::NotStored.response())
+        work.instrument(span).await
     }
 
-    async fn take(&self, provider: Provider, request: Request) -> Result<&'static str, Refusal> {
+    async fn take(
+        self: Arc<Self>,
+        provider: Provider,
+        request: Request,
+    ) -> Result<&'static str, Refusal> {
         let (head, body) = request.into_parts();
         if head.method != Method::POST {
             return Err(Refusal::NotPost);
@@ -100,8 +98,7 @@ impl Listener {
         if !self.readiness.is_ready() {
             return Err(Refusal::NotReady);
         }
-        let reserve = |_| async { self.large_bodies.acquire().await.ok() };
-        let body = body::read(body, MAX_BODY_BYTES, BODY_TIMEOUT, reserve).await;
+        let body = body::read(body, MAX_BODY_BYTES, BODY_TIMEOUT, &self.room).await;
         let body = body.map_err(|error| {
             tracing::info!("cannot read a delivery: {error}");
             match error {
@@ -111,11 +108,17 @@ impl Listener {
         })?;
         let delivery = Delivery::new(provider, &head.headers, &body.bytes);
         match delivery.parse() {
-            Ok(Event::Push(push)) => self
-                .announcer
-                .announce(provider, &delivery, &push)
-                .await
-                .map(|()| "succeeded"),
+            Ok(Event::Push(push)) => {
+                let verdict = self.announcer.judge(provider, &delivery, &push).await;
+                drop(body);
+                // A host that tires of waiting must not leave half of a monorepo's GitRepos untold.
+                // Only this part outlives the connection, and only an authentic delivery gives it work.
+                let announce = async move { self.announcer.announce(verdict).await };
+                let announced = tokio::spawn(announce.in_current_span()).await;
+                announced
+                    .unwrap_or(Err(Refusal::NotStored))
+                    .map(|()| "succeeded")
+            }
             Ok(Event::Ping) => Ok("Webhook received successfully"),
             // Some hosts switch a hook off after a few failures, whatever the event.
             Ok(Event::Other) => Ok("ignored: not a push"),

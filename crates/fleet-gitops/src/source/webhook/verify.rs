@@ -1,12 +1,16 @@
 //! Checks a delivery against one of Fleet's webhook Secrets, which have a key for each host.
 
+use std::sync::Arc;
+
 use git_webhook::{Credential, Delivery, Provider, VerifyError};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
+use operator_core::error::ApiError;
 use operator_core::secrets::{self, SecretError};
 use operator_core::{Key, objects};
 
 use super::refusal::Refusal;
+use crate::watches::Watches;
 
 /// The Secret that guards a GitRepo.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,14 +30,28 @@ enum Fault {
 }
 
 impl Guard {
+    /// Anyone can send a delivery, so the Secret is read afresh only for one that its cached copy admits.
     pub async fn check(
         &self,
         client: &Client,
+        watches: &Watches,
         provider: Provider,
         delivery: &Delivery<'_>,
     ) -> Result<(), Refusal> {
         let (Self::Own(key) | Self::Shared { key, .. }) = self;
-        let verified = match (objects::get::<Secret>(client, key).await, self) {
+        self.judge(watches.webhook_secret(key).await, provider, delivery)?;
+        let live = objects::get(client, key).await;
+        self.judge(live.map(|secret| secret.map(Arc::new)), provider, delivery)
+    }
+
+    fn judge(
+        &self,
+        secret: Result<Option<Arc<Secret>>, ApiError>,
+        provider: Provider,
+        delivery: &Delivery<'_>,
+    ) -> Result<(), Refusal> {
+        let (Self::Own(key) | Self::Shared { key, .. }) = self;
+        let verified = match (secret, self) {
             (
                 Ok(None),
                 Self::Shared {
@@ -47,7 +65,7 @@ impl Guard {
                 );
                 return Err(Refusal::NotAuthentic);
             }
-            (Ok(secret), _) => verify(secret.as_ref(), key, provider, delivery),
+            (Ok(secret), _) => verify(secret.as_deref(), key, provider, delivery),
             (Err(error), _) => Err(SecretError::Unreadable(error).into()),
         };
         verified.map_err(|fault| {

@@ -7,10 +7,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
-use crate::api::{GitRepo, GitRepoSpec, Trigger};
+use crate::api::{GitRepo, GitRepoSpec, Text, Trigger};
 use crate::args::JobSettings;
 use crate::builder::run::Attempt;
-use crate::credentials::{CloneLogin, Credentials, helm_access, text};
+use crate::credentials::{CloneLogin, Credentials, is_on, text};
 
 /// What the Helm Secret in force holds beside credentials.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,11 +23,14 @@ pub struct HelmOptions {
 impl HelmOptions {
     pub fn of(spec: &GitRepoSpec, credentials: &Credentials) -> Self {
         let secret = credentials.helm.as_deref();
-        let access = helm_access(spec, secret, &[]);
+        // A Secret with credentials for each path has these switches inside its file.
+        let for_all_paths =
+            secret.filter(|_| spec.helm_secret_name_for_paths.non_empty().is_none());
+        let is_on = |entry| for_all_paths.is_some_and(|secret| is_on(secret, entry));
         Self {
             has_ca: secret.is_some_and(|secret| text(secret, "cacerts").is_some()),
-            insecure: access.insecure_skip_tls_verify,
-            plain_http: access.plain_http,
+            insecure: spec.insecure_skip_tls_verify || is_on("insecureSkipVerify"),
+            plain_http: is_on("basicHTTP"),
         }
     }
 }

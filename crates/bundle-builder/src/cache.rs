@@ -1,0 +1,74 @@
+//! Downloads kept for later builds, up to a size.
+
+use aws_lc_rs::digest::{Context, SHA256};
+use parking_lot::Mutex;
+use quick_cache::{Weighter, unsync};
+
+/// What an entry counts for at least, so that the number of entries is bounded too.
+const MIN_SIZE: u64 = 64 * 1024;
+
+/// A hash of everything that decides who may have an entry, and what it is.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Key(Vec<u8>);
+
+impl Key {
+    pub(crate) fn new(parts: &[&[u8]]) -> Self {
+        let mut hash = Context::new(&SHA256);
+        for part in parts {
+            hash.update(&part.len().to_le_bytes());
+            hash.update(part);
+        }
+        Self(hash.finish().as_ref().to_vec())
+    }
+}
+
+/// One lock, since a sharded cache would take no entry larger than a shard.
+pub(crate) struct Cache<T>(Mutex<unsync::Cache<Key, (T, u64), BySize>>);
+
+struct BySize;
+
+impl<T> Weighter<Key, (T, u64)> for BySize {
+    fn weight(&self, _: &Key, (_, size): &(T, u64)) -> u64 {
+        *size.max(&MIN_SIZE)
+    }
+}
+
+impl<T: Clone> Cache<T> {
+    pub(crate) fn new(bytes: u64) -> Self {
+        let cache = unsync::Cache::with_weighter(bytes, BySize);
+        Self(Mutex::new(cache))
+    }
+
+    pub(crate) fn get(&self, key: &Key) -> Option<T> {
+        self.0.lock().get(key).map(|(value, _)| value.clone())
+    }
+
+    pub(crate) fn retain(&self, keep: impl Fn(&T) -> bool) {
+        self.0.lock().retain(|_, (value, _)| keep(value));
+    }
+
+    pub(crate) fn insert(&self, key: Key, value: T, size: u64) {
+        self.0.lock().insert(key, (value, size));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_entry_is_kept_but_no_more_than_the_capacity() {
+        let cache = Cache::new(32 << 20);
+        let keys = [b"a", b"b", b"c"].map(|name| Key::new(&[name]));
+        for key in &keys {
+            cache.insert(key.clone(), (), 16 << 20);
+            assert!(cache.get(key).is_some());
+        }
+        assert!(keys.iter().filter_map(|key| cache.get(key)).count() <= 2);
+    }
+
+    #[test]
+    fn parts_of_a_key_do_not_run_together() {
+        assert!(Key::new(&[b"ab", b"c"]) != Key::new(&[b"a", b"bc"]));
+    }
+}

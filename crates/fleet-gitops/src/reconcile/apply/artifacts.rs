@@ -1,0 +1,94 @@
+//! The Secret that tells Fleet where a Bundle's artifact is. It has the artifact's name, so Bundles
+//! with the same files share one, and each is among its owners.
+
+use std::sync::Arc;
+
+use bundle_builder::OciStorage;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::Resource;
+use kube::api::ObjectMeta;
+use operator_core::apply::ApplyError;
+use operator_core::objects;
+use operator_core::ownership::{self, Claim};
+
+use super::bundles::Bundles;
+use crate::api::{self, Text, keys};
+use crate::builder::Storage;
+use crate::credentials::oci;
+
+const CLAIM: Claim<'static> = Claim::Labelled(keys::INTERNAL_SECRET, "true");
+
+impl Bundles<'_> {
+    /// Tells Fleet where the artifact `id` of a stored Bundle is.
+    pub async fn link_artifact(
+        &self,
+        id: &str,
+        bundle: &ObjectMeta,
+        storage: &Storage,
+    ) -> Result<(), ApplyError> {
+        let owner = OwnerReference {
+            api_version: api::Bundle::api_version(&()).into(),
+            kind: api::Bundle::kind(&()).into(),
+            name: bundle.name.text().into(),
+            uid: bundle.uid.text().into(),
+            ..OwnerReference::default()
+        };
+        let desired = Secret {
+            metadata: ObjectMeta {
+                name: Some(id.into()),
+                namespace: bundle.namespace.clone(),
+                labels: Some([(keys::INTERNAL_SECRET.into(), "true".into())].into()),
+                owner_references: Some(vec![owner.clone()]),
+                ..ObjectMeta::default()
+            },
+            type_: Some(oci::SECRET_TYPE.into()),
+            data: Some(oci::data_for_fleet(&storage.secret, &storage.registry)),
+            ..Secret::default()
+        };
+        let edit = |secret: &mut Secret| {
+            secret.data.clone_from(&desired.data);
+            let owners = secret.metadata.owner_references.get_or_insert_default();
+            if owners.iter().all(|other| other.uid != owner.uid) {
+                owners.push(owner.clone());
+            }
+        };
+        let live = self.artifact_secret(id).await?;
+        self.applier
+            .create_or_update(&desired, live, CLAIM, edit)
+            .await?;
+        Ok(())
+    }
+
+    /// Says that a Bundle no longer has the artifact `id`. If no other has, returns where it is.
+    pub async fn unlink_artifact(
+        &self,
+        id: &str,
+        bundle: &ObjectMeta,
+    ) -> Result<Option<OciStorage>, ApplyError> {
+        let is_own = |owner: &OwnerReference| owner.uid == bundle.uid.text();
+        let Some(secret) = self.artifact_secret(id).await? else {
+            return Ok(None);
+        };
+        let owners = secret.metadata.owner_references.as_deref();
+        if matches!(owners, Some([only]) if is_own(only)) {
+            let is_gone = ownership::delete::<Secret>(self.client, &secret.metadata, CLAIM).await?;
+            return Ok(oci::storage(&secret).ok().filter(|_| is_gone));
+        }
+        let edit = |secret: &mut Secret| {
+            let owners = secret.metadata.owner_references.iter_mut();
+            owners.for_each(|owners| owners.retain(|owner| !is_own(owner)));
+        };
+        let live = Some(Arc::clone(&secret));
+        self.applier
+            .create_or_update(&*secret, live, CLAIM, edit)
+            .await?;
+        Ok(None)
+    }
+
+    async fn artifact_secret(&self, id: &str) -> Result<Option<Arc<Secret>>, ApplyError> {
+        Ok(objects::get(self.client, &self.gitrepo.sibling(id))
+            .await?
+            .map(Arc::new))
+    }
+}

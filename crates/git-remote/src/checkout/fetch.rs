@@ -1,0 +1,118 @@
+//! Asks a remote for a commit or for blobs, in the way that it allows, and unpacks the answer.
+
+use std::io::{self, ErrorKind};
+
+use build_pool::{Lane, Ticket};
+use gix_hash::{ObjectId, oid};
+use tracing::{Instrument, info_span};
+
+use super::store::Store;
+use super::unpack::Unpacking;
+use crate::error::quote;
+use crate::protocol::{Request, Wants};
+use crate::{Client, Error, Remote};
+
+/// How far back to look for a commit that the server does not send by its hash. Most often a push
+/// has just overtaken it.
+const DEPTHS: [Option<u32>; 4] = [Some(8), Some(128), Some(2048), None];
+
+pub(super) struct Fetch<'a> {
+    pub(super) remote: &'a Remote,
+    pub(super) store: &'a Store,
+    pub(super) revision: &'a str,
+    pub(super) client: &'a Client,
+    pub(super) ticket: &'a Ticket,
+}
+
+impl Fetch<'_> {
+    pub(super) async fn blobs(&self, blobs: &[ObjectId]) -> Result<(), Error> {
+        match self.receive(Wants::Blobs(blobs), None).await {
+            Err(Error::CommitUnavailable { .. }) => {
+                self.store.stop_filtering().map_err(Error::cache)
+            }
+            received => received,
+        }
+    }
+
+    pub(super) async fn commit(&self, mut base: Option<&oid>) -> Result<(), Error> {
+        let Self {
+            remote, revision, ..
+        } = *self;
+        if let Ok(id) = ObjectId::from_hex(revision.as_bytes()) {
+            match self.receive(Wants::Commit(&id), base).await {
+                Err(Error::CommitUnavailable { .. }) => {}
+                received => return received.and_then(|()| self.note_base().map(drop)),
+            }
+        }
+        // The server leaves out all that is older than the base, which may be where the commit is.
+        for depth in DEPTHS {
+            self.receive(Wants::History(depth), base.take()).await?;
+            if self.note_base()? {
+                return Ok(());
+            }
+        }
+        Err(Error::CommitUnavailable {
+            host: remote.location.endpoint().to_string(),
+            commit: revision.to_owned(),
+        })
+    }
+
+    /// Returns whether the commit has arrived.
+    fn note_base(&self) -> Result<bool, Error> {
+        let commit = self.store.commit(self.revision);
+        let Some((commit, _)) = commit.map_err(|error| Error::InvalidCommit(error.to_string()))?
+        else {
+            return Ok(false);
+        };
+        let noted = self.store.set_base(&commit);
+        noted.map(|()| true).map_err(Error::cache)
+    }
+
+    async fn receive(&self, wants: Wants<'_>, base: Option<&oid>) -> Result<(), Error> {
+        let Self {
+            store,
+            remote,
+            revision,
+            ..
+        } = *self;
+        // One repository must leave room for the others.
+        let limit = self.ticket.disk().capacity() / 2;
+        let request = Request {
+            revision,
+            wants,
+            base,
+            may_filter: store.may_filter(),
+            max_bytes: limit,
+        };
+        let (pack, received) = self.client.fetch(remote, request, self.ticket).await?;
+        if received.is_filtered {
+            store.set_partial().map_err(Error::cache)?;
+        }
+        let failed = |error: io::Error| match error.kind() {
+            ErrorKind::FileTooLarge => Error::CacheTooSmall { limit },
+            ErrorKind::InvalidData
+            | ErrorKind::InvalidInput
+            | ErrorKind::UnexpectedEof
+            | ErrorKind::Other => Error::InvalidCommit(quote(&error.to_string())),
+            _ => Error::cache(error),
+        };
+        let (file, room) = (
+            pack.open().map_err(Error::cache)?,
+            limit.saturating_sub(pack.size()),
+        );
+        let mut unpacking =
+            Unpacking::new(store.clone(), file, received.hash, room).map_err(failed)?;
+        let unpack = async {
+            loop {
+                let step = self.ticket.compute(Lane::Small, move |allowance| {
+                    (unpacking.run(allowance.deadline), unpacking)
+                });
+                match step.await {
+                    (Ok(false), unfinished) => unpacking = unfinished,
+                    (ended, _) => return ended.map(drop).map_err(failed),
+                }
+            }
+        };
+        unpack.instrument(info_span!("unpack")).await
+    }
+}

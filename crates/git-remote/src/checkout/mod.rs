@@ -1,0 +1,275 @@
+//! A commit's files, with its submodules', fetched only as far as they are read.
+
+mod fetch;
+mod repository;
+mod store;
+mod submodule;
+#[cfg(test)]
+mod tests;
+mod unpack;
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+use build_pool::Ticket;
+use gix_hash::ObjectId;
+use gix_object::tree::{EntryKind, EntryRef};
+use gix_object::{Kind, TreeRefIter};
+use parking_lot::Mutex;
+
+use self::repository::Repository;
+use crate::error::quote;
+use crate::{Address, Client, Error, Remote};
+
+/// About 100,000 entries.
+const MAX_TREE_BYTES: usize = 4 * 1024 * 1024;
+const MAX_SUBMODULES: usize = 200;
+
+/// What a commit has at a path. A submodule is a directory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Node {
+    /// A file.
+    File,
+    /// A symbolic link.
+    Symlink,
+    /// A directory.
+    Directory,
+}
+
+/// Says what is wrong with a submodule's address, if anything.
+pub type SubmoduleRule = Box<dyn Fn(&Address) -> Option<String> + Send + Sync>;
+
+/// One commit. A path is relative, joined with `/`, and empty for the root.
+///
+/// Reading blocks on the disk, never on the network. It fails with [`ErrorKind::WouldBlock`] for
+/// what has yet to be fetched: read on as far as possible, call [`Self::fetch_missing`], and read
+/// again. Objects are found by their hash, so what is read is exactly the commit's.
+pub struct Checkout {
+    client: Client,
+    ticket: Ticket,
+    /// Without one, submodules are empty directories.
+    rule: Option<SubmoduleRule>,
+    root: Arc<Repository>,
+    /// By their paths.
+    submodules: Mutex<BTreeMap<String, Arc<Repository>>>,
+}
+
+/// An entry, and the repository that has it.
+struct Place {
+    module: Arc<Repository>,
+    /// Where the module's root is in the checkout, with a closing slash unless it is the root.
+    prefix: String,
+    kind: EntryKind,
+    id: ObjectId,
+}
+
+impl Checkout {
+    /// Fetches nothing yet. `revision` is a hash in lowercase hex, or the start of one.
+    pub fn new(client: Client, ticket: Ticket, remote: Remote, revision: &str) -> Self {
+        let root = Repository::new(&ticket, remote, revision.to_owned());
+        Self {
+            client,
+            ticket,
+            rule: None,
+            root: Arc::new(root),
+            submodules: Mutex::default(),
+        }
+    }
+
+    /// Submodules are read too, and are no longer empty. One that `rule` objects to fails with [`ErrorKind::PermissionDenied`].
+    #[must_use]
+    pub fn with_submodules(self, rule: SubmoduleRule) -> Self {
+        Self {
+            rule: Some(rule),
+            ..self
+        }
+    }
+
+    /// Fetches what reads have missed, with one request to each repository if it allows that.
+    /// Returns whether there was anything.
+    pub async fn fetch_missing(&self) -> Result<bool, Error> {
+        let (client, ticket) = (&self.client, &self.ticket);
+        let mut any = self.root.fetch_missing(client, ticket).await?;
+        let submodules = self.submodules.lock().clone();
+        for (path, module) in submodules {
+            let fetched = module.fetch_missing(client, ticket).await;
+            any |= fetched.map_err(|cause| Error::Submodule {
+                path: quote(&path),
+                cause: Box::new(cause),
+            })?;
+        }
+        Ok(any)
+    }
+
+    /// What is at `path`, if anything.
+    pub fn node(&self, path: &str) -> io::Result<Option<Node>> {
+        Ok(self.find(path)?.map(|place| node(place.kind)))
+    }
+
+    /// A directory's entries, sorted by name.
+    pub fn list(&self, directory: &str) -> io::Result<Vec<(String, Node)>> {
+        let place = self.find(directory)?.ok_or(ErrorKind::NotFound)?;
+        let Some(place) = self.enter(place, directory)? else {
+            return Ok(Vec::new());
+        };
+        let (tree, mut listing) = (self.tree(&place)?, Vec::new());
+        for entry in entries(&tree, place.id) {
+            let entry = entry?;
+            let name = String::from_utf8_lossy(entry.filename);
+            if matches!(&*name, "" | "." | "..")
+                || name.eq_ignore_ascii_case(".git")
+                || name.contains('/')
+            {
+                let cause = format!("it has the forbidden name {:?}", quote(&name));
+                return Err(io::Error::other(cause));
+            }
+            listing.push((name.into_owned(), node(entry.mode.kind())));
+        }
+        listing.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        Ok(listing)
+    }
+
+    /// A file's content or a link's target. Over `limit` it fails with [`ErrorKind::FileTooLarge`].
+    pub fn read(&self, path: &str, limit: usize) -> io::Result<Vec<u8>> {
+        let place = self.find(path)?.ok_or(ErrorKind::NotFound)?;
+        place.module.read(&place.id, Kind::Blob, limit)
+    }
+
+    fn find(&self, path: &str) -> io::Result<Option<Place>> {
+        let (mut place, mut reached) = (Place::root(&self.root, String::new())?, 0);
+        for name in path.split('/').filter(|name| !name.is_empty()) {
+            let Some(directory) = self.enter(place, path[..reached].trim_end_matches('/'))? else {
+                return Ok(None);
+            };
+            let tree = self.tree(&directory)?;
+            let is_it = |entry: &EntryRef<'_>| {
+                entry.filename == name
+                    || (!name.is_ascii() && String::from_utf8_lossy(entry.filename) == name)
+            };
+            let mut entries = entries(&tree, directory.id);
+            let Some(entry) = entries
+                .find(|entry| entry.as_ref().map_or(true, is_it))
+                .transpose()?
+            else {
+                return Ok(None);
+            };
+            place = Place {
+                kind: entry.mode.kind(),
+                id: entry.oid.to_owned(),
+                ..directory
+            };
+            reached += name.len() + 1;
+        }
+        Ok(Some(place))
+    }
+
+    /// The tree of the directory or the submodule at `path`, if it has one.
+    fn enter(&self, place: Place, path: &str) -> io::Result<Option<Place>> {
+        match place.kind {
+            EntryKind::Tree => Ok(Some(place)),
+            EntryKind::Commit => self
+                .submodule(&place, path)?
+                .map(|module| Place::root(&module, format!("{path}/")))
+                .transpose(),
+            _ => Ok(None),
+        }
+    }
+
+    fn submodule(&self, link: &Place, path: &str) -> io::Result<Option<Arc<Repository>>> {
+        let Some(rule) = &self.rule else {
+            return Ok(None);
+        };
+        if let Some(known) = self.submodules.lock().get(path) {
+            return Ok(Some(Arc::clone(known)));
+        }
+        let file = format!("{}.gitmodules", link.prefix);
+        let url = match self.read(&file, submodule::MAX_GITMODULES_BYTES) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => {
+                return Err(io::Error::other(".gitmodules is over the limit of 256 KiB"));
+            }
+            text => submodule::url_of(&text?, &path[link.prefix.len()..])?,
+        };
+        let Some(url) = url else { return Ok(None) };
+
+        let invalid = |error| io::Error::other(format!("the submodule's URL: {error}"));
+        let address = submodule::address(&link.module.remote.address, &url).map_err(invalid)?;
+        if let Some(objection) = rule(&address) {
+            return Err(io::Error::new(ErrorKind::PermissionDenied, objection));
+        }
+        let remote = submodule::remote(&self.root.remote, &address).map_err(invalid)?;
+        let module = Arc::new(Repository::new(&self.ticket, remote, link.id.to_string()));
+        let mut submodules = self.submodules.lock();
+        if submodules.len() >= MAX_SUBMODULES {
+            let cause = format!("over the limit of {MAX_SUBMODULES} submodules; narrow the paths");
+            return Err(io::Error::other(cause));
+        }
+        submodules.insert(path.to_owned(), Arc::clone(&module));
+        Ok(Some(module))
+    }
+
+    fn tree(&self, Place { module, id, .. }: &Place) -> io::Result<Arc<[u8]>> {
+        let (repository, trees) = (module, self.client.trees());
+        let key = (repository.id, *id);
+        if let Some(tree) = trees.0.lock().get(&key) {
+            return Ok(Arc::clone(tree));
+        }
+        let tree: Arc<[u8]> = match repository.read(id, Kind::Tree, MAX_TREE_BYTES) {
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => {
+                let cause =
+                    "a directory's list of entries is over the limit of 4 MiB; narrow the paths";
+                return Err(io::Error::other(cause));
+            }
+            tree => tree?.into(),
+        };
+        trees.0.lock().insert(key, Arc::clone(&tree));
+        Ok(tree)
+    }
+}
+
+impl Place {
+    fn root(module: &Arc<Repository>, prefix: String) -> io::Result<Self> {
+        Ok(Self {
+            id: module.root()?,
+            module: Arc::clone(module),
+            prefix,
+            kind: EntryKind::Tree,
+        })
+    }
+}
+
+fn entries(tree: &[u8], id: ObjectId) -> impl Iterator<Item = io::Result<EntryRef<'_>>> {
+    let malformed = |_| io::Error::other("a directory of the commit is malformed");
+    TreeRefIter::from_bytes(tree, id.kind()).map(move |entry| entry.map_err(malformed))
+}
+
+fn node(kind: EntryKind) -> Node {
+    match kind {
+        EntryKind::Blob | EntryKind::BlobExecutable => Node::File,
+        EntryKind::Link => Node::Symlink,
+        EntryKind::Tree | EntryKind::Commit => Node::Directory,
+    }
+}
+
+/// The trees that were read last, since each path is looked up from the root.
+pub(crate) struct Trees(Mutex<quick_cache::unsync::Cache<TreeKey, Arc<[u8]>, BySize>>);
+
+type TreeKey = (crate::RemoteId, ObjectId);
+
+struct BySize;
+
+impl quick_cache::Weighter<TreeKey, Arc<[u8]>> for BySize {
+    fn weight(&self, _: &TreeKey, tree: &Arc<[u8]>) -> u64 {
+        tree.len() as u64 + 256
+    }
+}
+
+impl Default for Trees {
+    fn default() -> Self {
+        let capacity = MAX_TREE_BYTES as u64 * 3 / 2;
+        Self(Mutex::new(quick_cache::unsync::Cache::with_weighter(
+            capacity, BySize,
+        )))
+    }
+}

@@ -1,0 +1,142 @@
+//! One commit of one remote: reads its objects, notes those that are missing, and fetches them.
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, ErrorKind};
+use std::sync::OnceLock;
+
+use build_pool::Ticket;
+use gix_hash::{ObjectId, oid};
+use gix_object::Kind;
+use parking_lot::Mutex;
+
+use super::fetch::Fetch;
+use super::store::Store;
+use crate::{Client, Error, Remote, RemoteId};
+
+/// More take another request.
+const MAX_WANTS: usize = 5000;
+
+pub(super) struct Repository {
+    pub(super) remote: Remote,
+    pub(super) id: RemoteId,
+    pub(super) store: Store,
+    /// A hash, or the start of one.
+    revision: String,
+    root: OnceLock<ObjectId>,
+    missing: Mutex<BTreeSet<ObjectId>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    lacks_commit: bool,
+    was_cleared: bool,
+    /// A hash of what the latest fetch was for, and how many before it were for the same.
+    latest: (u64, usize),
+}
+
+impl Repository {
+    pub(super) fn new(ticket: &Ticket, remote: Remote, revision: String) -> Self {
+        let id = remote.id();
+        Self {
+            id,
+            store: Store(ticket.disk().folder(id.as_bytes())),
+            remote,
+            revision,
+            root: OnceLock::new(),
+            missing: Mutex::default(),
+            state: Mutex::default(),
+        }
+    }
+
+    /// The commit's tree.
+    pub(super) fn root(&self) -> io::Result<ObjectId> {
+        if let Some(root) = self.root.get() {
+            return Ok(*root);
+        }
+        let Some((_, root)) = self.store.commit(&self.revision)? else {
+            self.state.lock().lacks_commit = true;
+            return Err(ErrorKind::WouldBlock.into());
+        };
+        Ok(*self.root.get_or_init(|| root))
+    }
+
+    /// Fails with `WouldBlock`, and notes the object, if the store lacks it.
+    pub(super) fn read(&self, id: &oid, kind: Kind, limit: usize) -> io::Result<Vec<u8>> {
+        match self.store.read(id, limit)? {
+            Some((found, content)) if found == kind => return Ok(content),
+            Some(_) => return Err(io::Error::other(format!("{} is no {kind}", id.to_hex()))),
+            None => self.state.lock().lacks_commit |= kind != Kind::Blob,
+        }
+        let mut missing = self.missing.lock();
+        if missing.len() < MAX_WANTS {
+            missing.insert(id.to_owned());
+        }
+        Err(ErrorKind::WouldBlock.into())
+    }
+
+    /// Fetches what reads have missed. Returns whether there was anything.
+    pub(super) async fn fetch_missing(
+        &self,
+        client: &Client,
+        ticket: &Ticket,
+    ) -> Result<bool, Error> {
+        let mut missing = std::mem::take(&mut *self.missing.lock());
+        let lacks_commit = std::mem::take(&mut self.state.lock().lacks_commit);
+        if missing.is_empty() && !lacks_commit {
+            return Ok(false);
+        }
+        let repeats = self.count_repeats(&missing);
+        let cause = format!("another build's fetch from {}", self.remote);
+        let _only_writer = ticket.waiting_for(cause, self.store.0.lock()).await;
+        missing.retain(|id| self.store.open(id).is_none());
+        let has_commit = matches!(self.store.commit(&self.revision), Ok(Some(_)));
+        if missing.is_empty() && has_commit {
+            return Ok(true);
+        }
+        if repeats > 2 {
+            let what = missing
+                .first()
+                .map_or(self.revision.clone(), ToString::to_string);
+            return Err(Error::InvalidCommit(format!(
+                "the server did not send {what}"
+            )));
+        }
+
+        let fetch = Fetch {
+            remote: &self.remote,
+            store: &self.store,
+            revision: &self.revision,
+            client,
+            ticket,
+        };
+        let had_objects = self.store.0.size() > 0;
+        let fetched = if !lacks_commit && self.store.is_partial() {
+            fetch.blobs(&missing.into_iter().collect::<Vec<_>>()).await
+        } else {
+            // If a part of a commit is lost, the server must not be told that we have anything.
+            let base = self.store.base().filter(|_| !has_commit && repeats == 0);
+            fetch.commit(base.as_deref()).await
+        };
+        match fetched {
+            // Earlier commits may be what fills the store.
+            Err(Error::CacheTooSmall { .. }) if had_objects && !self.has_been_cleared() => {
+                self.store.0.clear();
+                Ok(true)
+            }
+            fetched => fetched.map(|()| true),
+        }
+    }
+
+    fn has_been_cleared(&self) -> bool {
+        std::mem::replace(&mut self.state.lock().was_cleared, true)
+    }
+
+    fn count_repeats(&self, missing: &BTreeSet<ObjectId>) -> usize {
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(missing);
+        let latest = &mut self.state.lock().latest;
+        *latest = (hash, if latest.0 == hash { latest.1 + 1 } else { 0 });
+        latest.1
+    }
+}
