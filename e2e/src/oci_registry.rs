@@ -63,7 +63,16 @@ impl OciRegistry {
 
     /// Whether it has the artifact with this `contentsId`.
     pub fn has(&self, id: &str) -> bool {
+        self.tag(id).exists()
+    }
+
+    /// Removes that artifact's tag.
+    pub fn forget(&self, id: &str) -> Result<()> {
+        Ok(std::fs::remove_dir_all(self.tag(id))?)
+    }
+
+    fn tag(&self, id: &str) -> std::path::PathBuf {
         let tag = format!("docker/registry/v2/repositories/fleet/{id}/_manifests/tags/latest");
-        self.scratch.path().join(tag).exists()
+        self.scratch.path().join(tag)
     }
 }

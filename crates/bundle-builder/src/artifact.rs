@@ -1,12 +1,11 @@
 //! OCI storage: a Bundle's files as an artifact in a registry, where Fleet's agent reads them.
 
-use build_pool::Ticket;
-use bytes::Bytes;
+use build_pool::{Lane, Ticket};
+use git_remote::Payload;
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Method, StatusCode};
 use serde_json::{Value, json};
 
-use crate::limits::MIB;
 use crate::registry::{MAX_JSON_BYTES, Registry};
 use crate::session::{self, Request, Session};
 use crate::{BuildError, Bundler, DownloadError, HelmAccess, Packed};
@@ -34,20 +33,10 @@ impl Bundler {
         let Some(id) = &bundle.contents_id else {
             return Ok(());
         };
-        let is_large = bundle.contents_size() > MIB as u64;
-        let _turn = if is_large {
-            Some(
-                ticket
-                    .take(&self.0.large_uploads, "another large upload")
-                    .await,
-            )
-        } else {
-            None
-        };
         let push = async {
             let session = self.storage_session(ticket, storage, id)?;
             let mut registry = Registry::new(&session)?;
-            let contents = bundle.contents()?.into();
+            let contents = bundle.contents();
             let mut layer = upload(&mut registry, "application/fleet.file", contents).await?;
             layer["annotations"] = json!({ "id": id });
             let config = upload(
@@ -137,10 +126,14 @@ impl OciStorage {
 async fn upload(
     registry: &mut Registry<'_>,
     media_type: &str,
-    content: Bytes,
+    content: Payload,
 ) -> Result<Value, DownloadError> {
-    let digest = format!("sha256:{}", session::sha256(&*content)?);
-    let descriptor = json!({ "mediaType": media_type, "digest": digest, "size": content.len() });
+    let (ticket, hashed) = (registry.session.ticket, content.clone());
+    let hash = ticket
+        .compute(Lane::Small, |_| session::sha256(hashed))
+        .await?;
+    let digest = format!("sha256:{hash}");
+    let descriptor = json!({ "mediaType": media_type, "digest": digest, "size": content.size() });
     let request = |method, path: &str| {
         let request = Request::get(&registry.url(path)?, MAX_JSON_BYTES);
         Ok::<_, DownloadError>(Request { method, ..request })
@@ -169,7 +162,7 @@ async fn upload(
     Ok(descriptor)
 }
 
-fn put(url: &url::Url, content_type: &'static str, body: Bytes) -> Request {
+fn put(url: &url::Url, content_type: &'static str, body: Payload) -> Request {
     Request {
         method: Method::PUT,
         headers: [(CONTENT_TYPE, HeaderValue::from_static(content_type))]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use build_pool::Scratch;
 use fleet_bundle::{Build, Bundle, Deployed};
+use git_remote::Payload;
 use serde::de::DeserializeOwned;
 
 /// What a tree came to.
@@ -61,31 +62,31 @@ impl Packed {
         self.bundle.end - self.bundle.start
     }
 
-    /// Reads it back, without its [`contents`](Self::contents).
+    /// Reads it back, without its artifact.
     pub fn load<Spec: DeserializeOwned>(&self) -> io::Result<Bundle<Spec>> {
         Ok(serde_json::from_slice(
             &self.file.read(self.bundle.clone())?,
         )?)
     }
 
-    /// Reads back what it deploys, with the files of its [`contents`](Self::contents).
+    /// Reads back what it deploys, with the files of its artifact.
     pub fn load_deployed(&self) -> io::Result<Bundle<Deployed>> {
         let mut bundle: Bundle<Deployed> = self.load()?;
         if self.contents_id.is_some() {
-            bundle.spec = bundle
-                .spec
-                .with_contents(serde_json::from_slice(&self.contents()?)?);
+            bundle.spec = bundle.spec.with_contents(serde_json::from_slice(
+                &self.file.read(self.contents.clone())?,
+            )?);
         }
         Ok(bundle)
     }
 
-    /// The size of its [`contents`](Self::contents).
+    /// The size of its artifact.
     pub fn contents_size(&self) -> u64 {
         self.contents.end - self.contents.start
     }
 
     /// The artifact that `spec.contentsId` names, or nothing.
-    pub fn contents(&self) -> io::Result<Vec<u8>> {
-        self.file.read(self.contents.clone())
+    pub(crate) fn contents(&self) -> Payload {
+        Payload::File(Arc::clone(&self.file), self.contents.clone())
     }
 }

@@ -3,8 +3,6 @@
 use std::time::Duration;
 
 pub(crate) const MIB: usize = 1024 * 1024;
-/// For a whole build, with its waits, fetches and downloads.
-pub(crate) const BUILD_TIME: Duration = Duration::from_mins(30);
 /// For one request to a chart host or a registry.
 pub(crate) const REQUEST_TIME: Duration = Duration::from_mins(2);
 pub(crate) const MAX_CHART_BYTES: usize = 16 * MIB;

@@ -128,7 +128,7 @@ impl Reference {
 }
 
 pub(crate) struct Registry<'a> {
-    session: &'a Session<'a>,
+    pub(crate) session: &'a Session<'a>,
     reference: Reference,
     /// What answered the latest challenge.
     authorization: Option<HeaderValue>,

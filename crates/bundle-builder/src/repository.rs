@@ -98,7 +98,8 @@ async fn shared_index(session: &Session<'_>, key: &Key) -> Result<Arc<Scratch>, 
     let flight = session.shared.index_flights.join(key);
     // If the build that is downloading is cancelled, another that waits here takes over.
     let downloaded = flight.get_or_init(|| Box::pin(index(session, key)));
-    downloaded.await.clone()
+    let cause = "a Helm repository's index".into();
+    session.ticket.waiting_for(cause, downloaded).await.clone()
 }
 
 async fn index(session: &Session<'_>, key: &Key) -> Result<Arc<Scratch>, DownloadError> {

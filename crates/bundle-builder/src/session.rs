@@ -1,13 +1,12 @@
 //! Requests to one chart source: its credential, redirects, and limits on size and time.
 
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{Context, SHA256};
 use build_pool::{Lane, Scratch, Ticket, TransferError};
-use bytes::Bytes;
 use fleet_bundle::VersionRange;
-use git_remote::Address;
+use git_remote::{Address, Payload};
 use http::header::{AUTHORIZATION, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
@@ -42,7 +41,7 @@ pub(crate) struct Request {
     pub(crate) method: Method,
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
-    pub(crate) body: Bytes,
+    pub(crate) body: Payload,
     /// For the answer's body.
     pub(crate) limit: usize,
 }
@@ -53,7 +52,7 @@ impl Request {
             method: Method::GET,
             url: url.clone(),
             headers: HeaderMap::new(),
-            body: Bytes::new(),
+            body: "".into(),
             limit,
         }
     }
@@ -230,7 +229,7 @@ impl<'a> Session<'a> {
 
     /// A file's SHA-256 in hex.
     pub(crate) async fn sha256(&self, file: &Arc<Scratch>) -> io::Result<String> {
-        let file = file.open()?;
+        let file = Payload::File(Arc::clone(file), 0..file.size());
         self.ticket.compute(Lane::Small, |_| sha256(file)).await
     }
 
@@ -299,14 +298,12 @@ fn take_login(url: &mut Url) -> Option<HeaderValue> {
         .and(login)
 }
 
-pub(crate) fn sha256(mut content: impl Read) -> io::Result<String> {
-    let (mut hash, mut buffer) = (Context::new(&SHA256), [0; 8192]);
-    loop {
-        match content.read(&mut buffer)? {
-            0 => return Ok(hex::encode(hash.finish())),
-            length => hash.update(&buffer[..length]),
-        }
+pub(crate) fn sha256(content: impl Into<Payload>) -> io::Result<String> {
+    let mut hash = Context::new(&SHA256);
+    for chunk in content.into() {
+        hash.update(&chunk?);
     }
+    Ok(hex::encode(hash.finish()))
 }
 
 pub(crate) fn range(version: &str) -> Result<VersionRange, DownloadError> {

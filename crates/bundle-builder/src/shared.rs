@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 
-use build_pool::{Queue, Scratch};
+use build_pool::Scratch;
 use git_remote::{Client, ProxySettings, ip};
 use http::HeaderValue;
 use parking_lot::Mutex;
@@ -26,8 +26,6 @@ pub(crate) struct Shared {
     pub(crate) charts: Cache<Arc<Scratch>>,
     pub(crate) indexes: Cache<KnownIndex>,
     pub(crate) index_flights: IndexFlights,
-    /// An upload is in memory whole, so large ones go one at a time.
-    pub(crate) large_uploads: Queue,
 }
 
 impl Shared {
@@ -47,7 +45,6 @@ impl Shared {
             charts: Cache::new(cache_bytes / 2),
             indexes: Cache::new(cache_bytes / 2),
             index_flights: IndexFlights::default(),
-            large_uploads: Queue::new(1),
         })
     }
 

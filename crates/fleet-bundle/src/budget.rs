@@ -117,6 +117,10 @@ impl Budget {
         Ok(())
     }
 
+    pub(crate) fn release(&self, bytes: usize) {
+        self.held.update(|held| held - bytes);
+    }
+
     pub(crate) fn out_of_memory(&self, at: Place) -> Error {
         Error::OutOfMemory {
             at: self.ran_out_at.get_or_init(|| at).clone(),

@@ -14,7 +14,8 @@ use crate::limits::Limit;
 pub struct Deployed {
     pub(crate) resources: Vec<Resource>,
     pub(crate) helm: Helm,
-    pub(crate) keep_resources: bool,
+    /// Its objects outlast it, though not their removal from it.
+    pub keep_resources: bool,
     contents_id: Option<String>,
 }
 

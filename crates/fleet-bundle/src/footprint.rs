@@ -1,11 +1,15 @@
 //! What a Bundle deploys, as far as that shows without rendering it.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::fmt;
+
+use aws_lc_rs::digest::{SHA256, digest};
 
 use crate::budget::Budget;
-use crate::limits;
-use crate::{Bounds, Deployed, Error, yaml};
+use crate::content::Resource;
+use crate::tree::{self, Reader};
+use crate::warning::Warnings;
+use crate::{Bounds, Deployed, Error, Kind, helm, limits, yaml};
 
 /// Deleting an object of such a kind takes data with it, which making it again does not bring back.
 const KINDS_WITH_DATA: [&str; 3] = ["PersistentVolumeClaim", "PersistentVolume", "Namespace"];
@@ -26,26 +30,25 @@ impl Footprint {
     fn read(spec: &Deployed, budget: &Budget) -> Result<Self, Error> {
         let mut marks = HashMap::new();
         let release = &spec.helm.release_name;
-        marks.extend((!release.is_empty()).then(|| (mark(("release", release)), None)));
+        marks.extend((!release.is_empty()).then(|| (mark(&["release", release]), None)));
         for file in &spec.resources {
             let bytes = file.decode(limits::SETTINGS_FILE);
             let Some(content) = bytes.and_then(|bytes| String::from_utf8(bytes).ok()) else {
-                marks.insert(mark(&file.content), None);
+                marks.insert(mark(&[&file.content]), data_in_archive(file, budget));
                 continue;
             };
             let mut data_in_file = None;
             for document in content.split("\n---") {
                 let object = object(document, budget);
-                let data =
-                    kind_with_data(document, object.as_ref()).filter(|_| !spec.keep_resources);
+                let data = kind_with_data(document, object.as_ref());
                 match object {
-                    Some(object) => drop(marks.insert(mark(object), data)),
+                    Some((kind, name)) => drop(marks.insert(mark(&[&kind, &name]), data)),
                     None => data_in_file = data_in_file.or(data),
                 }
                 budget.check_time()?;
             }
             if content.contains("{{") || content.contains("Generator:") {
-                marks.insert(mark(&content), data_in_file);
+                marks.insert(mark(&[&content]), data_in_file);
             }
         }
         Ok(Self(marks))
@@ -66,6 +69,16 @@ impl Footprint {
         self.0.keys().any(|mark| other.0.contains_key(mark))
     }
 
+    /// Reads what it displays as.
+    pub fn parse(text: &str) -> Option<Self> {
+        let marks = text.split_whitespace().map(|entry| {
+            let (mark, kind) = entry.split_once(':')?;
+            let data = KINDS_WITH_DATA.into_iter().find(|known| *known == kind);
+            Some((u64::from_str_radix(mark, 16).ok()?, data))
+        });
+        marks.collect::<Option<_>>().map(Self)
+    }
+
     /// How many marks it has.
     pub fn size(&self) -> usize {
         self.0.len()
@@ -83,22 +96,73 @@ impl Footprint {
     }
 }
 
+/// Each mark in hex, with the kind of an object that has data. It is stored, so its form must never change.
+impl fmt::Display for Footprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut marks: Vec<_> = self.0.iter().collect();
+        marks.sort_unstable();
+        let mut marks = marks.into_iter();
+        marks.try_for_each(|(mark, data)| write!(f, "{mark:x}:{} ", data.unwrap_or_default()))
+    }
+}
+
 fn kind_with_data(document: &str, object: Option<&(String, String)>) -> Option<&'static str> {
     let mut lines = document.lines();
     let kind = match object {
         Some((kind, _)) => kind,
-        None => lines.find_map(|line| line.strip_prefix("kind:"))?.trim(),
+        None => (lines
+            .find_map(|line| line.strip_prefix("kind:"))?
+            .split_whitespace()
+            .next()?)
+        .trim_matches(['"', '\'']),
     };
-    let is_kept = document.contains("helm.sh/resource-policy") && document.contains("keep");
+    // Under a condition, the annotation may not be rendered.
+    let is_certain = !["{{ if", "{{- if", "{{ with", "{{- with"]
+        .iter()
+        .any(|condition| document.contains(condition));
+    let mut said = document.lines().filter_map(|line| {
+        line.split('#')
+            .next()?
+            .split_once("helm.sh/resource-policy")
+    });
+    let is_kept =
+        is_certain && said.any(|(_, value)| value.contains("keep") && !value.contains("{{"));
     KINDS_WITH_DATA
         .into_iter()
         .find(|known| *known == kind && !is_kept)
 }
 
-fn mark(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+/// The kind of an object with data in a packaged chart, if the file is one.
+fn data_in_archive(file: &Resource, budget: &Budget) -> Option<&'static str> {
+    let (_scope, unreported) = (budget.scope(), Warnings::default());
+    let archive = Some(file).filter(|file| helm::is_archive_name(&file.name))?;
+    let archive = archive.decode(limits::SETTINGS_FILE)?;
+    let chart = helm::unpack(&archive, "", "tgz", &file.name, budget).ok()??;
+    let (reader, mut directories) = (
+        Reader::new(&chart, budget, &unreported),
+        vec![String::new()],
+    );
+    while let Some(directory) = directories.pop() {
+        for (name, kind) in reader.list(&directory).ok()? {
+            let path = tree::join(&directory, &name);
+            if kind == Kind::Directory {
+                directories.push(path);
+                continue;
+            }
+            let content = reader.read(&path, limits::ARCHIVE).ok()?;
+            let mut documents = str::from_utf8(&content).unwrap_or_default().split("\n---");
+            if let Some(kind) = documents.find_map(|document| kind_with_data(document, None)) {
+                return Some(kind);
+            }
+        }
+    }
+    None
+}
+
+fn mark(parts: &[&str]) -> u64 {
+    let hash = digest(&SHA256, parts.join("\0").as_bytes());
+    let start = hash.as_ref().iter().take(8);
+    start.fold(0, |mark, byte| mark << 8 | u64::from(*byte))
 }
 
 /// Stands for each `{{ ... }}`.
@@ -170,18 +234,36 @@ mod tests {
 
     #[test]
     fn data_is_at_stake_unless_helm_keeps_the_object() {
-        let data = |content: &str, keep: bool| {
-            let spec = json!({"keepResources": keep, "resources": [{"content": content}]});
-            of(&spec).data_shared_with(&of(&spec))
-        };
+        let data = |content: &str| of(&json!({"resources": [{"content": content}]})).data();
         for name in ["data", "{{ .Values.name }}"] {
-            let claim = format!("kind: PersistentVolumeClaim\nmetadata:\n  name: {name}\n");
-            assert_eq!(data(&claim, false), Some("PersistentVolumeClaim"));
-            assert_eq!(data(&claim, true), None);
-            let kept = claim + "  annotations: {helm.sh/resource-policy: keep}";
-            assert_eq!(data(&kept, false), None);
+            let claim = format!("kind: 'PersistentVolumeClaim'\nmetadata:\n  name: {name}\n");
+            let keep = "  annotations: {helm.sh/resource-policy: keep}\n";
+            for perhaps in [
+                String::new(),
+                format!("#{keep}"),
+                format!("{{{{- if .Values.keep }}}}\n{keep}{{{{- end }}}}"),
+            ] {
+                assert_eq!(
+                    data(&(claim.clone() + &perhaps)),
+                    Some("PersistentVolumeClaim")
+                );
+            }
+            assert_eq!(data(&(claim + keep)), None);
         }
-        assert_eq!(data("kind: ConfigMap\nmetadata: {name: a}", false), None);
+        assert_eq!(data("kind: ConfigMap\nmetadata: {name: a}"), None);
+    }
+
+    #[test]
+    fn its_stored_form_stays_the_same() {
+        let stored = "30702f7e2b6b0f4d:Namespace ";
+        let spec = json!({"resources": [{"content": "kind: Namespace\nmetadata: {name: a}"}]});
+        assert_eq!(of(&spec).to_string(), stored);
+        assert_eq!(
+            Footprint::parse(stored)
+                .unwrap()
+                .data_shared_with(&of(&spec)),
+            Some("Namespace")
+        );
     }
 
     #[test]

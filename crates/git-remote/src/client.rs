@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use build_pool::{Scratch, Ticket};
@@ -35,6 +36,7 @@ struct Shared {
     capabilities: CapabilityCache,
     tokens: Tokens,
     trees: Trees,
+    id: u64,
 }
 
 impl Client {
@@ -66,6 +68,7 @@ impl Client {
     }
 
     fn with_dialer(dialer: Dialer) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let dialer = Arc::new(dialer);
         Self(Arc::new(Shared {
             http_clients: Arc::new(HttpClients::new(Arc::clone(&dialer))),
@@ -73,6 +76,7 @@ impl Client {
             capabilities: CapabilityCache::default(),
             tokens: Tokens::default(),
             trees: Trees::default(),
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
         }))
     }
 
@@ -100,6 +104,11 @@ impl Client {
             git.protocol.version = field::Empty,
         );
         self.ask(remote, ListRefs(wanted), timeout, span).await
+    }
+
+    /// What one client has fetched is not for another, whose rule may forbid that address.
+    pub(crate) fn cache_key(&self, remote: RemoteId) -> Vec<u8> {
+        [&self.0.id.to_le_bytes(), remote.as_bytes()].concat()
     }
 
     pub(crate) fn trees(&self) -> &Trees {

@@ -105,7 +105,11 @@ pub enum Error {
     Protocol { host: String, detail: String },
 
     #[error("{host} does not have, or does not hand out, the commit {commit}")]
-    CommitUnavailable { host: String, commit: String },
+    CommitUnavailable {
+        host: String,
+        commit: String,
+        may_be_in_history: bool,
+    },
 
     #[error(
         "what the build needs of the repository is over {} MiB, half of the cache; raise --cache-size \

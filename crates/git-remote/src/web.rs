@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::{HeaderMap, Method, Response};
 use hyper::body::Incoming;
 use url::Url;
@@ -18,7 +17,7 @@ impl WebClient {
     /// Sends one request. Redirects, a deadline and a limit on the body are the caller's to handle.
     pub async fn send(
         &self,
-        (method, url, headers, body): (Method, &Url, HeaderMap, Bytes),
+        (method, url, headers, body): (Method, &Url, HeaderMap, crate::Payload),
         ca_bundle: &[u8],
         insecure_skip_tls_verify: bool,
     ) -> Result<Response<Incoming>, Error> {
@@ -53,7 +52,7 @@ mod tests {
                     Method::GET,
                     &url.parse().unwrap(),
                     HeaderMap::new(),
-                    Bytes::new(),
+                    "".into(),
                 ),
                 b"",
                 false,

@@ -115,9 +115,21 @@ pub async fn read(
         }
         if length > SMALL_BYTES {
             let asked = Instant::now();
-            if share.overdraft.is_none() {
-                let taken = timeout_at(deadline, room.take(data.len(), share)).await;
-                taken.map_err(|_| BodyError::NoRoom)?;
+            let held = share
+                .bytes
+                .as_ref()
+                .map_or(0, OwnedSemaphorePermit::num_permits);
+            if share.overdraft.is_none() && length - SMALL_BYTES > held {
+                // One that holds room cannot show that it would go on, so it too gives way in the end.
+                let limit = if held > 0 {
+                    asked + 2 * STALL_TIME
+                } else {
+                    deadline
+                };
+                let more = room.take(data.len().max(SMALL_BYTES), share);
+                timeout_at(limit.min(deadline), more)
+                    .await
+                    .map_err(|_| BodyError::NoRoom)?;
             }
             due += asked.elapsed();
             if length >= progressed + SMALL_BYTES {
@@ -216,6 +228,32 @@ mod tests {
             whole.iter().all(|took| took.unwrap() < 6 * STALL_TIME),
             "{whole:?}"
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn many_bodies_that_fill_the_room_and_stall_give_way_together() {
+        let room = Room::new(10 * LIMIT);
+        let stalling = |_| {
+            let parts = stream::repeat(SMALL_BYTES).take(4).then(async |size| {
+                tokio::task::yield_now().await;
+                size
+            });
+            read(
+                chunked(parts.chain(stream::pending())),
+                LIMIT,
+                DEADLINE,
+                &room,
+            )
+        };
+        let push = async {
+            tokio::time::sleep(STALL_TIME / 2).await;
+            let start = Instant::now();
+            read(declared(100 << 10), LIMIT, DEADLINE, &room)
+                .await
+                .map(|_| start.elapsed())
+        };
+        let (_, took) = tokio::join!(futures::future::join_all((0..40).map(stalling)), push);
+        assert!(took.unwrap() <= 3 * STALL_TIME);
     }
 
     #[tokio::test(start_paused = true)]

@@ -20,18 +20,28 @@ type Files = BTreeMap<String, String>;
 pub struct Cache {
     directory: Scratch,
     pool: Pool,
+    client: git_remote::Client,
 }
 
 impl Cache {
     pub fn new(bytes: u64) -> Result<Self> {
         let directory = Scratch::new()?;
         let pool = Pool::new(Disk::open(directory.path(), bytes)?, NonZeroUsize::MIN);
-        Ok(Self { directory, pool })
+        Ok(Self {
+            directory,
+            pool,
+            client: client(),
+        })
     }
 
     /// Reads all that is below `directory`.
     pub async fn read(&self, remote: &Remote, commit: &str, directory: &str) -> Result<Files> {
-        let checkout = Checkout::new(client(), self.pool.ticket(""), remote.clone(), commit);
+        let checkout = Checkout::new(
+            self.client.clone(),
+            self.pool.ticket(""),
+            remote.clone(),
+            commit,
+        );
         let checkout = checkout.with_submodules(Box::new(|_| None));
         loop {
             let mut files = Files::new();
@@ -40,6 +50,11 @@ impl Cache {
                 return Ok(files);
             }
         }
+    }
+
+    /// How many objects and notes it has.
+    pub fn count(&self) -> Result<usize> {
+        Ok(self.files()?.len())
     }
 
     /// The file of each object.
@@ -322,6 +337,50 @@ async fn a_full_cache_drops_earlier_commits_and_names_the_remedy_for_one_that_ne
         cache.read(&served.remote(), &commit, "deploy").await?.len(),
         1
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn directories_beside_what_is_read_do_not_count_and_nor_does_another_clients_cache()
+-> Result<()> {
+    let (served, mut cache) = (Served::new().await?, Cache::new(1 << 20)?);
+    served.repository.allow_filters().await?;
+    let beside: Vec<_> = (0..300)
+        .map(|index| format!("beside/{index}/{index}"))
+        .collect();
+    let mut commit = String::new();
+    for text in ["1", "2"] {
+        let files = beside.iter().map(String::as_str).chain(["deploy/in/a"]);
+        commit = served
+            .repository
+            .commit(&files.map(|path| (path, text)).collect::<Vec<_>>())
+            .await?;
+        assert_eq!(
+            cache.read(&served.remote(), &commit, "deploy").await?["deploy/in/a"],
+            text
+        );
+    }
+    cache.client = git_remote::Client::guarded(&Default::default(), |_| Some("forbidden"))?;
+    assert_eq!(
+        reason(cache.read(&served.remote(), &commit, "deploy").await),
+        "ForbiddenAddress"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_hash_that_a_modern_server_lacks_fetches_no_history() -> Result<()> {
+    let served = Served::new().await?;
+    served
+        .repository
+        .commit(&[("large", &random_hex(100_000)?)])
+        .await?;
+    let sent = count_bytes(&served, false);
+    assert_eq!(
+        reason(fetch(&served.remote(), &"1".repeat(40)).await),
+        "CommitUnavailable"
+    );
+    assert!(sent.load(SeqCst) < 1000);
     Ok(())
 }
 

@@ -17,9 +17,17 @@ async fn a_private_repository_opens_to_a_password_a_token_and_a_deploy_key() -> 
     let repository = gitea.create("config").await?;
     repository.edit(&private).await?;
     repository.add_deploy_key(&deploy_key).await?;
-    repository
-        .git(&["commit", "--allow-empty", "--message=First"])
-        .await?;
+    let root = std::path::PathBuf::from(repository.git(&["rev-parse", "--show-toplevel"]).await?);
+    std::fs::create_dir(root.join("deploy"))?;
+    let mut commits = Vec::new();
+    for version in ["1", "2"] {
+        for name in ["deploy/a", "x", "y", "z"] {
+            std::fs::write(root.join(name), format!("{name} {version}"))?;
+        }
+        repository.git(&["add", "."]).await?;
+        repository.git(&["commit", "--message", version]).await?;
+        commits.push((version, repository.git(&["rev-parse", "HEAD"]).await?));
+    }
     repository
         .git(&["tag", "--annotate", "--message=One", "v1"])
         .await?;
@@ -47,7 +55,15 @@ async fn a_private_repository_opens_to_a_password_a_token_and_a_deploy_key() -> 
         let refs = client.list_refs(&remote, &wanted, patience()).await?;
         assert_eq!(refs.commit(&wanted[0])?.as_str(), commit, "{remote}");
         assert_eq!(refs.commit(&wanted[1])?.as_str(), commit, "{remote}");
-        assert!(crate::fetching::fetch(&remote, &commit).await?.is_empty());
+        let cache = crate::fetching::Cache::new(1 << 30)?;
+        for (version, commit) in &commits {
+            assert_eq!(
+                cache.read(&remote, commit, "deploy").await?["deploy/a"],
+                format!("deploy/a {version}")
+            );
+        }
+        // For each commit itself, two trees and one blob; and two notes.
+        assert_eq!(cache.count()?, 10, "{remote}");
         assert_eq!(
             refs.commit(&wanted[2]).unwrap_err().reason(),
             "BranchNotFound"

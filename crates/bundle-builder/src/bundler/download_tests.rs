@@ -81,7 +81,7 @@ fn chart() -> Vec<u8> {
 }
 
 fn index_of(archive: &[u8]) -> Vec<u8> {
-    let digest = session::sha256(archive).unwrap();
+    let digest = session::sha256(archive.to_vec()).unwrap();
     let release = format!("{{version: 1.0.0, urls: [web.tgz], digest: '{digest}'}}");
     ok(format!("entries: {{web: [{release}]}}").as_bytes())
 }
@@ -250,7 +250,7 @@ async fn no_index_redirect_or_cache_gives_a_tenant_another_private_hosts_chart()
     let (bundler, inner) = (bundler(), Host::start(vec![ok(&chart())]).await);
     let (url, digest) = (
         format!("{}/web.tgz", inner.url),
-        session::sha256(&*chart()).unwrap(),
+        session::sha256(chart()).unwrap(),
     );
     let index =
         format!("entries: {{web: [{{version: 1.0.0, urls: ['{url}'], digest: '{digest}'}}]}}");

@@ -12,7 +12,7 @@ use git_remote::ProxySettings;
 use tracing::{Instrument, info_span};
 use url::Url;
 
-use crate::limits::{BUILD_TIME, MAX_BUILD_CHART_BYTES, MIB};
+use crate::limits::{MAX_BUILD_CHART_BYTES, MIB};
 use crate::repository::LastIndex;
 use crate::session::Session;
 use crate::shared::Shared;
@@ -35,20 +35,9 @@ impl Bundler {
     }
 
     /// Builds one GitRepo's Bundles. Dropping the future stops its downloads.
-    pub async fn build(
-        &self,
-        workspace: Workspace,
-        options: &Arc<Options>,
-        access: &HelmAccess,
-    ) -> Result<Built, BuildError> {
-        let rounds = Box::pin(self.build_in_rounds(workspace, options, access));
-        tokio::time::timeout(BUILD_TIME, rounds)
-            .await
-            .map_err(|_| BuildError::Timeout(BUILD_TIME))?
-    }
-
+    ///
     /// A round finds the charts that are missing. One of those may itself lack dependencies.
-    async fn build_in_rounds(
+    pub async fn build(
         &self,
         mut workspace: Workspace,
         options: &Arc<Options>,

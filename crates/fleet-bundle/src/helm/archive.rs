@@ -34,7 +34,7 @@ const CODECS: [(Codec, &str, &str); 5] = [
 ];
 
 /// Whether Helm takes a file in `charts` for a chart.
-pub(super) fn is_archive_name(name: &str) -> bool {
+pub(crate) fn is_archive_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     [".tgz", ".tar.gz"].iter().any(|end| name.ends_with(end))
 }
@@ -60,7 +60,7 @@ impl From<Error> for Stop {
 
 /// The files in `content`, unless it is damaged. Its kind is `format`, or else the extension of
 /// `name`. What is no archive becomes one file. `label` names it in messages.
-pub(super) fn unpack(
+pub(crate) fn unpack(
     content: &[u8],
     name: &str,
     format: &str,
@@ -110,6 +110,8 @@ pub(super) fn unpack(
         )
     };
     let left = left.min(stream.limit());
+    drop(stream);
+    budget.release(decoder);
     let size = usize::try_from(allowed - left).unwrap_or(usize::MAX);
     limits::ARCHIVE.check(size, at)?;
     budget.hold(if left == 0 { usize::MAX } else { size }, at)?;

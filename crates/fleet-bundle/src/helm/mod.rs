@@ -16,6 +16,7 @@ mod version;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use self::archive::{is_archive_name, unpack};
 pub(crate) use self::dependencies::update_dependencies;
 pub use self::index::{Index, Release};
 pub(crate) use self::pin::Pin;

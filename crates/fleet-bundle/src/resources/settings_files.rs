@@ -53,7 +53,7 @@ pub(super) enum Use {
     None,
     /// One names it, or has it as its defaults, so the repository asks for it to be deployed.
     Named,
-    /// This template picks files by a pattern.
+    /// This template picks files by a pattern, or by a name that it computes.
     Possible(String),
 }
 
@@ -84,7 +84,12 @@ pub(super) fn use_of(file: &str, files: &Files) -> Use {
         if is_named {
             return Use::Named;
         }
-        if in_chart.is_some() && text.contains(".Files.Glob") {
+        let is_literal = |rest: &str| {
+            [".Get \"", ".GetBytes \"", ".Lines \""]
+                .iter()
+                .any(|call| rest.starts_with(call))
+        };
+        if in_chart.is_some() && !text.split(".Files").skip(1).all(is_literal) {
             found = Use::Possible(path.clone());
         }
     }

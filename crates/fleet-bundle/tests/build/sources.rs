@@ -116,3 +116,27 @@ fn a_bundle_gets_the_credentials_of_its_path_or_else_of_the_first_glob() {
         [None, Some("*/*"), Some("apps/b")]
     );
 }
+
+#[test]
+fn a_volume_in_a_packaged_dependency_counts_as_data() {
+    let claim = b"kind: PersistentVolumeClaim\nmetadata:\n  name: {{ .Release.Name }}";
+    let archive = crate::archive(&[(tar::EntryType::Regular, "db/templates/claim.yaml", claim)]);
+    let spec = configured("")
+        .file("charts/db-1.0.0.tgz", archive)
+        .bundle()
+        .spec;
+    let footprint =
+        fleet_bundle::Footprint::of(&serde_json::from_value(spec).unwrap(), crate::bounds());
+    assert_eq!(footprint.unwrap().data(), Some("PersistentVolumeClaim"));
+}
+
+#[test]
+fn a_decoders_memory_is_free_again_for_the_next_chart() {
+    let targets = (0..20).map(|n| format!("{{helm: {{chart: 'https://h/{n}?archive=zst'}}}},"));
+    let mut repo = configured(&format!("targets: [{}]", targets.collect::<String>()));
+    for _ in 0..20 {
+        // One frame with one stored byte.
+        repo = repo.supply("a", "", b"\x28\xb5\x2f\xfd\x20\x01\x09\x00\x00a".to_vec());
+    }
+    assert_eq!(chart_files(&repo).len(), 20);
+}

@@ -138,6 +138,8 @@ fn a_nested_values_file_is_left_out_unless_the_outer_bundle_names_it() {
     let repo = repo.file("kustomization.yaml", "resources: []");
     let repo = repo.file("templates/a.yaml", r#"{{ .Files.Get "db/prod.yaml" }}"#);
     assert!(file_names(&repo.bundles()[0]).contains(&"db/prod.yaml"));
+    let repo = repo.file("templates/a.yaml", "{{ .Files.Get .Values.file }}");
+    assert!(repo.message().contains("would be readable"));
     let repo = repo.file("templates/a.yaml", r#"{{ .Files.Glob "**" }}"#);
     let message = repo.message();
     assert!(

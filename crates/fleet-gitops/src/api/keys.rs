@@ -51,3 +51,5 @@ pub const PROTECTED: &str = "fleet-gitops.quintet.dev/protected";
 pub const MAX_LABEL_LEN: usize = 63;
 /// On the Secret that tells Fleet where an artifact is.
 pub const INTERNAL_SECRET: &str = "fleet.cattle.io/bundle-internal-secret";
+/// On that Secret: which objects the artifact deploys, so that their moves can be followed.
+pub const FOOTPRINT: &str = "fleet-gitops.quintet.dev/footprint";

@@ -1,4 +1,4 @@
-//! Asks a remote for a commit or for blobs, in the way that it allows, and unpacks the answer.
+//! Asks a remote for a commit or for single objects, in the way that it allows, and unpacks the answer.
 
 use std::io::{self, ErrorKind};
 
@@ -25,8 +25,8 @@ pub(super) struct Fetch<'a> {
 }
 
 impl Fetch<'_> {
-    pub(super) async fn blobs(&self, blobs: &[ObjectId]) -> Result<(), Error> {
-        match self.receive(Wants::Blobs(blobs), None).await {
+    pub(super) async fn objects(&self, ids: &[ObjectId]) -> Result<(), Error> {
+        match self.receive(Wants::Objects(ids), None).await {
             Err(Error::CommitUnavailable { .. }) => {
                 self.store.stop_filtering().map_err(Error::cache)
             }
@@ -40,13 +40,20 @@ impl Fetch<'_> {
         } = *self;
         if let Ok(id) = ObjectId::from_hex(revision.as_bytes()) {
             match self.receive(Wants::Commit(&id), base).await {
-                Err(Error::CommitUnavailable { .. }) => {}
+                Err(Error::CommitUnavailable {
+                    may_be_in_history: true,
+                    ..
+                }) => {}
                 received => return received.and_then(|()| self.note_base().map(drop)),
             }
         }
         // The server leaves out all that is older than the base, which may be where the commit is.
         for depth in DEPTHS {
-            self.receive(Wants::History(depth), base.take()).await?;
+            match self.receive(Wants::History(depth), base.take()).await {
+                // What has not shown up so far is more likely a typo than a reason for a larger cache.
+                Err(Error::CacheTooSmall { .. }) if depth != DEPTHS[0] => break,
+                received => received?,
+            }
             if self.note_base()? {
                 return Ok(());
             }
@@ -54,6 +61,7 @@ impl Fetch<'_> {
         Err(Error::CommitUnavailable {
             host: remote.location.endpoint().to_string(),
             commit: revision.to_owned(),
+            may_be_in_history: false,
         })
     }
 
@@ -81,10 +89,13 @@ impl Fetch<'_> {
             revision,
             wants,
             base,
-            may_filter: store.may_filter(),
+            filter: store.filter(),
             max_bytes: limit,
         };
         let (pack, received) = self.client.fetch(remote, request, self.ticket).await?;
+        if received.has_too_many_trees {
+            return store.go_sparse().map_err(Error::cache);
+        }
         if received.is_filtered {
             store.set_partial().map_err(Error::cache)?;
         }
@@ -113,6 +124,13 @@ impl Fetch<'_> {
                 }
             }
         };
-        unpack.instrument(info_span!("unpack")).await
+        match unpack.instrument(info_span!("unpack")).await {
+            Err(Error::CacheTooSmall { .. })
+                if received.is_filtered && !store.is_sparse() && base.is_none() =>
+            {
+                store.go_sparse().map_err(Error::cache)
+            }
+            unpacked => unpacked,
+        }
     }
 }

@@ -67,7 +67,7 @@ struct Place {
 impl Checkout {
     /// Fetches nothing yet. `revision` is a hash in lowercase hex, or the start of one.
     pub fn new(client: Client, ticket: Ticket, remote: Remote, revision: &str) -> Self {
-        let root = Repository::new(&ticket, remote, revision.to_owned());
+        let root = Repository::new(&client, &ticket, remote, revision.to_owned());
         Self {
             client,
             ticket,
@@ -199,7 +199,12 @@ impl Checkout {
             return Err(io::Error::new(ErrorKind::PermissionDenied, objection));
         }
         let remote = submodule::remote(&self.root.remote, &address).map_err(invalid)?;
-        let module = Arc::new(Repository::new(&self.ticket, remote, link.id.to_string()));
+        let module = Arc::new(Repository::new(
+            &self.client,
+            &self.ticket,
+            remote,
+            link.id.to_string(),
+        ));
         let mut submodules = self.submodules.lock();
         if submodules.len() >= MAX_SUBMODULES {
             let cause = format!("over the limit of {MAX_SUBMODULES} submodules; narrow the paths");

@@ -37,11 +37,11 @@ struct State {
 }
 
 impl Repository {
-    pub(super) fn new(ticket: &Ticket, remote: Remote, revision: String) -> Self {
+    pub(super) fn new(client: &Client, ticket: &Ticket, remote: Remote, revision: String) -> Self {
         let id = remote.id();
         Self {
             id,
-            store: Store(ticket.disk().folder(id.as_bytes())),
+            store: Store(ticket.disk().folder(&client.cache_key(id))),
             remote,
             revision,
             root: OnceLock::new(),
@@ -112,8 +112,12 @@ impl Repository {
             ticket,
         };
         let had_objects = self.store.0.size() > 0;
-        let fetched = if !lacks_commit && self.store.is_partial() {
-            fetch.blobs(&missing.into_iter().collect::<Vec<_>>()).await
+        let fetched = if (has_commit && self.store.is_sparse())
+            || (!lacks_commit && self.store.is_partial())
+        {
+            fetch
+                .objects(&missing.into_iter().collect::<Vec<_>>())
+                .await
         } else {
             // If a part of a commit is lost, the server must not be told that we have anything.
             let base = self.store.base().filter(|_| !has_commit && repeats == 0);

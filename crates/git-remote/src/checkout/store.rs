@@ -7,6 +7,8 @@ use build_pool::Folder;
 use gix_hash::{ObjectId, oid};
 use gix_object::{CommitRefIter, Kind, TagRefIter};
 
+use crate::protocol::Filter;
+
 const MAX_COMMIT_BYTES: usize = 1024 * 1024;
 const MAX_NESTED_TAGS: usize = 10;
 /// An object's file starts with its kind's place in this list. The rest is not compressed, so that
@@ -17,6 +19,8 @@ pub(super) const HEADER_BYTES: u64 = 1;
 const BASE: &str = "base";
 /// Exists if a fetch left blobs out.
 const PARTIAL: &str = "partial";
+/// Exists if the trees are too many to fetch together, so that each is fetched when it is read.
+const SPARSE: &str = "sparse";
 /// Exists if the server leaves blobs out but does not hand them out later.
 const NO_FILTER: &str = "no-filter";
 
@@ -120,15 +124,32 @@ impl Store {
     }
 
     pub(super) fn base(&self) -> Option<ObjectId> {
-        ObjectId::from_hex(&fs::read(self.0.path().join(BASE)).ok()?).ok()
+        let base = ObjectId::from_hex(&fs::read(self.0.path().join(BASE)).ok()?).ok();
+        base.filter(|_| !self.is_sparse())
     }
 
     pub(super) fn is_partial(&self) -> bool {
         self.0.path().join(PARTIAL).exists()
     }
 
-    pub(super) fn may_filter(&self) -> bool {
-        !self.0.path().join(NO_FILTER).exists()
+    pub(super) fn is_sparse(&self) -> bool {
+        self.0.path().join(SPARSE).exists()
+    }
+
+    pub(super) fn filter(&self) -> Filter {
+        if self.0.path().join(NO_FILTER).exists() {
+            Filter::None
+        } else if self.is_sparse() {
+            Filter::Trees
+        } else {
+            Filter::Blobs
+        }
+    }
+
+    /// Starts afresh, with only the trees that are read.
+    pub(super) fn go_sparse(&self) -> io::Result<()> {
+        self.0.clear();
+        self.note(SPARSE, "")
     }
 
     pub(super) fn set_base(&self, commit: &oid) -> io::Result<()> {

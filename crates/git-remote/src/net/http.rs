@@ -7,10 +7,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::header::{PROXY_AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
-use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
@@ -20,6 +18,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use url::Url;
 
+use super::Payload;
 use super::tls::Tls;
 use super::{Dialer, Endpoint, Stream, Trust};
 use crate::Error;
@@ -66,7 +65,7 @@ impl HttpClients {
 #[derive(Clone)]
 pub(crate) struct HttpClient {
     dialer: Arc<Dialer>,
-    pool: Client<Connector, Full<Bytes>>,
+    pool: Client<Connector, Payload>,
 }
 
 impl HttpClient {
@@ -89,7 +88,7 @@ impl HttpClient {
         method: Method,
         url: &Url,
         mut headers: HeaderMap,
-        body: Bytes,
+        body: impl Into<Payload>,
     ) -> Result<Response<Incoming>, Error> {
         let server = Endpoint::of(url);
         // Only plain HTTP is read by the proxy. Inside a tunnel its password would reach the server.
@@ -103,7 +102,7 @@ impl HttpClient {
         }
         headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
 
-        let mut request = Request::new(Full::new(body));
+        let mut request = Request::new(body.into());
         *request.method_mut() = method;
         *request.headers_mut() = headers;
         *request.uri_mut() =

@@ -3,6 +3,7 @@
 mod dial;
 mod http;
 mod no_proxy;
+mod payload;
 mod proxy;
 mod tls;
 
@@ -12,6 +13,7 @@ use url::Url;
 
 pub(crate) use self::dial::{Dialer, Stream};
 pub(crate) use self::http::{HttpClient, HttpClients};
+pub use self::payload::Payload;
 pub use self::proxy::ProxySettings;
 pub(crate) use self::tls::Trust;
 

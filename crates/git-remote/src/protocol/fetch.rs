@@ -13,7 +13,18 @@ use crate::transport::Transport;
 
 /// Branches are listed before tags.
 const MAX_TIPS: usize = 5000;
-const FILTER: &str = "filter blob:none\n";
+/// All of a commit's trees come in one answer, and later only as deltas, which saves a request for each
+/// level. Beyond this, most of them lie beside what is read.
+const MAX_TREES_BYTES: u64 = 4 << 20;
+
+/// What to leave for later, if the server can do that.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Filter {
+    None,
+    Blobs,
+    /// And blobs.
+    Trees,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Wants<'a> {
@@ -21,7 +32,7 @@ pub(crate) enum Wants<'a> {
     Commit(&'a oid),
     /// Every branch and tag, to this depth or whole.
     History(Option<u32>),
-    Blobs(&'a [ObjectId]),
+    Objects(&'a [ObjectId]),
 }
 
 #[derive(Clone, Copy)]
@@ -31,14 +42,17 @@ pub(crate) struct Request<'a> {
     pub(crate) wants: Wants<'a>,
     /// A commit that we have, without its history. The server sends only what differs.
     pub(crate) base: Option<&'a oid>,
-    /// Blobs may be left for later, if the server can do that.
-    pub(crate) may_filter: bool,
+    pub(crate) filter: Filter,
     pub(crate) max_bytes: u64,
 }
 
 pub(crate) struct Received {
     pub(crate) hash: gix_hash::Kind,
     pub(crate) is_filtered: bool,
+    /// The pack was given up, and is to be asked for with [`Filter::Trees`].
+    pub(crate) has_too_many_trees: bool,
+    /// The server sends any commit that it has.
+    takes_any_hash: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -58,12 +72,25 @@ impl Conversation for Fetch<'_> {
         };
         self.pack.clear().map_err(Error::cache)?;
         packets.request(command).await?;
-        match packets.pack(self.pack, request.max_bytes).await {
+        let has_trees_only = received.is_filtered && request.filter == Filter::Blobs;
+        let limit = if has_trees_only {
+            MAX_TREES_BYTES
+        } else {
+            u64::MAX
+        };
+        match packets.pack(self.pack, request.max_bytes.min(limit)).await {
+            Err(Error::CacheTooSmall { .. }) if has_trees_only => {
+                return Ok(Received {
+                    has_too_many_trees: true,
+                    ..received
+                });
+            }
             // Git says the first, and JGit the second.
             Err(Error::Refused { message, .. })
                 if message.contains("not our ref") || message.contains("not valid") =>
             {
-                return Err(request.unavailable(&packets));
+                let is_final = received.takes_any_hash && message.contains("not our ref");
+                return Err(request.unavailable(&packets, !is_final));
             }
             result => result?,
         }
@@ -81,7 +108,7 @@ impl Request<'_> {
     ) -> Result<(String, Received), Error> {
         let wants = match self.wants {
             Wants::Commit(id) => vec![id.to_owned()],
-            Wants::Blobs(ids) => ids.to_vec(),
+            Wants::Objects(ids) => ids.to_vec(),
             Wants::History(_) => {
                 let prefixes =
                     ["heads", "tags"].map(|of| frame(&format!("ref-prefix refs/{of}/\n")));
@@ -91,7 +118,7 @@ impl Request<'_> {
                 self.read_refs(packets, first_line).await?.tips()
             }
         };
-        let received = self.received(packets, &wants, capabilities.filter)?;
+        let received = self.received(packets, &wants, capabilities.filter, true)?;
         let mut command = capabilities.command("fetch") + DELIMITER;
         command.extend(wants.iter().map(|id| frame(&format!("want {id}\n"))));
         let (limits, haves) = self.arguments(capabilities.shallow, &received);
@@ -116,12 +143,11 @@ impl Request<'_> {
                 vec![refs.leading_to_commit.unwrap_or(id.to_owned())]
             }
             Wants::Commit(_) => refs.leading_to_commit.into_iter().collect(),
-            Wants::Blobs(ids) if takes_any_hash => ids.to_vec(),
-            Wants::Blobs(_) => Vec::new(),
+            Wants::Objects(ids) if takes_any_hash => ids.to_vec(),
+            Wants::Objects(_) => Vec::new(),
             Wants::History(_) => refs.tips(),
         };
-        // Blobs that are left out must be asked for by their hashes.
-        let received = self.received(packets, &wants, offers("filter") && takes_any_hash)?;
+        let received = self.received(packets, &wants, offers("filter"), takes_any_hash)?;
 
         let side_band = ["side-band-64k", "side-band"]
             .into_iter()
@@ -157,13 +183,22 @@ impl Request<'_> {
         packets: &Packets<impl Transport>,
         wants: &[ObjectId],
         can_filter: bool,
+        takes_any_hash: bool,
     ) -> Result<Received, Error> {
+        let leaves_out = match self.filter {
+            Filter::None => false,
+            Filter::Blobs => !matches!(self.wants, Wants::Objects(_)),
+            Filter::Trees => true,
+        };
         Ok(Received {
             hash: wants
                 .first()
-                .ok_or_else(|| self.unavailable(packets))?
+                .ok_or_else(|| self.unavailable(packets, true))?
                 .kind(),
-            is_filtered: can_filter && self.may_filter && !matches!(self.wants, Wants::Blobs(_)),
+            // What is left out must be asked for by its hash.
+            is_filtered: can_filter && takes_any_hash && leaves_out,
+            has_too_many_trees: false,
+            takes_any_hash,
         })
     }
 
@@ -175,7 +210,7 @@ impl Request<'_> {
         let depth = match self.wants {
             Wants::Commit(_) => Some(1),
             Wants::History(depth) => depth,
-            Wants::Blobs(_) => None,
+            Wants::Objects(_) => None,
         };
         let base = self.base.map(|id| id.to_hex().to_string());
         let mut limits = String::new();
@@ -183,7 +218,12 @@ impl Request<'_> {
             limits += &line("shallow", base.clone());
             limits += &line("deepen", depth.map(|depth| depth.to_string()));
         }
-        limits.extend(received.is_filtered.then(|| frame(FILTER)));
+        let filter = if self.filter == Filter::Trees {
+            "tree:0"
+        } else {
+            "blob:none"
+        };
+        limits += &line("filter", received.is_filtered.then(|| filter.into()));
         (limits, line("have", base))
     }
 
@@ -212,10 +252,11 @@ impl Request<'_> {
         Ok(listed)
     }
 
-    fn unavailable(&self, packets: &Packets<impl Transport>) -> Error {
+    fn unavailable(&self, packets: &Packets<impl Transport>, may_be_in_history: bool) -> Error {
         Error::CommitUnavailable {
             host: packets.host(),
             commit: self.revision.to_owned(),
+            may_be_in_history,
         }
     }
 }

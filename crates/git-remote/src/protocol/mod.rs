@@ -9,7 +9,7 @@ mod packets;
 #[cfg(any(test, feature = "fuzz"))]
 pub(crate) mod recording;
 
-pub(crate) use self::fetch::{Fetch, Received, Request, Wants};
+pub(crate) use self::fetch::{Fetch, Filter, Received, Request, Wants};
 pub(crate) use self::list_refs::ListRefs;
 use self::packets::Packets;
 use crate::Error;

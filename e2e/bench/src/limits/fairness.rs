@@ -145,7 +145,7 @@ async fn senders(bench: &Bench, load: &mut Load) -> Result<()> {
         &wire::signature_header("wrong", &push),
     ];
     let forged = wire::post("/", &headers, push.len()) + &push;
-    let stalled = wire::post("/", &headers, MIB) + &" ".repeat(100 * 1024);
+    let stalled = wire::post("/", &headers, MIB) + &" ".repeat(900 * 1024);
     let probe = "GET / HTTP/1.1\r\nhost: fleet\r\n\r\n".to_owned();
 
     let address = bench.replica.webhook_address();

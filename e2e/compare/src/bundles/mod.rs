@@ -231,6 +231,7 @@ impl Rig {
         command.args([
             "apply",
             "--output=-",
+            "--imagescan-enabled",
             "--helm-basic-http",
             "--namespace=fleet-local",
             "--label=team=a",

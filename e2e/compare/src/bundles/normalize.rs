@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 /// Puts each Secret's values back into its Bundle, as Fleet's controller does, after checking the hash.
 pub fn ours(objects: &[Value]) -> Result<Value> {
     let mut bundles = Map::new();
-    for object in objects {
+    for object in objects.iter().filter(|object| !is_image_scan(object)) {
         if object["kind"] == "Bundle" {
             bundles.insert(object.name().to_owned(), object.clone());
             continue;
@@ -47,7 +47,10 @@ pub fn theirs(output: &str) -> Result<Value> {
         "\n---\napiVersion: fleet.cattle.io/",
     );
     let mut bundles = Map::new();
-    for mut bundle in manifests::parse(&yaml)? {
+    for mut bundle in manifests::parse(&yaml)?
+        .into_iter()
+        .filter(|object| !is_image_scan(object))
+    {
         let is_set = |helm: &Value| {
             helm["values"]
                 .as_object()
@@ -71,6 +74,11 @@ pub fn theirs(output: &str) -> Result<Value> {
         bundles.insert(bundle.name().to_owned(), bundle);
     }
     finish(bundles)
+}
+
+/// Fleet completes one only when it stores it, so that is where they are compared.
+fn is_image_scan(object: &Value) -> bool {
+    object["kind"] == "ImageScan"
 }
 
 pub fn finish(mut bundles: Map<String, Value>) -> Result<Value> {

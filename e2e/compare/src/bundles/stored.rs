@@ -23,7 +23,7 @@ pub async fn compare(peer: &Path, verdict: &mut Verdict) -> Result<()> {
     let sources = Sources::push(&git, &repository, true).await?;
     let launch = scenario
         .launch()
-        .unconfined()
+        .without("--shard-id")
         .arg("--bundle-builder=native");
     launch.env("IMAGESCAN_ENABLED", "true").start().await?;
 

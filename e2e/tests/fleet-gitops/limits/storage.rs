@@ -21,7 +21,7 @@ async fn an_artifact_stays_exactly_as_long_as_a_bundle_has_it() -> Result<()> {
     fleet.apply(registry.secret("ocistorage")).await?;
     let commit = fleet
         .repository
-        .commit(&[("a/x.yaml", "a: 1"), ("b/x.yaml", "a: 1")])
+        .commit(&[("a/x.yaml", "a: shared"), ("b/x.yaml", "a: shared")])
         .await?;
     fleet.native().start().await?;
     fleet.add("app", json!({"paths": ["*"]})).await?;
@@ -83,5 +83,101 @@ async fn a_missing_secret_or_a_wrong_password_is_named_and_stores_nothing() -> R
 
     fleet.apply(registry.secret("own")).await?;
     fleet.wait_built("app", &commit).await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_renamed_bundle_is_stored_only_once_its_artifact_is_back() -> Result<()> {
+    let (fleet, registry) = (Fleet::new().await?, OciRegistry::start().await?);
+    fleet.apply(registry.secret("ocistorage")).await?;
+    let manifest = "kind: ConfigMap\nmetadata: {name: web}";
+    let commit = fleet.repository.commit(&[("old/x.yaml", manifest)]).await?;
+    fleet.native().start().await?;
+    fleet.add("app", json!({"paths": ["*"]})).await?;
+    fleet.wait_built("app", &commit).await?;
+    let id = artifact(&fleet, "app-old").await?;
+
+    // Fleet's controller deletes the artifact, and then lets the Bundle go.
+    let finalizers = |names| json!({"metadata": {"finalizers": names}});
+    fleet
+        .patch(BUNDLE, "app-old", finalizers(json!(["example.com/hold"])))
+        .await?;
+    fleet.repository.git(&["mv", "old", "new"]).await?;
+    fleet.push().await?;
+    fleet
+        .wait_message("app", "Reconciling", "True", "app-old has been deleted")
+        .await?;
+    registry.forget(&id)?;
+    fleet
+        .patch(BUNDLE, "app-old", finalizers(json!(null)))
+        .await?;
+    fleet.wait_for(BUNDLE, "app-new", |_| true).await?;
+    assert!(registry.has(&id));
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_volume_does_not_move_between_bundles_in_a_registry() -> Result<()> {
+    let (fleet, registry) = (Fleet::new().await?, OciRegistry::start().await?);
+    fleet.apply(registry.secret("ocistorage")).await?;
+    let claim = "kind: PersistentVolumeClaim\nmetadata: {name: moving}";
+    let files = [
+        ("a/claim.yaml", claim),
+        ("a/x.yaml", "a: moving"),
+        ("b/x.yaml", "b: moving"),
+    ];
+    let first = fleet.repository.commit(&files).await?;
+    fleet.native().start().await?;
+    // This keeps the objects of a Bundle that goes, but not one that leaves a Bundle.
+    fleet
+        .add("app", json!({"paths": ["*"], "keepResources": true}))
+        .await?;
+    fleet.wait_built("app", &first).await?;
+    fleet.repository.git(&["mv", "a/claim.yaml", "b"]).await?;
+    fleet.push().await?;
+    fleet
+        .wait_message(
+            "app",
+            "Stalled",
+            "True",
+            "moves from the Bundle app-a to app-b",
+        )
+        .await?;
+    fleet
+        .ensure_bundles(&[("app-a", &*first), ("app-b", &*first)])
+        .await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn an_artifact_that_another_namespace_has_stays() -> Result<()> {
+    let (fleet, registry) = (Fleet::new().await?, OciRegistry::start().await?);
+    let other = fleet.extra_namespace("other").await?;
+    let first = fleet
+        .repository
+        .commit(&[("x.yaml", "in: two namespaces")])
+        .await?;
+    fleet.native().start().await?;
+    for (api, spec) in [
+        (&other, json!({"revision": first, "branch": null})),
+        (&**fleet, json!({})),
+    ] {
+        api.apply(registry.secret("ocistorage")).await?;
+        api.create(fleet.gitrepo("app", &spec)).await?;
+        let is_built = |repo: &serde_json::Value| repo["status"]["gitJobStatus"] == "Current";
+        api.wait_for(e2e::kinds::GIT_REPO, "app", is_built).await?;
+    }
+    let id = artifact(&fleet, "app").await?;
+    fleet
+        .wait_built(
+            "app",
+            &fleet.repository.commit(&[("x.yaml", "in: one")]).await?,
+        )
+        .await?;
+    e2e::consistently("the artifact stays", crate::fixture::A_WHILE, async || {
+        ensure!(registry.has(&id));
+        Ok(())
+    })
+    .await?;
     fleet.finish().await
 }

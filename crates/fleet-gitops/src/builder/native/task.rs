@@ -1,6 +1,7 @@
 //! One build, from the fetch to Bundles on disk.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use build_pool::Ticket;
 use bundle_builder::{BuildError, Built, Bundler, HelmAccess, OciStorage, Workspace};
@@ -11,6 +12,9 @@ use tracing::{Instrument, Span, info_span};
 
 use crate::builder::run::Fault;
 use crate::restrictions::{Rules, Violation};
+
+/// With all its waits, fetches, downloads and uploads.
+const BUILD_TIME: Duration = Duration::from_mins(30);
 
 pub(super) enum Outcome {
     Built(Built),
@@ -33,7 +37,8 @@ pub(super) struct Task {
 
 impl Task {
     pub(super) async fn run(self) -> Outcome {
-        let outcome = Box::pin(self.build()).await;
+        let outcome = tokio::time::timeout(BUILD_TIME, Box::pin(self.build())).await;
+        let outcome = outcome.unwrap_or(Err(BuildError::Timeout(BUILD_TIME)));
         outcome.unwrap_or_else(|error| failed(error.reason(), &error, error.is_transient()))
     }
 

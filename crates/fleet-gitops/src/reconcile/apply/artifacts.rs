@@ -4,11 +4,13 @@
 use std::sync::Arc;
 
 use bundle_builder::OciStorage;
+use fleet_bundle::Footprint;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::Resource;
-use kube::api::ObjectMeta;
+use kube::api::{ListParams, ObjectMeta};
+use kube::{Api, Resource};
 use operator_core::apply::ApplyError;
+use operator_core::error::ApiError;
 use operator_core::objects;
 use operator_core::ownership::{self, Claim};
 
@@ -17,6 +19,8 @@ use crate::api::{self, Text, keys};
 use crate::builder::Storage;
 use crate::credentials::oci;
 
+/// Half of what the API server allows for all annotations: over 5,000 objects.
+const MAX_FOOTPRINT_BYTES: usize = 128 * 1024;
 const CLAIM: Claim<'static> = Claim::Labelled(keys::INTERNAL_SECRET, "true");
 
 impl Bundles<'_> {
@@ -26,6 +30,7 @@ impl Bundles<'_> {
         id: &str,
         bundle: &ObjectMeta,
         storage: &Storage,
+        footprint: &Footprint,
     ) -> Result<(), ApplyError> {
         let owner = OwnerReference {
             api_version: api::Bundle::api_version(&()).into(),
@@ -34,11 +39,14 @@ impl Bundles<'_> {
             uid: bundle.uid.text().into(),
             ..OwnerReference::default()
         };
+        let footprint =
+            Some(footprint.to_string()).filter(|text| text.len() <= MAX_FOOTPRINT_BYTES);
         let desired = Secret {
             metadata: ObjectMeta {
                 name: Some(id.into()),
                 namespace: bundle.namespace.clone(),
                 labels: Some([(keys::INTERNAL_SECRET.into(), "true".into())].into()),
+                annotations: footprint.map(|text| [(keys::FOOTPRINT.into(), text)].into()),
                 owner_references: Some(vec![owner.clone()]),
                 ..ObjectMeta::default()
             },
@@ -48,6 +56,8 @@ impl Bundles<'_> {
         };
         let edit = |secret: &mut Secret| {
             secret.data.clone_from(&desired.data);
+            let annotations = secret.metadata.annotations.get_or_insert_default();
+            annotations.extend(desired.metadata.annotations.clone().unwrap_or_default());
             let owners = secret.metadata.owner_references.get_or_insert_default();
             if owners.iter().all(|other| other.uid != owner.uid) {
                 owners.push(owner.clone());
@@ -73,7 +83,8 @@ impl Bundles<'_> {
         let owners = secret.metadata.owner_references.as_deref();
         if matches!(owners, Some([only]) if is_own(only)) {
             let is_gone = ownership::delete::<Secret>(self.client, &secret.metadata, CLAIM).await?;
-            return Ok(oci::storage(&secret).ok().filter(|_| is_gone));
+            let is_unused = is_gone && !self.is_in_any_namespace(id).await?;
+            return Ok(oci::storage(&secret).ok().filter(|_| is_unused));
         }
         let edit = |secret: &mut Secret| {
             let owners = secret.metadata.owner_references.iter_mut();
@@ -84,6 +95,28 @@ impl Bundles<'_> {
             .create_or_update(&*secret, live, CLAIM, edit)
             .await?;
         Ok(None)
+    }
+
+    /// Which objects the artifact deploys, if that was noted when it was stored.
+    pub async fn footprint_of_artifact(&self, id: &str) -> Result<Option<Footprint>, ApplyError> {
+        let secret = self.artifact_secret(id).await?;
+        Ok(secret.and_then(|secret| {
+            Footprint::parse(secret.metadata.annotations.as_ref()?.get(keys::FOOTPRINT)?)
+        }))
+    }
+
+    /// Namespaces may share a registry, where the same files are the same artifact.
+    async fn is_in_any_namespace(&self, id: &str) -> Result<bool, ApiError> {
+        let named =
+            ListParams::default().fields(&format!("metadata.name={id},type={}", oci::SECRET_TYPE));
+        let secrets = Api::<Secret>::all(self.client.clone())
+            .list_metadata(&named)
+            .await;
+        let secrets =
+            secrets.map_err(|error| ApiError::new(format!("list the Secrets {id}"), error))?;
+        // Fleet copies it to each cluster's namespace, for a BundleDeployment.
+        let mut owners = secrets.iter().flat_map(kube::ResourceExt::owner_references);
+        Ok(owners.any(|owner| owner.kind == api::Bundle::kind(&())))
     }
 
     async fn artifact_secret(&self, id: &str) -> Result<Option<Arc<Secret>>, ApplyError> {

@@ -12,8 +12,10 @@ pub struct Change {
     pub name: String,
     pub lost: Footprint,
     pub gained: Footprint,
-    /// It goes, and its files are in a registry, so any object that another gains may be its own.
+    /// It goes, and Fleet put its files in a registry, so any object that another gains may be its own.
     pub loses_unseen: bool,
+    /// It goes, and leaves its objects behind.
+    pub keeps_objects: bool,
 }
 
 impl Change {
@@ -23,6 +25,7 @@ impl Change {
             lost: Footprint::default(),
             gained: Footprint::default(),
             loses_unseen: false,
+            keeps_objects: false,
         }
     }
 
@@ -55,7 +58,7 @@ impl Handovers {
                 data.map(|data| Handover {
                     giver: giver.name.clone(),
                     taker: name.clone(),
-                    data,
+                    data: data.filter(|_| !giver.keeps_objects),
                 })
             })
         });

@@ -17,7 +17,7 @@ use super::handover::Handovers;
 use super::hold::hold_back;
 use super::inventory::{Inventory, commit_of};
 use super::redeploy;
-use super::survey::{Survey, Write, survey};
+use super::survey::{Survey, Write, footprint, survey};
 use crate::api::{GitRepo, Shard};
 use crate::builder::{Fault, Native, Product};
 use crate::context::Context;
@@ -75,6 +75,9 @@ impl<'a> Store<'a> {
             .find(|name| awaited.contains(name))
         {
             return self.wait_for(product, name);
+        }
+        if product.pending.lock().loses_artifact {
+            return Ok(Outcome::BuildAgain);
         }
 
         let mut inventory = Inventory::live(self.bundles.client, key).await?;
@@ -138,7 +141,10 @@ impl<'a> Store<'a> {
         for (name, meta) in &obsolete {
             self.bundles.delete(meta).await?;
             inventory.bundles.remove(name);
-            product.pending.lock().loses_artifact |= loses_artifact;
+            if loses_artifact {
+                product.pending.lock().loses_artifact = true;
+                awaited.insert(name.clone());
+            }
         }
         for name in &awaited {
             if self.bundles.get(name).await?.is_some() {
@@ -254,7 +260,10 @@ impl<'a> Store<'a> {
         built: &Packed,
     ) -> Result<(), Error> {
         if let Some((id, storage)) = built.contents_id.as_ref().zip(product.storage.as_ref()) {
-            self.bundles.link_artifact(id, stored, storage).await?;
+            let footprint = footprint(&product.ticket, built).await?;
+            self.bundles
+                .link_artifact(id, stored, storage, &footprint)
+                .await?;
         }
         let mut wanted = product.built.bundles.iter();
         if let Some(id) = before.filter(|id| built.contents_id.as_ref() != Some(id))

@@ -46,7 +46,7 @@ pub async fn survey<'a>(
         if let Some(live) = bundles.get(name).await? {
             let id = live.spec.get("contentsId");
             loses_artifact |= id.is_some() && built.iter().any(|built| built.contents_id == id);
-            changes.add(compare(ticket, name, Some(live.spec), None, may_move).await?)?;
+            changes.add(compare(bundles, ticket, name, Some(live.spec), None, may_move).await?)?;
         }
     }
     for packed in built {
@@ -66,7 +66,7 @@ pub async fn survey<'a>(
             newcomers.push(packed);
             continue;
         };
-        let fields = ["resources", "helm"];
+        let fields = ["resources", "contentsId", "helm"];
         if fields
             .iter()
             .any(|field| live.spec.text(field) != bundle.spec.text(field))
@@ -74,6 +74,7 @@ pub async fn survey<'a>(
             drop(bundle);
             changes.add(
                 compare(
+                    bundles,
                     ticket,
                     &packed.name,
                     Some(live.spec),
@@ -86,7 +87,7 @@ pub async fn survey<'a>(
     }
     if changes.all.iter().any(Change::may_give) {
         for packed in newcomers {
-            changes.add(compare(ticket, &packed.name, None, Some(packed), true).await?)?;
+            changes.add(compare(bundles, ticket, &packed.name, None, Some(packed), true).await?)?;
         }
     }
     Ok(Survey {
@@ -120,12 +121,20 @@ impl Changes {
 
 /// Fails if a lock file would downgrade the stored Bundle.
 async fn compare(
+    bundles: &Bundles<'_>,
     ticket: &Ticket,
     name: &str,
     live: Option<Spec>,
     built: Option<&Packed>,
     may_move: bool,
-) -> Result<Change, fleet_bundle::Error> {
+) -> Result<Change, Error> {
+    let noted = match live
+        .as_ref()
+        .and_then(|spec| spec.get::<String>("contentsId"))
+    {
+        Some(id) => bundles.footprint_of_artifact(&id).await?.map(Arc::new),
+        None => None,
+    };
     let unreadable = |error: serde_json::Error| fleet_bundle::Error::NotKept(error.into());
     let live = live.map(|spec| serde_json::to_vec(&spec)).transpose();
     let (name, live, built) = (
@@ -134,19 +143,8 @@ async fn compare(
         built.cloned(),
     );
     let work = move |bounds: Bounds| {
-        let size = built
-            .as_ref()
-            .map_or(0, |built| built.size() + built.contents_size());
-        let size = COMPARE_FACTOR * (size + live.as_deref().unwrap_or_default().len() as u64);
-        let bytes = bounds
-            .bytes
-            .checked_sub(size.try_into().unwrap_or(usize::MAX));
-        let bytes = bytes.ok_or_else(|| fleet_bundle::Error::OutOfMemory {
-            at: place(&name),
-            limit: bounds.bytes,
-        })?;
-        let bounds = Bounds { bytes, ..bounds };
-
+        let live_size = live.as_deref().unwrap_or_default().len();
+        let bounds = less_for(bounds, &name, built.as_ref(), live_size)?;
         let before = live.as_deref().map(serde_json::from_slice::<Deployed>);
         let before = before.transpose().map_err(unreadable)?;
         let after = built.as_ref().map(Packed::load_deployed).transpose();
@@ -154,7 +152,7 @@ async fn compare(
         let mut change = Change::none(&name);
         if let Some((before, after)) = before.as_ref().zip(after.as_ref()) {
             after.check_downgrade(before, bounds)?;
-            if *before == after.spec || before.is_opaque() {
+            if *before == after.spec || (before.is_opaque() && noted.is_none()) {
                 return Ok(change);
             }
         }
@@ -166,12 +164,48 @@ async fn compare(
                 footprint(before.as_ref())?,
                 footprint(after.as_ref().map(|after| &after.spec))?,
             );
-            (change.lost, change.gained) = (had.without(&has), has.without(&had));
-            change.loses_unseen = before.is_some_and(|before| before.is_opaque());
+            let had = noted.as_deref().unwrap_or(&had);
+            (change.lost, change.gained) = (had.without(&has), has.without(had));
+            change.loses_unseen =
+                noted.is_none() && before.as_ref().is_some_and(Deployed::is_opaque);
+            change.keeps_objects =
+                after.is_none() && before.is_some_and(|before| before.keep_resources);
         }
         Ok(change)
     };
-    compute(ticket, work).await
+    Ok(compute(ticket, work).await?)
+}
+
+/// The footprint of a built Bundle, to be noted where its files will be out of sight.
+pub async fn footprint(ticket: &Ticket, built: &Packed) -> Result<Footprint, Error> {
+    let built = built.clone();
+    let work = move |bounds| {
+        let bounds = less_for(bounds, &built.name, Some(&built), 0)?;
+        let bundle = built
+            .load_deployed()
+            .map_err(fleet_bundle::Error::NotKept)?;
+        Footprint::of(&bundle.spec, bounds)
+    };
+    Ok(compute(ticket, work).await?)
+}
+
+/// What is left of `bounds` once a built Bundle and a stored one have been read.
+fn less_for(
+    bounds: Bounds,
+    name: &str,
+    built: Option<&Packed>,
+    live_size: usize,
+) -> Result<Bounds, fleet_bundle::Error> {
+    let size = built.map_or(0, |built| built.size() + built.contents_size());
+    let size = COMPARE_FACTOR * (size + live_size as u64);
+    let bytes = bounds
+        .bytes
+        .checked_sub(size.try_into().unwrap_or(usize::MAX));
+    let bytes = bytes.ok_or_else(|| fleet_bundle::Error::OutOfMemory {
+        at: place(name),
+        limit: bounds.bytes,
+    })?;
+    Ok(Bounds { bytes, ..bounds })
 }
 
 fn place(bundle: &str) -> Place {
