@@ -111,6 +111,10 @@ impl Client {
         [&self.0.id.to_le_bytes(), remote.as_bytes()].concat()
     }
 
+    pub(crate) fn forget_capabilities(&self, remote: RemoteId) {
+        self.0.capabilities.take(remote);
+    }
+
     pub(crate) fn trees(&self) -> &Trees {
         &self.0.trees
     }

@@ -112,6 +112,10 @@ impl Repository {
             ticket,
         };
         let had_objects = self.store.0.size() > 0;
+        if !had_objects {
+            // The server may have been told to take filters a moment ago, and this fetch is the large one.
+            client.forget_capabilities(self.id);
+        }
         let fetched = if (has_commit && self.store.is_sparse())
             || (!lacks_commit && self.store.is_partial())
         {
@@ -124,10 +128,12 @@ impl Repository {
             fetch.commit(base.as_deref()).await
         };
         match fetched {
-            // Earlier commits may be what fills the store.
-            Err(Error::CacheTooSmall { .. }) if had_objects && !self.has_been_cleared() => {
+            Err(error @ Error::CacheTooSmall { .. }) => {
                 self.store.0.clear();
-                Ok(true)
+                // Earlier commits may be what filled the store.
+                (had_objects && !self.has_been_cleared())
+                    .then_some(true)
+                    .ok_or(error)
             }
             fetched => fetched.map(|()| true),
         }
