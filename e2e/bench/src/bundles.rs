@@ -57,8 +57,6 @@ pub struct Bench {
     pub replica: Replica,
     pub git: GitServer,
     rounds: usize,
-    /// Bytes that each delivery is made longer by.
-    pub padding: usize,
 }
 
 /// A repository with one directory for each of its GitRepos, which is named like it.
@@ -103,7 +101,6 @@ impl Bench {
                 .await?,
             git: GitServer::start().await?,
             stage,
-            padding: 0,
             // They are short, so there are more of them.
             rounds: 2 * usize::from(options.runs) + 1,
         })
@@ -170,29 +167,48 @@ impl Bench {
 
     /// Milliseconds from sending the delivery until the last Bundle is stored.
     pub async fn time_delivery(&self, project: &Project, commit: &str) -> Result<f64> {
-        let body = json!({"ref": "refs/heads/main", "after": commit, "repository": {"clone_url": project.repository.url()}});
         let (audit, start) = (self.stage.audit(), Timestamp::now());
-        web::post(
-            &self.replica.webhook_url(),
-            &[("X-GitHub-Event", "push")],
-            body.to_string() + &" ".repeat(self.padding),
-        )
-        .await?
-        .success()?;
+        self.deliver(project.repository.url(), commit, 0).await?;
         // Looking sooner would take a processor from what is being timed.
         settle(PAUSE, &self.replica).await?;
         self.wait_at_rest(project, commit).await?;
         until_stored(&audit, start, project).await
     }
 
+    /// The same for a push of 100 KiB to an operator that other work keeps from coming to rest.
+    pub async fn time_under_load(&self, project: &Project, commit: &str) -> Result<f64> {
+        let (audit, start) = (self.stage.audit(), Timestamp::now());
+        self.deliver(project.repository.url(), commit, 100 * 1024)
+            .await?;
+        self.wait_built(&project.gitrepos[0], commit).await?;
+        until_stored(&audit, start, project).await
+    }
+
+    pub async fn deliver(&self, url: &str, commit: &str, padding: usize) -> Result<()> {
+        let body =
+            json!({"ref": "refs/heads/main", "after": commit, "repository": {"clone_url": url}});
+        let body = body.to_string() + &" ".repeat(padding);
+        let url = self.replica.webhook_url();
+        web::post(&url, &[("X-GitHub-Event", "push")], body)
+            .await?
+            .success()
+            .map(drop)
+    }
+
+    pub async fn wait_built(&self, gitrepo: &str, commit: &str) -> Result<()> {
+        let is_current = |repo: &Value| {
+            repo.text("/status/commit") == commit && repo.text("/status/gitJobStatus") == "Current"
+        };
+        self.stage
+            .wait_for(GIT_REPO, gitrepo, is_current)
+            .await
+            .map(drop)
+    }
+
     /// Also shows that what was timed really stored this commit.
     pub async fn wait_at_rest(&self, project: &Project, commit: &str) -> Result<()> {
         for name in &project.gitrepos {
-            let is_current = |repo: &Value| {
-                repo.text("/status/commit") == commit
-                    && repo.text("/status/gitJobStatus") == "Current"
-            };
-            self.stage.wait_for(GIT_REPO, name, is_current).await?;
+            self.wait_built(name, commit).await?;
         }
         self.ensure_bundles(project, commit, self.stage.namespace())
             .await?;
@@ -261,7 +277,15 @@ impl Bench {
 pub async fn until_stored(audit: &Audit, start: Timestamp, project: &Project) -> Result<f64> {
     eventually("the audit log to have every Bundle", async || {
         let mut writes = audit.since(Mark::START)?;
-        writes.retain(|write| write.is_write() && write.resource == "bundles" && write.code < 300);
+        let is_own = |write: &e2e::ApiRequest| {
+            project
+                .gitrepos
+                .iter()
+                .any(|name| write.name.starts_with(name))
+        };
+        writes.retain(|write| {
+            write.is_write() && write.resource == "bundles" && write.code < 300 && is_own(write)
+        });
         ensure!(writes.len() >= project.gitrepos.len(), "{writes:?}");
         let last = writes.iter().map(|write| write.answered).max();
         Ok(last

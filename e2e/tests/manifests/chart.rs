@@ -46,6 +46,22 @@ async fn with_everything_on_it_equals_the_five_with_every_component() -> Result<
 }
 
 #[tokio::test]
+async fn the_job_builders_value_or_flag_gives_what_its_component_gives() -> Result<()> {
+    let overlay = Overlay::with_components(Operator::FleetGitops, &["job-builder"])?;
+    let expected = by_identity(overlay.render().await?);
+    for own in [
+        json!({"enabled": true, "jobBuilder": {"enabled": true}}),
+        json!({"enabled": true, "args": ["--bundle-builder=job"]}),
+    ] {
+        assert_eq!(
+            by_identity(template(&json!({"fleet-gitops": own})).await?),
+            expected
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_namespace_of_ones_own_choosing_is_used_and_not_created() -> Result<()> {
     let values = json!({"entitlement": {"enabled": true, "namespace": "flux-system"}});
     let chart = template(&values);

@@ -15,9 +15,10 @@ async fn a_fleet_jobs_failure_and_success_both_reach_the_status() -> Result<()> 
     cluster::run(async |cluster| {
         let append = |flag: &str| json!({"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": flag});
         let image = format!("--gitjob-image={STAND_IN_IMAGE}");
-        let flags = json!([append("--bundle-builder=job"), append(&image)]);
+        let flags = json!([append(&image)]);
         let overlay = Overlay::new(&json!({
             "resources": ["deploy/fleet-gitops"],
+            "components": ["deploy/components/job-builder"],
             "patches": [{"target": {"kind": "Deployment"}, "patch": flags.to_string()}],
         }))?;
         cluster.install(overlay.path()).await?;

@@ -13,22 +13,20 @@ use tokio::time::sleep;
 use super::{MIB, add_pictures};
 use crate::bundles::{Bench, Project};
 use crate::figure::Figure;
-use crate::stage::settle;
 use crate::{Options, wire};
 
 /// Tasks that end when this is dropped.
 type Load = JoinSet<()>;
 
 pub async fn run(options: &Options) -> Result<Figure> {
-    let mut bench = Bench::start(options).await?;
-    bench.padding = 100 * 1024;
+    let bench = Bench::start(options).await?;
     let healthy = bench.project(1, 10).await?;
     let alone = pushes(&bench, &healthy, 0).await?;
 
     let mut load = Load::new();
     slow_servers(&bench, &mut load).await?;
     senders(&bench, &mut load).await?;
-    settle(Duration::from_secs(10), &bench.replica).await?;
+    sleep(Duration::from_secs(10)).await;
     let beside = pushes(&bench, &healthy, alone.len()).await?;
     let quickest = alone.into_iter().fold(f64::MAX, f64::min);
     let delays = beside.into_iter().map(|time| time - quickest);
@@ -44,9 +42,11 @@ pub async fn run(options: &Options) -> Result<Figure> {
 async fn pushes(bench: &Bench, project: &Project, first: usize) -> Result<Vec<f64>> {
     let mut times = Vec::new();
     for round in first..first + 10 {
+        // Spread over the 9 seconds after which the stalled senders come again.
+        sleep(Duration::from_secs(1)).await;
         times.push(
             bench
-                .time_delivery(project, &project.push(round).await?)
+                .time_under_load(project, &project.push(round).await?)
                 .await?,
         );
     }

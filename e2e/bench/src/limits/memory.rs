@@ -3,9 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use e2e::kinds::GIT_REPO;
-use e2e::{Object, Operator, progress, web};
-use serde_json::{Value, json};
+use e2e::{Operator, progress};
 
 use super::inputs::{Input, Servers, commit, many_targets, small_bundles};
 use crate::Options;
@@ -29,17 +27,8 @@ pub async fn many_bundles(options: &Options) -> Result<Vec<Figure>> {
         if round == 0 {
             Bench::follow(&bench.stage, "app", repository.url(), &many_targets()).await?;
         }
-        let push = json!({"ref": "refs/heads/main", "after": commit, "repository": {"clone_url": repository.url()}});
-        web::post(
-            &bench.replica.webhook_url(),
-            &[("X-GitHub-Event", "push")],
-            push.to_string(),
-        )
-        .await?;
-        let is_built = |repo: &Value| {
-            repo.text("/status/commit") == commit && repo.text("/status/gitJobStatus") == "Current"
-        };
-        bench.stage.wait_for(GIT_REPO, "app", is_built).await?;
+        bench.deliver(repository.url(), &commit, 0).await?;
+        bench.wait_built("app", &commit).await?;
         settle(Duration::from_secs(1), &bench.replica).await?;
         kept.push(Memory::of(bench.replica.pid())?.data);
     }
@@ -103,7 +92,8 @@ async fn peak(
         || (start.elapsed() < LONGEST_WATCH && ended().await? < crate::measure::amount(builds))
     {
         let commit = healthy.push(pushes.len()).await?;
-        pushes.push(bench.time_delivery(&healthy, &commit).await?);
+        pushes.push(bench.time_under_load(&healthy, &commit).await?);
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
     let peak = Memory::of(bench.replica.pid())?.peak;
     let mut figures = vec![
