@@ -1,7 +1,7 @@
 //! A repository with a directory for each place that a Bundle's files can come from.
 //!
 //! Each directory deploys one ConfigMap, which is named like its release. The archives hold the chart
-//! of [`chart`], as the programs `tar`, `bzip2`, `xz`, `zstd` and `zip` pack it.
+//! of the other directories, as the programs `tar`, `bzip2`, `xz`, `zstd` and `zip` pack it.
 
 use anyhow::Result;
 use aws_lc_rs::digest::{SHA256, digest};
