@@ -173,7 +173,7 @@ async fn image_scans_follow_fleet_yaml_and_leave_those_of_others() -> Result<()>
     assert_eq!(fleet.list(IMAGE_SCAN).await?.len(), 1);
 
     let metadata = json!({"name": "imagescan-app-1"});
-    let foreign = json!({"apiVersion": API_VERSION, "kind": "ImageScan", "metadata": metadata, "spec": {"image": "other", "tagName": "t", "policy": {}}});
+    let foreign = json!({"apiVersion": API_VERSION, "kind": "ImageScan", "metadata": metadata, "spec": {"image": "other", "tagName": "t", "interval": "1m", "policy": {}}});
     let (foreign, bundle) = (fleet.apply(foreign).await?, fleet.get(BUNDLE, "app").await?);
     fleet
         .repository
