@@ -96,7 +96,13 @@ impl Sources {
         outer
             .add_submodule("nested", "../inner.git", &inner)
             .await?;
-        // From here on, no ref points at the commit that the submodule has.
+        // Over protocol 0, stock Git will not send the submodule's commit once no ref points at it.
+        git.intercept(|mut request, backend| async move {
+            if request.uri().path().starts_with("/modules/outer") {
+                request.headers_mut().remove("git-protocol");
+            }
+            backend.answer(request).await
+        });
         repository
             .add_submodule("module", outer.url(), &outer)
             .await?;
