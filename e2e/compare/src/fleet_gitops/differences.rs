@@ -94,6 +94,10 @@ pub const ALL: &[Allowed] = &[
         },
     },
     Allowed {
+        title: "A condition records the stored Bundles",
+        covers: |_, found| ends(found, ".conditions.BundlesStored") && found.theirs.is_null(),
+    },
+    Allowed {
         title: "No timestamp in the pod template",
         covers: |_, found| {
             ends(found, ".template.metadata.creationTimestamp") && found.ours.is_null()
