@@ -1,6 +1,5 @@
 //! Downloads kept for later builds, up to a size.
 
-use aws_lc_rs::digest::{Context, SHA256};
 use parking_lot::Mutex;
 use quick_cache::{Weighter, unsync};
 
@@ -8,19 +7,7 @@ use quick_cache::{Weighter, unsync};
 const MIN_SIZE: u64 = 64 * 1024;
 
 /// A hash of everything that decides who may have an entry, and what it is.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Key(Vec<u8>);
-
-impl Key {
-    pub(crate) fn new(parts: &[&[u8]]) -> Self {
-        let mut hash = Context::new(&SHA256);
-        for part in parts {
-            hash.update(&part.len().to_le_bytes());
-            hash.update(part);
-        }
-        Self(hash.finish().as_ref().to_vec())
-    }
-}
+pub(crate) type Key = git_remote::Fingerprint;
 
 /// One lock, since a sharded cache would take no entry larger than a shard.
 pub(crate) struct Cache<T>(Mutex<unsync::Cache<Key, (T, u64), BySize>>);
@@ -59,9 +46,9 @@ mod tests {
     #[test]
     fn a_large_entry_is_kept_but_no_more_than_the_capacity() {
         let cache = Cache::new(32 << 20);
-        let keys = [b"a", b"b", b"c"].map(|name| Key::new(&[name]));
+        let keys = [b"a", b"b", b"c"].map(|name| Key::of(&[name]));
         for key in &keys {
-            cache.insert(key.clone(), (), 16 << 20);
+            cache.insert(*key, (), 16 << 20);
             assert!(cache.get(key).is_some());
         }
         assert!(keys.iter().filter_map(|key| cache.get(key)).count() <= 2);
@@ -69,6 +56,6 @@ mod tests {
 
     #[test]
     fn parts_of_a_key_do_not_run_together() {
-        assert!(Key::new(&[b"ab", b"c"]) != Key::new(&[b"a", b"bc"]));
+        assert!(Key::of(&[b"ab", b"c"]) != Key::of(&[b"a", b"bc"]));
     }
 }

@@ -140,7 +140,7 @@ async fn index(session: &Session<'_>, key: &Key) -> Result<Arc<Scratch>, Downloa
             etag,
             index: Arc::clone(&index),
         };
-        shared.indexes.insert(key.clone(), known, index.size());
+        shared.indexes.insert(*key, known, index.size());
     }
     Ok(index)
 }

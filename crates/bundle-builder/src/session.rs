@@ -126,7 +126,7 @@ impl<'a> Session<'a> {
     /// The cache key of `item` from this source, for this credential, these TLS settings and this
     /// tenant's rules only.
     pub(crate) fn key(&self, item: &str) -> Key {
-        Key::new(&[
+        Key::of(&[
             self.credential.as_ref().map_or(&[], HeaderValue::as_bytes),
             &self.access.ca_bundle,
             &[

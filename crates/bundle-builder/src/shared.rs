@@ -84,7 +84,7 @@ impl IndexFlights {
         flights.retain(|_, flight| flight.upgrade().is_some_and(|flight| !flight.initialized()));
         flights.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
             let flight = Arc::default();
-            flights.insert(key.clone(), Arc::downgrade(&flight));
+            flights.insert(*key, Arc::downgrade(&flight));
             flight
         })
     }

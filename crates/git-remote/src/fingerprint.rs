@@ -6,11 +6,11 @@ use aws_lc_rs::digest::{Context, SHA256};
 
 /// A SHA-256 hash of a list of fields.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Fingerprint([u8; 32]);
+pub struct Fingerprint([u8; 32]);
 
 impl Fingerprint {
     /// Each field is hashed with its length, so `["ab", "c"]` and `["a", "bc"]` differ.
-    pub(crate) fn of(fields: &[&[u8]]) -> Self {
+    pub fn of(fields: &[&[u8]]) -> Self {
         let mut context = Context::new(&SHA256);
         for field in fields {
             context.update(&field.len().to_le_bytes());

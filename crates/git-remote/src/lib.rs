@@ -53,6 +53,7 @@ pub use checkout::{Checkout, Node, SubmoduleRule};
 pub use client::Client;
 pub use credential::{Credential, GitHubApp, Password, SshKey};
 pub use error::Error;
+pub use fingerprint::Fingerprint;
 pub use net::{Payload, ProxySettings};
 pub use refs::{CommitId, Ref, Refs};
 pub use remote::{HostKeys, Remote, RemoteId};

@@ -39,7 +39,8 @@ fn chart(directory: &str, name: &str) -> [(String, String); 2] {
     ]
 }
 
-async fn commit(repository: &Repository, files: &[(String, String)]) -> Result<String> {
+/// Commits and pushes files that were put together at run time.
+pub async fn commit(repository: &Repository, files: &[(String, String)]) -> Result<String> {
     let files: Vec<_> = files
         .iter()
         .map(|(path, text)| (&**path, &**text))

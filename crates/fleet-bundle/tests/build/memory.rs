@@ -80,12 +80,12 @@ impl Tree for OnDemand<'_> {
 #[test]
 fn files_are_asked_for_in_a_few_rounds_and_only_if_they_are_used() {
     let repo = (0..20).fold(
-        repo(&[("pictures/unused", ""), ("shared.yaml", "a: 1")]),
+        repo(&[("pictures/unused", ""), ("common.yaml", "a: 1")]),
         |repo, index| {
             let file = |name: &str| format!("apps/{index}/{name}");
             repo.file(
                 &file("fleet.yaml"),
-                "helm: {chart: ., valuesFiles: [../../shared.yaml]}",
+                "helm: {chart: ., valuesFiles: [../../common.yaml]}",
             )
             .file(&file("Chart.yaml"), chart_yaml("web", "1.0.0", ""))
             .file(&file("values.yaml"), "a: 2")

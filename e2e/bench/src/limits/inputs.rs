@@ -6,6 +6,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use e2e::git::Repository;
 use e2e::kinds::GIT_REPO;
+use e2e::sources::commit;
 use e2e::web::{Server, response};
 use e2e::{Api, GitServer};
 use serde_json::json;
@@ -32,14 +33,6 @@ pub enum Input {
 pub struct Servers {
     git: Vec<GitServer>,
     web: Vec<Server>,
-}
-
-pub async fn commit(repository: &Repository, files: &[(String, String)]) -> Result<String> {
-    let files: Vec<_> = files
-        .iter()
-        .map(|(path, text)| (&**path, &**text))
-        .collect();
-    repository.commit(&files).await
 }
 
 /// Two small files in each of `count` directories.

@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use e2e::sources::commit;
 use e2e::{Operator, progress};
 
-use super::inputs::{Input, Servers, commit, many_targets, small_bundles};
+use super::inputs::{Input, Servers, many_targets, small_bundles};
 use crate::Options;
 use crate::bundles::Bench;
 use crate::figure::{Figure, Target};
