@@ -238,11 +238,15 @@ fn cgi_response(output: &Bytes) -> Result<Response<Bytes>> {
 impl Repository {
     /// Has the server leave blobs out and send them by their hashes, as Git hosts do.
     pub async fn allow_filters(&self) -> Result<()> {
+        self.configure("uploadpack.allowFilter", "true").await?;
+        self.configure("uploadpack.allowAnySHA1InWant", "true")
+            .await
+    }
+
+    /// Changes a setting on the server's side.
+    pub async fn configure(&self, setting: &str, value: &str) -> Result<()> {
         let bare = format!("--git-dir={}", self.bare.display());
-        for setting in ["uploadpack.allowFilter", "uploadpack.allowAnySHA1InWant"] {
-            self.git(&[&bare, "config", setting, "true"]).await?;
-        }
-        Ok(())
+        self.git(&[&bare, "config", setting, value]).await.map(drop)
     }
 
     /// Commits and pushes the latest commit of `module` as a submodule. Returns the new commit.

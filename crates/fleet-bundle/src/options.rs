@@ -44,6 +44,17 @@ pub struct Options {
     pub oci_storage: bool,
 }
 
+impl Options {
+    /// The directories or globs below which a build looks at everything.
+    pub fn searched(&self) -> Vec<&str> {
+        match (self.bundles.as_slice(), self.paths.as_slice()) {
+            ([], []) => vec!["."],
+            ([], paths) => paths.iter().map(String::as_str).collect(),
+            (bundles, _) => bundles.iter().map(|bundle| bundle.base.as_str()).collect(),
+        }
+    }
+}
+
 /// One entry of `spec.bundles`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BundlePath {

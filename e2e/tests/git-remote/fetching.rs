@@ -42,7 +42,9 @@ impl Cache {
             remote.clone(),
             commit,
         );
-        let checkout = checkout.with_submodules(Box::new(|_| None));
+        let checkout = checkout
+            .with_submodules(Box::new(|_| None))
+            .with_searched([directory]);
         loop {
             let mut files = Files::new();
             walk(&checkout, directory, &mut files)?;
@@ -106,7 +108,7 @@ fn reason(result: Result<Files>) -> &'static str {
 }
 
 /// Counts the bytes of every answer from now on.
-fn count_bytes(served: &Served, version_0: bool) -> Arc<AtomicUsize> {
+pub fn count_bytes(served: &Served, version_0: bool) -> Arc<AtomicUsize> {
     let count = Arc::new(AtomicUsize::new(0));
     let shared = Arc::clone(&count);
     served.server.intercept(move |mut request, backend| {
@@ -221,63 +223,6 @@ async fn over_ssh_in_both_versions() -> Result<()> {
 }
 
 #[tokio::test]
-async fn only_what_is_read_and_what_has_changed_is_sent() -> Result<()> {
-    for (version_0, has_filters) in [(false, false), (false, true), (true, false), (true, true)] {
-        let (served, cache) = (Served::new().await?, Cache::new(1 << 30)?);
-        let (repository, sent) = (&served.repository, count_bytes(&served, version_0));
-        if has_filters {
-            repository.allow_filters().await?;
-        }
-        repository
-            .commit(&[("picture", &random_hex(400_000)?)])
-            .await?;
-        let text = random_hex(40_000)?;
-        let files = [
-            ("picture", &*random_hex(400_000)?),
-            ("deploy/a", &text),
-            ("deploy/b", "1"),
-        ];
-        let first = repository.commit(&files).await?;
-        assert_eq!(
-            cache.read(&served.remote(), &first, "deploy").await?.len(),
-            2
-        );
-        let most = if has_filters { 40_000 } else { 300_000 };
-        assert!(sent.swap(0, SeqCst) < most, "{version_0} {has_filters}");
-
-        let second = repository.commit(&[("deploy/b", "2")]).await?;
-        assert_eq!(
-            cache.read(&served.remote(), &second, "deploy").await?["deploy/b"],
-            "2"
-        );
-        assert!(sent.swap(0, SeqCst) < 3000, "{version_0} {has_filters}");
-        assert_eq!(
-            cache.read(&served.remote(), &first, "deploy").await?["deploy/a"],
-            text
-        );
-        assert_eq!(sent.load(SeqCst), 0);
-    }
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_server_that_filters_but_keeps_its_blobs_is_asked_for_whole_commits() -> Result<()> {
-    let served = Served::new().await?;
-    served.repository.allow_filters().await?;
-    served.server.intercept(|request, backend| async move {
-        let body = String::from_utf8_lossy(request.body()).into_owned();
-        let mut answer = backend.answer(request).await;
-        if body.contains("want") && !body.contains("deepen") {
-            *answer.body_mut() = "0014ERR not our ref\n".into();
-        }
-        answer
-    });
-    let commit = served.repository.commit(&[("a", "1")]).await?;
-    assert_eq!(fetch(&served.remote(), &commit).await?["a"], "1");
-    Ok(())
-}
-
-#[tokio::test]
 async fn the_cache_may_be_lost_or_cut_short_at_any_file() -> Result<()> {
     for has_filters in [false, true] {
         let (served, cache) = (Served::new().await?, Cache::new(1 << 30)?);
@@ -341,25 +286,10 @@ async fn a_full_cache_drops_earlier_commits_and_names_the_remedy_for_one_that_ne
 }
 
 #[tokio::test]
-async fn directories_beside_what_is_read_do_not_count_and_nor_does_another_clients_cache()
--> Result<()> {
+async fn one_clients_cache_is_not_for_another() -> Result<()> {
     let (served, mut cache) = (Served::new().await?, Cache::new(1 << 20)?);
-    served.repository.allow_filters().await?;
-    let beside: Vec<_> = (0..300)
-        .map(|index| format!("beside/{index}/{index}"))
-        .collect();
-    let mut commit = String::new();
-    for text in ["1", "2"] {
-        let files = beside.iter().map(String::as_str).chain(["deploy/in/a"]);
-        commit = served
-            .repository
-            .commit(&files.map(|path| (path, text)).collect::<Vec<_>>())
-            .await?;
-        assert_eq!(
-            cache.read(&served.remote(), &commit, "deploy").await?["deploy/in/a"],
-            text
-        );
-    }
+    let commit = served.repository.commit(&[("deploy/a", "1")]).await?;
+    cache.read(&served.remote(), &commit, "deploy").await?;
     cache.client = git_remote::Client::guarded(&Default::default(), |_| Some("forbidden"))?;
     assert_eq!(
         reason(cache.read(&served.remote(), &commit, "deploy").await),

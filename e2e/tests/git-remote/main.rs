@@ -6,6 +6,7 @@
 
 mod capabilities;
 mod fetching;
+mod filters;
 mod fixture;
 mod gitea;
 mod github_app;

@@ -1,5 +1,6 @@
 //! Asks a remote for a commit or for single objects, in the way that it allows, and unpacks the answer.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 
 use build_pool::{Lane, Ticket};
@@ -9,7 +10,7 @@ use tracing::{Instrument, info_span};
 use super::store::Store;
 use super::unpack::Unpacking;
 use crate::error::quote;
-use crate::protocol::{Request, Wants};
+use crate::protocol::{Filter, Request, Wants};
 use crate::{Client, Error, Remote};
 
 /// How far back to look for a commit that the server does not send by its hash. Most often a push
@@ -25,21 +26,32 @@ pub(super) struct Fetch<'a> {
 }
 
 impl Fetch<'_> {
-    pub(super) async fn objects(&self, ids: &[ObjectId]) -> Result<(), Error> {
-        match self.receive(Wants::Objects(ids), None).await {
-            Err(Error::CommitUnavailable { .. }) => {
-                self.store.stop_filtering().map_err(Error::cache)
+    /// One request for each filter. With [`Filter::Blobs`], a tree comes with all the trees below it.
+    pub(super) async fn objects(&self, missing: &BTreeMap<ObjectId, Filter>) -> Result<(), Error> {
+        for filter in [Filter::Blobs, Filter::Trees] {
+            let ids = missing.iter().filter(|(_, own)| **own == filter);
+            let ids: Vec<_> = ids.map(|(id, _)| *id).collect();
+            if ids.is_empty() {
+                continue;
             }
-            received => received,
+            match self.receive(Wants::Objects(&ids), None, filter).await {
+                Err(Error::CommitUnavailable { .. }) => {
+                    return self.store.stop_filtering().map_err(Error::cache);
+                }
+                received => received?,
+            }
         }
+        Ok(())
     }
 
-    pub(super) async fn commit(&self, mut base: Option<&oid>) -> Result<(), Error> {
+    pub(super) async fn commit(&self, mut base: Option<&oid>, filter: Filter) -> Result<(), Error> {
         let Self {
             remote, revision, ..
         } = *self;
         if let Ok(id) = ObjectId::from_hex(revision.as_bytes()) {
-            match self.receive(Wants::Commit(&id), base).await {
+            // Only the trees that changed come with a later commit, which saves a request for each level.
+            let filter = base.map_or(filter, |_| Filter::Blobs);
+            match self.receive(Wants::Commit(&id), base, filter).await {
                 Err(Error::CommitUnavailable {
                     may_be_in_history: true,
                     ..
@@ -49,7 +61,8 @@ impl Fetch<'_> {
         }
         // The server leaves out all that is older than the base, which may be where the commit is.
         for depth in DEPTHS {
-            match self.receive(Wants::History(depth), base.take()).await {
+            let history = self.receive(Wants::History(depth), base.take(), Filter::Trees);
+            match history.await {
                 // What has not shown up so far is more likely a typo than a reason for a larger cache.
                 Err(Error::CacheTooSmall { .. }) if depth != DEPTHS[0] => break,
                 received => received?,
@@ -76,7 +89,12 @@ impl Fetch<'_> {
         noted.map(|()| true).map_err(Error::cache)
     }
 
-    async fn receive(&self, wants: Wants<'_>, base: Option<&oid>) -> Result<(), Error> {
+    async fn receive(
+        &self,
+        wants: Wants<'_>,
+        base: Option<&oid>,
+        filter: Filter,
+    ) -> Result<(), Error> {
         let Self {
             store,
             remote,
@@ -85,17 +103,29 @@ impl Fetch<'_> {
         } = *self;
         // One repository must leave room for the others.
         let limit = self.ticket.disk().capacity() / 2;
-        let request = Request {
-            revision,
-            wants,
-            base,
-            filter: store.filter(),
-            max_bytes: limit,
+        let (pack, received) = loop {
+            let filter = filter.min(store.strongest_filter());
+            let request = Request {
+                revision,
+                wants,
+                base,
+                filter,
+                max_bytes: limit,
+            };
+            // A server that offers filters may still allow only some, and says so only when asked.
+            let weakened = match self.client.fetch(remote, request, self.ticket).await {
+                Err(Error::Refused { message, .. })
+                    if message.contains("filter") && filter != Filter::None =>
+                {
+                    match filter {
+                        Filter::Trees => store.stop_filtering_trees(),
+                        _ => store.stop_filtering(),
+                    }
+                }
+                fetched => break fetched?,
+            };
+            weakened.map_err(Error::cache)?;
         };
-        let (pack, received) = self.client.fetch(remote, request, self.ticket).await?;
-        if received.has_too_many_trees {
-            return store.go_sparse().map_err(Error::cache);
-        }
         if received.is_filtered {
             store.set_partial().map_err(Error::cache)?;
         }
@@ -124,13 +154,6 @@ impl Fetch<'_> {
                 }
             }
         };
-        match unpack.instrument(info_span!("unpack")).await {
-            Err(Error::CacheTooSmall { .. })
-                if received.is_filtered && !store.is_sparse() && base.is_none() =>
-            {
-                store.go_sparse().map_err(Error::cache)
-            }
-            unpacked => unpacked,
-        }
+        unpack.instrument(info_span!("unpack")).await
     }
 }

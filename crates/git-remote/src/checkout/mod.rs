@@ -2,6 +2,7 @@
 
 mod fetch;
 mod repository;
+mod scope;
 mod store;
 mod submodule;
 #[cfg(test)]
@@ -19,7 +20,9 @@ use gix_object::{Kind, TreeRefIter};
 use parking_lot::Mutex;
 
 use self::repository::Repository;
+use self::scope::Scope;
 use crate::error::quote;
+use crate::protocol::Filter;
 use crate::{Address, Client, Error, Remote};
 
 /// About 100,000 entries.
@@ -50,6 +53,7 @@ pub struct Checkout {
     ticket: Ticket,
     /// Without one, submodules are empty directories.
     rule: Option<SubmoduleRule>,
+    scope: Scope,
     root: Arc<Repository>,
     /// By their paths.
     submodules: Mutex<BTreeMap<String, Arc<Repository>>>,
@@ -72,6 +76,7 @@ impl Checkout {
             client,
             ticket,
             rule: None,
+            scope: Scope::default(),
             root: Arc::new(root),
             submodules: Mutex::default(),
         }
@@ -86,7 +91,17 @@ impl Checkout {
         }
     }
 
-    /// Fetches what reads have missed, with one request to each repository if it allows that.
+    /// Says which directories will be searched to their depths, so that each takes one request
+    /// and not one for each level. A name with a wildcard stands for any name.
+    #[must_use]
+    pub fn with_searched<'a>(self, directories: impl IntoIterator<Item = &'a str>) -> Self {
+        Self {
+            scope: Scope::new(directories),
+            ..self
+        }
+    }
+
+    /// Fetches what reads have missed, with one or two requests to each repository if it allows that.
     /// Returns whether there was anything.
     pub async fn fetch_missing(&self) -> Result<bool, Error> {
         let (client, ticket) = (&self.client, &self.ticket);
@@ -113,7 +128,8 @@ impl Checkout {
         let Some(place) = self.enter(place, directory)? else {
             return Ok(Vec::new());
         };
-        let (tree, mut listing) = (self.tree(&place)?, Vec::new());
+        let tree = self.tree(&place, self.scope.to_list(directory))?;
+        let mut listing = Vec::new();
         for entry in entries(&tree, place.id) {
             let entry = entry?;
             let name = String::from_utf8_lossy(entry.filename);
@@ -133,16 +149,19 @@ impl Checkout {
     /// A file's content or a link's target. Over `limit` it fails with [`ErrorKind::FileTooLarge`].
     pub fn read(&self, path: &str, limit: usize) -> io::Result<Vec<u8>> {
         let place = self.find(path)?.ok_or(ErrorKind::NotFound)?;
-        place.module.read(&place.id, Kind::Blob, limit)
+        place
+            .module
+            .read(&place.id, Kind::Blob, limit, Filter::Blobs)
     }
 
     fn find(&self, path: &str) -> io::Result<Option<Place>> {
-        let (mut place, mut reached) = (Place::root(&self.root, String::new())?, 0);
+        let (mut place, mut reached) = (self.root_of(&self.root, String::new())?, 0);
         for name in path.split('/').filter(|name| !name.is_empty()) {
-            let Some(directory) = self.enter(place, path[..reached].trim_end_matches('/'))? else {
+            let parent = path[..reached].trim_end_matches('/');
+            let Some(directory) = self.enter(place, parent)? else {
                 return Ok(None);
             };
-            let tree = self.tree(&directory)?;
+            let tree = self.tree(&directory, self.scope.to_pass(parent))?;
             let is_it = |entry: &EntryRef<'_>| {
                 entry.filename == name
                     || (!name.is_ascii() && String::from_utf8_lossy(entry.filename) == name)
@@ -170,7 +189,7 @@ impl Checkout {
             EntryKind::Tree => Ok(Some(place)),
             EntryKind::Commit => self
                 .submodule(&place, path)?
-                .map(|module| Place::root(&module, format!("{path}/")))
+                .map(|module| self.root_of(&module, format!("{path}/")))
                 .transpose(),
             _ => Ok(None),
         }
@@ -214,13 +233,13 @@ impl Checkout {
         Ok(Some(module))
     }
 
-    fn tree(&self, Place { module, id, .. }: &Place) -> io::Result<Arc<[u8]>> {
+    fn tree(&self, Place { module, id, .. }: &Place, filter: Filter) -> io::Result<Arc<[u8]>> {
         let (repository, trees) = (module, self.client.trees());
         let key = (repository.id, *id);
         if let Some(tree) = trees.0.lock().get(&key) {
             return Ok(Arc::clone(tree));
         }
-        let tree: Arc<[u8]> = match repository.read(id, Kind::Tree, MAX_TREE_BYTES) {
+        let tree: Arc<[u8]> = match repository.read(id, Kind::Tree, MAX_TREE_BYTES, filter) {
             Err(error) if error.kind() == ErrorKind::FileTooLarge => {
                 let cause =
                     "a directory's list of entries is over the limit of 4 MiB; narrow the paths";
@@ -231,12 +250,10 @@ impl Checkout {
         trees.0.lock().insert(key, Arc::clone(&tree));
         Ok(tree)
     }
-}
 
-impl Place {
-    fn root(module: &Arc<Repository>, prefix: String) -> io::Result<Self> {
-        Ok(Self {
-            id: module.root()?,
+    fn root_of(&self, module: &Arc<Repository>, prefix: String) -> io::Result<Place> {
+        Ok(Place {
+            id: module.root(self.scope.to_pass(&prefix))?,
             module: Arc::clone(module),
             prefix,
             kind: EntryKind::Tree,

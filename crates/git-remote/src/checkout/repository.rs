@@ -1,6 +1,6 @@
 //! One commit of one remote: reads its objects, notes those that are missing, and fetches them.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, ErrorKind};
 use std::sync::OnceLock;
@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::fetch::Fetch;
 use super::store::Store;
+use crate::protocol::Filter;
 use crate::{Client, Error, Remote, RemoteId};
 
 /// More take another request.
@@ -24,13 +25,15 @@ pub(super) struct Repository {
     /// A hash, or the start of one.
     revision: String,
     root: OnceLock<ObjectId>,
-    missing: Mutex<BTreeSet<ObjectId>>,
+    /// Each with what to leave out of all that is below it.
+    missing: Mutex<BTreeMap<ObjectId, Filter>>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    lacks_commit: bool,
+    /// Set if the commit is missing: what to leave out of it.
+    lacks_commit: Option<Filter>,
     was_cleared: bool,
     /// A hash of what the latest fetch was for, and how many before it were for the same.
     latest: (u64, usize),
@@ -51,27 +54,34 @@ impl Repository {
     }
 
     /// The commit's tree.
-    pub(super) fn root(&self) -> io::Result<ObjectId> {
+    pub(super) fn root(&self, filter: Filter) -> io::Result<ObjectId> {
         if let Some(root) = self.root.get() {
             return Ok(*root);
         }
         let Some((_, root)) = self.store.commit(&self.revision)? else {
-            self.state.lock().lacks_commit = true;
+            self.state.lock().lacks_commit = Some(filter);
             return Err(ErrorKind::WouldBlock.into());
         };
         Ok(*self.root.get_or_init(|| root))
     }
 
     /// Fails with `WouldBlock`, and notes the object, if the store lacks it.
-    pub(super) fn read(&self, id: &oid, kind: Kind, limit: usize) -> io::Result<Vec<u8>> {
+    pub(super) fn read(
+        &self,
+        id: &oid,
+        kind: Kind,
+        limit: usize,
+        filter: Filter,
+    ) -> io::Result<Vec<u8>> {
         match self.store.read(id, limit)? {
             Some((found, content)) if found == kind => return Ok(content),
             Some(_) => return Err(io::Error::other(format!("{} is no {kind}", id.to_hex()))),
-            None => self.state.lock().lacks_commit |= kind != Kind::Blob,
+            None => {}
         }
         let mut missing = self.missing.lock();
         if missing.len() < MAX_WANTS {
-            missing.insert(id.to_owned());
+            let noted = missing.entry(id.to_owned()).or_insert(filter);
+            *noted = filter.min(*noted);
         }
         Err(ErrorKind::WouldBlock.into())
     }
@@ -84,20 +94,21 @@ impl Repository {
     ) -> Result<bool, Error> {
         let mut missing = std::mem::take(&mut *self.missing.lock());
         let lacks_commit = std::mem::take(&mut self.state.lock().lacks_commit);
-        if missing.is_empty() && !lacks_commit {
+        if missing.is_empty() && lacks_commit.is_none() {
             return Ok(false);
         }
         let repeats = self.count_repeats(&missing);
         let cause = format!("another build's fetch from {}", self.remote);
         let _only_writer = ticket.waiting_for(cause, self.store.0.lock()).await;
-        missing.retain(|id| self.store.open(id).is_none());
+        missing.retain(|id, _| self.store.open(id).is_none());
         let has_commit = matches!(self.store.commit(&self.revision), Ok(Some(_)));
         if missing.is_empty() && has_commit {
             return Ok(true);
         }
         if repeats > 2 {
             let what = missing
-                .first()
+                .keys()
+                .next()
                 .map_or(self.revision.clone(), ToString::to_string);
             return Err(Error::InvalidCommit(format!(
                 "the server did not send {what}"
@@ -116,16 +127,13 @@ impl Repository {
             // The server may have been told to take filters a moment ago, and this fetch is the large one.
             client.forget_capabilities(self.id);
         }
-        let fetched = if (has_commit && self.store.is_sparse())
-            || (!lacks_commit && self.store.is_partial())
-        {
-            fetch
-                .objects(&missing.into_iter().collect::<Vec<_>>())
-                .await
+        let fetched = if has_commit && self.store.is_partial() {
+            fetch.objects(&missing).await
         } else {
             // If a part of a commit is lost, the server must not be told that we have anything.
             let base = self.store.base().filter(|_| !has_commit && repeats == 0);
-            fetch.commit(base.as_deref()).await
+            let filter = lacks_commit.unwrap_or(Filter::Trees);
+            fetch.commit(base.as_deref(), filter).await
         };
         match fetched {
             Err(error @ Error::CacheTooSmall { .. }) => {
@@ -143,7 +151,7 @@ impl Repository {
         std::mem::replace(&mut self.state.lock().was_cleared, true)
     }
 
-    fn count_repeats(&self, missing: &BTreeSet<ObjectId>) -> usize {
+    fn count_repeats(&self, missing: &BTreeMap<ObjectId, Filter>) -> usize {
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(missing);
         let latest = &mut self.state.lock().latest;
         *latest = (hash, if latest.0 == hash { latest.1 + 1 } else { 0 });

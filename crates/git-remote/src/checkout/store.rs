@@ -15,13 +15,13 @@ const MAX_NESTED_TAGS: usize = 10;
 /// its size is known before it is read, and a delta can copy from it.
 const KINDS: [Kind; 4] = [Kind::Blob, Kind::Tree, Kind::Commit, Kind::Tag];
 pub(super) const HEADER_BYTES: u64 = 1;
-/// The latest commit that was fetched with all its trees.
+/// The latest commit that was fetched.
 const BASE: &str = "base";
-/// Exists if a fetch left blobs out.
+/// Exists if a fetch left objects out.
 const PARTIAL: &str = "partial";
-/// Exists if the trees are too many to fetch together, so that each is fetched when it is read.
-const SPARSE: &str = "sparse";
-/// Exists if the server leaves blobs out but does not hand them out later.
+/// Exists if the server will not leave trees out.
+const NO_TREE_FILTER: &str = "no-tree-filter";
+/// Exists if the server will not leave blobs out, or does not hand them out later.
 const NO_FILTER: &str = "no-filter";
 
 #[derive(Clone)]
@@ -124,32 +124,26 @@ impl Store {
     }
 
     pub(super) fn base(&self) -> Option<ObjectId> {
-        let base = ObjectId::from_hex(&fs::read(self.0.path().join(BASE)).ok()?).ok();
-        base.filter(|_| !self.is_sparse())
+        ObjectId::from_hex(&fs::read(self.0.path().join(BASE)).ok()?).ok()
     }
 
     pub(super) fn is_partial(&self) -> bool {
         self.0.path().join(PARTIAL).exists()
     }
 
-    pub(super) fn is_sparse(&self) -> bool {
-        self.0.path().join(SPARSE).exists()
-    }
-
-    pub(super) fn filter(&self) -> Filter {
+    /// The most that the server may be asked to leave out.
+    pub(super) fn strongest_filter(&self) -> Filter {
         if self.0.path().join(NO_FILTER).exists() {
             Filter::None
-        } else if self.is_sparse() {
-            Filter::Trees
-        } else {
+        } else if self.0.path().join(NO_TREE_FILTER).exists() {
             Filter::Blobs
+        } else {
+            Filter::Trees
         }
     }
 
-    /// Starts afresh, with only the trees that are read.
-    pub(super) fn go_sparse(&self) -> io::Result<()> {
-        self.0.clear();
-        self.note(SPARSE, "")
+    pub(super) fn stop_filtering_trees(&self) -> io::Result<()> {
+        self.note(NO_TREE_FILTER, "")
     }
 
     pub(super) fn set_base(&self, commit: &oid) -> io::Result<()> {

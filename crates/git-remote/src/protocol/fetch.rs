@@ -13,12 +13,9 @@ use crate::transport::Transport;
 
 /// Branches are listed before tags.
 const MAX_TIPS: usize = 5000;
-/// All of a commit's trees come in one answer, and later only as deltas, which saves a request for each
-/// level. Beyond this, most of them lie beside what is read.
-const MAX_TREES_BYTES: u64 = 4 << 20;
 
-/// What to leave for later, if the server can do that.
-#[derive(Clone, Copy, PartialEq)]
+/// What to leave for later, if the server can do that. Each leaves out more than the one before.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Filter {
     None,
     Blobs,
@@ -49,8 +46,6 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Received {
     pub(crate) hash: gix_hash::Kind,
     pub(crate) is_filtered: bool,
-    /// The pack was given up, and is to be asked for with [`Filter::Trees`].
-    pub(crate) has_too_many_trees: bool,
     /// The server sends any commit that it has.
     takes_any_hash: bool,
 }
@@ -72,19 +67,7 @@ impl Conversation for Fetch<'_> {
         };
         self.pack.clear().map_err(Error::cache)?;
         packets.request(command).await?;
-        let has_trees_only = received.is_filtered && request.filter == Filter::Blobs;
-        let limit = if has_trees_only {
-            MAX_TREES_BYTES
-        } else {
-            u64::MAX
-        };
-        match packets.pack(self.pack, request.max_bytes.min(limit)).await {
-            Err(Error::CacheTooSmall { .. }) if has_trees_only => {
-                return Ok(Received {
-                    has_too_many_trees: true,
-                    ..received
-                });
-            }
+        match packets.pack(self.pack, request.max_bytes).await {
             // Git says the first, and JGit the second.
             Err(Error::Refused { message, .. })
                 if message.contains("not our ref") || message.contains("not valid") =>
@@ -185,19 +168,13 @@ impl Request<'_> {
         can_filter: bool,
         takes_any_hash: bool,
     ) -> Result<Received, Error> {
-        let leaves_out = match self.filter {
-            Filter::None => false,
-            Filter::Blobs => !matches!(self.wants, Wants::Objects(_)),
-            Filter::Trees => true,
-        };
         Ok(Received {
             hash: wants
                 .first()
                 .ok_or_else(|| self.unavailable(packets, true))?
                 .kind(),
             // What is left out must be asked for by its hash.
-            is_filtered: can_filter && takes_any_hash && leaves_out,
-            has_too_many_trees: false,
+            is_filtered: can_filter && takes_any_hash && self.filter != Filter::None,
             takes_any_hash,
         })
     }

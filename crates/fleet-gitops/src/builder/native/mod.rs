@@ -230,9 +230,10 @@ impl Native {
             self.pool.ticket(&options.namespace),
             credentials.remote(spec, is_strict)?,
         );
+        let checkout = Checkout::new(self.git.clone(), ticket.clone(), remote, commit.as_str());
         Ok(Task {
             bundler: Arc::clone(&self.bundler),
-            checkout: Checkout::new(self.git.clone(), ticket.clone(), remote, commit.as_str()),
+            checkout: checkout.with_searched(options.searched()),
             ticket,
             options: Arc::new(options),
             access,
