@@ -118,6 +118,11 @@ async fn a_renamed_bundle_is_stored_only_once_its_artifact_is_back() -> Result<(
 
 #[tokio::test]
 async fn a_volume_does_not_move_between_bundles_in_a_registry() -> Result<()> {
+    move_a_volume(false, "moves from the Bundle app-a to app-b").await?;
+    move_a_volume(true, "of the Bundle app-b may come from app-a").await
+}
+
+async fn move_a_volume(is_fleets: bool, message: &str) -> Result<()> {
     let (fleet, registry) = (Fleet::new().await?, OciRegistry::start().await?);
     fleet.apply(registry.secret("ocistorage")).await?;
     let claim = "kind: PersistentVolumeClaim\nmetadata: {name: moving}";
@@ -133,15 +138,16 @@ async fn a_volume_does_not_move_between_bundles_in_a_registry() -> Result<()> {
         .add("app", json!({"paths": ["*"], "keepResources": true}))
         .await?;
     fleet.wait_built("app", &first).await?;
+    if is_fleets {
+        let unnoted = json!({"metadata": {"annotations": null}});
+        fleet
+            .patch(SECRET, &artifact(&fleet, "app-a").await?, unnoted)
+            .await?;
+    }
     fleet.repository.git(&["mv", "a/claim.yaml", "b"]).await?;
     fleet.push().await?;
     fleet
-        .wait_message(
-            "app",
-            "Stalled",
-            "True",
-            "moves from the Bundle app-a to app-b",
-        )
+        .wait_message("app", "Stalled", "True", message)
         .await?;
     fleet
         .ensure_bundles(&[("app-a", &*first), ("app-b", &*first)])

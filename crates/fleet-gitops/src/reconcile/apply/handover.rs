@@ -12,8 +12,10 @@ pub struct Change {
     pub name: String,
     pub lost: Footprint,
     pub gained: Footprint,
-    /// It goes, and Fleet put its files in a registry, so any object that another gains may be its own.
+    /// Fleet put its files in a registry, so any object that another gains may be its own.
     pub loses_unseen: bool,
+    /// It is not pruned.
+    pub stays: bool,
     /// It goes, and leaves its objects behind.
     pub keeps_objects: bool,
 }
@@ -25,6 +27,7 @@ impl Change {
             lost: Footprint::default(),
             gained: Footprint::default(),
             loses_unseen: false,
+            stays: true,
             keeps_objects: false,
         }
     }
@@ -40,6 +43,8 @@ pub struct Handover {
     pub taker: String,
     /// The kind of an object whose data the move would delete.
     pub data: Option<&'static str>,
+    /// Both Bundles stay, and nothing shows whether anything moves.
+    pub is_guess: bool,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -50,7 +55,11 @@ impl Handovers {
         let givers = changes.iter().filter(|change| change.may_give());
         let pairs = givers.flat_map(|giver| {
             changes.iter().filter_map(|Change { name, gained, .. }| {
-                let data = if giver.loses_unseen {
+                let is_guess = giver.loses_unseen && giver.stays;
+                let data = if is_guess {
+                    // Most often nothing moves, so only data is worth the doubt.
+                    gained.data().filter(|_| *name != giver.name).map(Some)
+                } else if giver.loses_unseen {
                     (gained.size() > 0).then(|| gained.data())
                 } else {
                     (gained.overlaps(&giver.lost)).then(|| giver.lost.data_shared_with(gained))
@@ -59,6 +68,7 @@ impl Handovers {
                     giver: giver.name.clone(),
                     taker: name.clone(),
                     data: data.filter(|_| !giver.keeps_objects),
+                    is_guess,
                 })
             })
         });
@@ -144,7 +154,8 @@ mod tests {
             [Handover {
                 giver,
                 taker,
-                data: None
+                data: None,
+                is_guess: false,
             }]
         );
     }

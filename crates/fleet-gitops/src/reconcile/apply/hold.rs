@@ -62,8 +62,14 @@ pub fn hold_back(
     (held.into_iter().map(str::to_owned).collect(), fault)
 }
 
-fn loss(Handover { giver, taker, data }: &Handover) -> String {
-    let kind = data.unwrap_or_default();
+fn loss(pair: &Handover) -> String {
+    let (giver, taker, kind) = (&pair.giver, &pair.taker, pair.data.unwrap_or_default());
+    if pair.is_guess {
+        return format!(
+            "a {kind} of the Bundle {taker} may come from {giver}, whose files Fleet put in a \
+             registry, and would then be deleted with its data. Change the two in separate pushes"
+        );
+    }
     format!(
         "a {kind} moves from the Bundle {giver} to {taker}, which would delete it with its data. For \
          a renamed directory, write `name: {giver}` in its fleet.yaml. To start afresh, remove it in \

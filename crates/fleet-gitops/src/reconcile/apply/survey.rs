@@ -152,7 +152,7 @@ async fn compare(
         let mut change = Change::none(&name);
         if let Some((before, after)) = before.as_ref().zip(after.as_ref()) {
             after.check_downgrade(before, bounds)?;
-            if *before == after.spec || (before.is_opaque() && noted.is_none()) {
+            if *before == after.spec {
                 return Ok(change);
             }
         }
@@ -168,6 +168,7 @@ async fn compare(
             (change.lost, change.gained) = (had.without(&has), has.without(had));
             change.loses_unseen =
                 noted.is_none() && before.as_ref().is_some_and(Deployed::is_opaque);
+            change.stays = after.is_some();
             change.keeps_objects =
                 after.is_none() && before.is_some_and(|before| before.keep_resources);
         }
