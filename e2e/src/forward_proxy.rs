@@ -134,7 +134,10 @@ impl State {
         }
         let name = match request.strip_prefix("CONNECT ") {
             Some(name) => name.to_owned(),
-            None => format!("{}:80", request.split('/').nth(2).unwrap_or_default()),
+            None => match request.split('/').nth(2).unwrap_or_default() {
+                with_port if with_port.contains(':') => with_port.to_owned(),
+                host => format!("{host}:80"),
+            },
         };
         self.routes.get(&name).copied().ok_or(502)
     }

@@ -69,6 +69,11 @@ impl GitServer {
 
     /// Creates an empty repository at `<url>/<name>.git`, on the branch `main`.
     pub async fn create(&self, name: &str) -> Result<Repository> {
+        self.create_with(name, &[]).await
+    }
+
+    /// The same, with more options for `git init`.
+    pub async fn create_with(&self, name: &str, options: &[&str]) -> Result<Repository> {
         let root = &self.backend.0.root;
         let repository = Repository {
             backend: self.backend.clone(),
@@ -78,18 +83,11 @@ impl GitServer {
         };
         fs::create_dir(&repository.work_tree)?;
         let bare = repository.bare.to_string_lossy();
+        let init = [&["init", "--template=", "--initial-branch=main"], options].concat();
         repository
-            .git(&[
-                "init",
-                "--template=",
-                "--initial-branch=main",
-                "--bare",
-                &bare,
-            ])
+            .git(&[&init[..], &["--bare", &bare]].concat())
             .await?;
-        repository
-            .git(&["init", "--template=", "--initial-branch=main"])
-            .await?;
+        repository.git(&init).await?;
         repository.git(&["remote", "add", "origin", &bare]).await?;
         Ok(repository)
     }

@@ -87,6 +87,7 @@ pub mod progress;
 pub mod proxy;
 mod revision;
 mod scenario;
+pub mod servers;
 pub mod sources;
 pub mod sshd;
 mod wait;

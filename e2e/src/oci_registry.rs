@@ -51,6 +51,11 @@ impl OciRegistry {
         })
     }
 
+    /// Where it listens.
+    pub fn address(&self) -> std::net::SocketAddr {
+        self.port.address()
+    }
+
     /// The Secret that has Fleet store Bundles here.
     pub fn secret(&self, name: &str) -> serde_json::Value {
         let (user, password) = Self::LOGIN;

@@ -6,6 +6,8 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 
+use crate::{Scratch, process, programs};
+
 /// A certificate authority that nobody trusts until told to.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -55,4 +57,13 @@ impl Authority {
             key: key.serialize_pem(),
         })
     }
+}
+
+/// Runs OpenSSL's command line in `directory`, and returns what it printed.
+pub async fn openssl(directory: &Scratch, arguments: &str) -> Result<String> {
+    let mut command = programs::OPENSSL.command().await?;
+    command
+        .current_dir(directory.path())
+        .args(arguments.split_whitespace());
+    process::run(command).await
 }

@@ -49,15 +49,17 @@ impl Tenant {
 }
 
 impl HelmAccess {
-    /// Sets the user name and password. If either is empty there is no credential.
+    /// Sets the user name and password. If either is empty there is no credential. A final line
+    /// break, as from a file, is left out.
     #[must_use]
-    pub fn with_login(self, user: &[u8], password: &[u8]) -> Self {
-        let credential = basic(user, password).filter(|_| !password.is_empty());
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    pub fn with_login(self, user: &str, password: &str) -> Self {
+        let [user, password] = [user, password].map(|text| text.trim_end_matches(['\r', '\n']));
+        let credential =
+            basic(user.as_bytes(), password.as_bytes()).filter(|_| !password.is_empty());
         Self {
             git_login: credential
                 .as_ref()
-                .map(|_| Credential::basic(text(user), text(password))),
+                .map(|_| Credential::basic(user, password)),
             credential,
             ..self
         }

@@ -10,18 +10,28 @@ pub(crate) enum Challenge {
 }
 
 impl Challenge {
-    /// A token is asked for with the scope of `actions` on `repository`, whatever else the header suggests.
+    /// A token is asked for with the scope of `actions` on `repository`, and with the header's,
+    /// since a registry behind a proxy may know the repository by another name.
     pub(crate) fn parse(header: &str, repository: &str, actions: &str) -> Option<Self> {
         let (scheme, parameters) = header.split_once(' ').unwrap_or((header, ""));
         match scheme.to_ascii_lowercase().as_str() {
             "basic" => Some(Self::Basic),
             "bearer" => {
                 let mut url = Url::parse(parameter(parameters, "realm")?).ok()?;
+                let own = format!("repository:{repository}:{actions}");
+                let named = parameter(parameters, "scope")
+                    .unwrap_or_default()
+                    .split_whitespace();
                 url.query_pairs_mut()
                     .extend_pairs(
                         parameter(parameters, "service").map(|service| ("service", service)),
                     )
-                    .append_pair("scope", &format!("repository:{repository}:{actions}"));
+                    .extend_pairs(
+                        named
+                            .filter(|scope| *scope != own)
+                            .map(|scope| ("scope", scope)),
+                    )
+                    .append_pair("scope", &own);
                 Some(Self::Bearer(url))
             }
             _ => None,
@@ -52,7 +62,7 @@ mod tests {
     fn a_bearer_challenge_gives_the_token_url() {
         let header =
             r#"Bearer scope="repository:x:pull,push", Realm="https://auth.test/token",service=reg"#;
-        let expected = "https://auth.test/token?service=reg&scope=repository%3Aa%2Fb%3Apull";
+        let expected = "https://auth.test/token?service=reg&scope=repository%3Ax%3Apull%2Cpush&scope=repository%3Aa%2Fb%3Apull";
         assert_eq!(
             Challenge::parse(header, "a/b", "pull"),
             Some(Challenge::Bearer(expected.parse().unwrap()))

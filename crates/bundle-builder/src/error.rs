@@ -57,7 +57,12 @@ pub enum DownloadError {
     #[error("{url} did not finish answering within {after:?}")]
     Timeout { url: String, after: Duration },
     #[error("the answer from {url} {problem}")]
-    BadAnswer { url: String, problem: &'static str },
+    BadAnswer { url: String, problem: String },
+    #[error(
+        "a redirect leads to {url}, which wants a login and is another server; name that one as the source, \
+         or add it to helmRepoURLRegex"
+    )]
+    LoginWithheld { url: String },
     #[error(transparent)]
     Content(#[from] Arc<fleet_bundle::Error>),
     #[error("the repository has no chart {0:?}")]
@@ -79,10 +84,10 @@ impl From<io::Error> for DownloadError {
 }
 
 impl DownloadError {
-    pub(crate) fn bad_answer(url: &Url, problem: &'static str) -> Self {
+    pub(crate) fn bad_answer(url: &Url, problem: &str) -> Self {
         Self::BadAnswer {
             url: printable(url.as_str()),
-            problem,
+            problem: problem.to_owned(),
         }
     }
 

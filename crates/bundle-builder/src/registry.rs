@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use build_pool::Scratch;
+use fleet_bundle::VersionRange;
+use git_remote::keeps_credential;
 use http::header::{ACCEPT, LINK, WWW_AUTHENTICATE};
 use http::{HeaderValue, Method, StatusCode};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use url::{Position, Url};
 
 use crate::challenge::Challenge;
@@ -16,25 +18,37 @@ use crate::session::{self, Answer, Request, Session};
 use crate::trees::Download;
 use crate::{DownloadError, access};
 
-const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, */*;q=0.5";
+const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, */*;q=0.5";
 const CHART_LAYER_TYPES: [&str; 2] = [
     "application/vnd.cncf.helm.chart.content.v1.tar+gzip",
     "application/tar+gzip",
 ];
 pub(crate) const MAX_JSON_BYTES: usize = 4 * MIB;
 const MAX_TAG_PAGES: usize = 1000;
+/// With those that its index lists.
+const MAX_MANIFESTS: usize = 32;
 
+/// An image's manifest, or an index of manifests.
 #[derive(Deserialize)]
 struct Manifest {
-    #[serde(default)]
-    layers: Vec<Layer>,
+    layers: Option<Vec<Descriptor>>,
+    manifests: Option<Vec<Descriptor>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Layer {
+struct Descriptor {
+    #[serde(default)]
     media_type: String,
     digest: String,
+    /// Images have one, and charts mostly not.
+    platform: Option<IgnoredAny>,
+}
+
+impl Descriptor {
+    fn fits_a_url(&self) -> bool {
+        (self.digest.chars()).all(|c| c.is_ascii_alphanumeric() || c == ':')
+    }
 }
 
 #[derive(Deserialize)]
@@ -52,6 +66,12 @@ pub(crate) async fn pull(session: &Session<'_>, version: &str) -> Result<Downloa
     let mut registry = Registry::new(session)?;
     let reference = registry.reference.clone();
     let version = match (&reference.tag, &reference.digest) {
+        (Some(tag), None) if (version.is_empty() || tag == version) && is_range(tag) => {
+            match registry.choose(tag).await {
+                Err(DownloadError::NoVersion { .. }) if is_plain(tag) => tag.clone(),
+                chosen => chosen?,
+            }
+        }
         (Some(tag), _) if version.is_empty() || *tag == version.replace('+', "_") => {
             tag.replace('_', "+")
         }
@@ -94,10 +114,10 @@ impl Reference {
             None => (text.to_owned(), None),
         };
         let path = percent_decode_str(url.path().trim_matches('/')).decode_utf8_lossy();
-        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@+".contains(c);
         let (named, digest) = cut(&path, '@');
         let (repository, tag) = cut(&named, ':');
-        if repository.is_empty() || !path.chars().all(is_allowed) || path.contains("..") {
+        let is_range = digest.is_none() && tag.as_deref().is_some_and(is_range);
+        if repository.is_empty() || !is_plain(if is_range { &repository } else { &path }) {
             return Err(malformed());
         }
         let host = match &url[Position::BeforeHost..Position::AfterPort] {
@@ -157,8 +177,7 @@ impl<'a> Registry<'a> {
         let mut url = self.reference.url("tags/list")?;
         for _ in 0..MAX_TAG_PAGES {
             let answer = self.get(&url, MAX_JSON_BYTES).await?;
-            let next =
-                next_page(&answer).filter(|next| next.origin() == self.reference.api.origin());
+            let next = next_page(&answer)?;
             let page: TagPage = json(&url, &answer.into_body()?)?;
             let tags = page
                 .tags
@@ -189,40 +208,54 @@ impl<'a> Registry<'a> {
 
     /// The manifest is fetched each time, which shows that the credential may still read the chart.
     async fn archive(&mut self, tag_or_digest: &str) -> Result<Arc<Scratch>, DownloadError> {
-        let url = self.reference.url(&format!("manifests/{tag_or_digest}"))?;
-        let manifest = self.get(&url, MAX_JSON_BYTES).await?.into_body()?;
-        if let Some(digest) = &self.reference.digest
-            && digest.strip_prefix("sha256:") != Some(&self.session.sha256(&manifest).await?)
-        {
-            return Err(wrong_digest(&url));
-        }
-        let Manifest { layers } = json(&url, &manifest)?;
-        let layer = layers
-            .iter()
-            .find(|layer| CHART_LAYER_TYPES.contains(&layer.media_type.as_str()));
-        let layer = layer.filter(|layer| {
-            layer
-                .digest
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || c == ':')
-        });
-        let Layer { digest, .. } =
-            layer.ok_or_else(|| DownloadError::bad_answer(&url, "is not a Helm chart"))?;
-
+        let digest = self.chart_layer(tag_or_digest).await?;
         let hash = digest.trim_start_matches("sha256:");
         if let Some(archive) = self.session.cached_chart(hash).await {
             return Ok(archive);
         }
         let url = self.reference.url(&format!("blobs/{digest}"))?;
-        let archive = self.get(&url, MAX_CHART_BYTES).await?.into_body()?;
+        let archive = self
+            .send(Request::get(&url, MAX_CHART_BYTES))
+            .await?
+            .into_body()?;
         if !self.session.keep_chart(hash, &archive).await? {
             return Err(wrong_digest(&url));
         }
         Ok(archive)
     }
 
+    /// The digest of the chart in this manifest, or in the first that has one of those it lists.
+    async fn chart_layer(&mut self, tag_or_digest: &str) -> Result<String, DownloadError> {
+        let mut pending = vec![tag_or_digest.to_owned()];
+        for _ in 0..MAX_MANIFESTS {
+            let Some(name) = pending.pop() else { break };
+            let url = self.url(&format!("manifests/{name}"))?;
+            let manifest = self.get(&url, MAX_JSON_BYTES).await?.into_body()?;
+            if let Some((_, hash)) = name.split_once(':')
+                && hash != self.session.sha256(&manifest).await?
+            {
+                return Err(wrong_digest(&url));
+            }
+            let Manifest { layers, manifests } = json(&url, &manifest)?;
+            let mut layers = layers.into_iter().flatten().filter(Descriptor::fits_a_url);
+            if let Some(chart) =
+                layers.find(|layer| CHART_LAYER_TYPES.contains(&&*layer.media_type))
+            {
+                return Ok(chart.digest);
+            }
+            let mut listed = manifests.unwrap_or_default();
+            listed.retain(Descriptor::fits_a_url);
+            listed.sort_by_key(|manifest| manifest.platform.is_some());
+            listed.truncate(MAX_MANIFESTS);
+            pending.extend(listed.into_iter().rev().map(|manifest| manifest.digest));
+        }
+        let url = self.url(&format!("manifests/{tag_or_digest}"))?;
+        Err(DownloadError::bad_answer(&url, "is not a Helm chart"))
+    }
+
+    /// For JSON.
     pub(crate) async fn get(&mut self, url: &Url, limit: usize) -> Result<Answer, DownloadError> {
-        let mut request = Request::get(url, limit);
+        let mut request = Request::get_text(url, limit);
         request
             .headers
             .insert(ACCEPT, HeaderValue::from_static(MANIFEST_TYPES));
@@ -231,13 +264,13 @@ impl<'a> Registry<'a> {
 
     /// Answers a challenge once, unless it comes from another server, where a redirect or an upload led.
     pub(crate) async fn send(&mut self, request: Request) -> Result<Answer, DownloadError> {
-        let origin = self.reference.api.origin();
-        let authorization = self
-            .authorization
-            .as_ref()
-            .filter(|_| request.url.origin() == origin);
+        let is_own = |url| keeps_credential(&self.reference.api, url);
+        let authorization = self.authorization.as_ref().filter(|_| is_own(&request.url));
         let answer = self.session.send(request.clone(), authorization).await?;
-        if answer.status != StatusCode::UNAUTHORIZED || answer.url.origin() != origin {
+        if answer.status != StatusCode::UNAUTHORIZED
+            || !is_own(&answer.url)
+            || !is_own(&request.url)
+        {
             return Ok(answer);
         }
         let actions = match request.method {
@@ -273,7 +306,7 @@ impl<'a> Registry<'a> {
             ));
         }
         let answer = self.session.send(
-            Request::get(realm, MAX_JSON_BYTES),
+            Request::get_text(realm, MAX_JSON_BYTES),
             self.session.credential.as_ref(),
         );
         let Token {
@@ -289,18 +322,44 @@ impl<'a> Registry<'a> {
     }
 }
 
+/// Whether it can go into a URL's path as it is.
+fn is_plain(text: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@+".contains(c);
+    text.chars().all(is_allowed) && !text.contains("..")
+}
+
+fn is_range(tag: &str) -> bool {
+    VersionRange::parse(tag).is_some_and(|range| !range.is_version())
+}
+
 /// In a range, Helm passes over tags such as `v1.2.3` and `1.2`.
 fn is_strict_version(tag: &str) -> bool {
     let numbers = tag.split(['-', '+']).next().unwrap_or_default();
     !tag.starts_with('v') && numbers.split('.').count() == 3
 }
 
-fn next_page(answer: &Answer) -> Option<Url> {
-    let link = answer.headers.get(LINK)?.to_str().ok()?;
-    answer
-        .url
-        .join(link.strip_prefix('<')?.split_once('>')?.0)
-        .ok()
+/// A page that is announced and then not read could have the newest version.
+fn next_page(answer: &Answer) -> Result<Option<Url>, DownloadError> {
+    let broken = || {
+        DownloadError::bad_answer(
+            &answer.url,
+            "has a Link to more tags that cannot be followed",
+        )
+    };
+    for header in answer.headers.get_all(LINK) {
+        let links = header
+            .to_str()
+            .ok()
+            .and_then(|links| links.trim().strip_prefix('<'));
+        for link in links.ok_or_else(broken)?.split('<') {
+            let (target, parameters) = link.split_once('>').ok_or_else(broken)?;
+            let parameters = parameters.to_ascii_lowercase();
+            if parameters.contains("next") || !parameters.contains("rel") {
+                return answer.url.join(target).map(Some).map_err(|_| broken());
+            }
+        }
+    }
+    Ok(None)
 }
 
 fn json<T: DeserializeOwned>(url: &Url, body: &Arc<Scratch>) -> Result<T, DownloadError> {

@@ -110,7 +110,7 @@ async fn index(session: &Session<'_>, key: &Key) -> Result<Arc<Scratch>, Downloa
         .indexes
         .get(key)
         .filter(|known| known.index.open().is_ok());
-    let mut request = Request::get(&url, limits::INDEX.max);
+    let mut request = Request::get_text(&url, limits::INDEX.max);
     request.headers.extend(
         known
             .iter()

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use aws_lc_rs::digest::{Context, SHA256};
 use build_pool::{Lane, Scratch, Ticket, TransferError};
 use fleet_bundle::VersionRange;
-use git_remote::{Address, Payload};
-use http::header::{AUTHORIZATION, LOCATION};
+use git_remote::{Address, Body, Payload, keeps_credential};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::{Body as _, Incoming};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
@@ -44,6 +43,8 @@ pub(crate) struct Request {
     pub(crate) body: Payload,
     /// For the answer's body.
     pub(crate) limit: usize,
+    /// The answer's `Content-Encoding` is not believed.
+    pub(crate) is_raw: bool,
 }
 
 impl Request {
@@ -54,7 +55,17 @@ impl Request {
             headers: HeaderMap::new(),
             body: "".into(),
             limit,
+            is_raw: false,
         }
+    }
+
+    /// For text, which is worth compressing.
+    pub(crate) fn get_text(url: &Url, limit: usize) -> Self {
+        let mut request = Self::get(url, limit);
+        request
+            .headers
+            .insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        request
     }
 }
 
@@ -64,6 +75,8 @@ pub(crate) struct Answer {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
     body: Arc<Scratch>,
+    /// A redirect led to a server that was not given the login.
+    was_login_withheld: bool,
 }
 
 impl Answer {
@@ -71,10 +84,24 @@ impl Answer {
         if self.status.is_success() {
             return Ok(self.body);
         }
-        Err(DownloadError::Status {
-            url: printable(self.url.as_str()),
-            status: self.status,
+        let (url, status) = (printable(self.url.as_str()), self.status);
+        Err(match status {
+            StatusCode::UNAUTHORIZED if self.was_login_withheld => {
+                DownloadError::LoginWithheld { url }
+            }
+            _ => DownloadError::Status { url, status },
         })
+    }
+
+    /// Some servers call a `.tgz` a compressed `.tar`, and decoding that is not the archive any more.
+    fn is_unpacked_archive(&self) -> bool {
+        let is_tar = self.body.size() > 262
+            && self
+                .body
+                .read(257..262)
+                .is_ok_and(|magic| magic == b"ustar");
+        let extension = self.url.path().rsplit('.').next();
+        is_tar && self.headers.contains_key(CONTENT_ENCODING) && extension != Some("tar")
     }
 }
 
@@ -114,7 +141,7 @@ impl<'a> Session<'a> {
     /// A session for a URL that this source points to. The credential follows it to the same server.
     pub(crate) fn linked(&self, url: &Url) -> Result<Self, DownloadError> {
         let mut session = Self::new(self.shared, self.ticket, self.access, url.as_str())?;
-        if session.credential.is_none() && url.origin() == self.url.origin() {
+        if session.credential.is_none() && keeps_credential(&self.url, url) {
             session.credential.clone_from(&self.credential);
         }
         session.allowed_source = session
@@ -139,8 +166,31 @@ impl<'a> Session<'a> {
         ])
     }
 
-    /// Follows redirects. `authorization` stays with the first server.
+    /// Follows redirects. `authorization` stays with the first server, unless another asks for it
+    /// and `helmRepoURLRegex` allows that.
     pub(crate) async fn send(
+        &self,
+        mut request: Request,
+        authorization: Option<&HeaderValue>,
+    ) -> Result<Answer, DownloadError> {
+        let mut answer = self.transfer(request.clone(), authorization).await?;
+        if answer.was_login_withheld
+            && answer.status == StatusCode::UNAUTHORIZED
+            && authorization == self.access.credential.as_ref()
+            && Address::parse(answer.url.as_str())
+                .is_ok_and(|to| self.access.covers(&to) == Ok(true))
+        {
+            request.url = answer.url;
+            answer = self.transfer(request.clone(), authorization).await?;
+        }
+        if answer.is_unpacked_archive() {
+            request.is_raw = true;
+            answer = self.transfer(request, authorization).await?;
+        }
+        Ok(answer)
+    }
+
+    async fn transfer(
         &self,
         mut request: Request,
         authorization: Option<&HeaderValue>,
@@ -166,22 +216,29 @@ impl<'a> Session<'a> {
         mut request: Request,
         file: Arc<Scratch>,
     ) -> Result<Answer, DownloadError> {
+        let mut was_login_withheld = false;
         for _ in 0..=MAX_REDIRECTS {
             let (head, body) = self.send_once(&request).await?.into_parts();
-            let url = request.url;
+            let url = request.url.clone();
             let location = head
                 .headers
                 .get(LOCATION)
                 .filter(|_| head.status.is_redirection());
             let Some(location) = location else {
                 if head.status == StatusCode::OK {
-                    receive(&url, body, &file, request.limit).await?;
+                    receive(
+                        &request,
+                        http::Response::from_parts(head.clone(), body),
+                        &file,
+                    )
+                    .await?;
                 }
                 return Ok(Answer {
                     url,
                     status: head.status,
                     headers: head.headers,
                     body: file,
+                    was_login_withheld,
                 });
             };
             let next = location
@@ -190,8 +247,8 @@ impl<'a> Session<'a> {
                 .and_then(|location| url.join(location).ok());
             let mut next = next
                 .ok_or_else(|| DownloadError::bad_answer(&url, "redirects to a malformed URL"))?;
-            if next.origin() != url.origin() {
-                request.headers.remove(AUTHORIZATION);
+            if !keeps_credential(&url, &next) {
+                was_login_withheld |= request.headers.remove(AUTHORIZATION).is_some();
             }
             request
                 .headers
@@ -219,11 +276,17 @@ impl<'a> Session<'a> {
             return Err(NOT_HTTP);
         }
         self.shared.api_servers.check_name(&url)?;
-        let (ca_bundle, is_insecure) =
-            (&self.access.ca_bundle, self.access.insecure_skip_tls_verify);
+        let trust = (
+            &*self.access.ca_bundle,
+            self.access.insecure_skip_tls_verify,
+        );
+        let credential = self
+            .credential
+            .as_ref()
+            .map_or(&[][..], HeaderValue::as_bytes);
         let web = self.shared.client(self.may_be_private(&url))?.web();
         Ok(web
-            .send((method, &url, headers, body), ca_bundle, is_insecure)
+            .send((method, &url, headers, body), trust, credential)
             .await?)
     }
 
@@ -264,21 +327,26 @@ impl<'a> Session<'a> {
 }
 
 async fn receive(
-    url: &Url,
-    mut body: Incoming,
+    request: &Request,
+    answer: http::Response<Incoming>,
     file: &Scratch,
-    limit: usize,
 ) -> Result<(), DownloadError> {
+    let (url, limit) = (&request.url, request.limit);
     let too_large = || DownloadError::TooLarge {
         url: printable(url.as_str()),
         limit,
     };
-    if body.size_hint().lower() > limit as u64 {
+    if answer.body().size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|_| DownloadError::bad_answer(url, "was cut short"))?;
-        if file.append(&frame.into_data().unwrap_or_default())?.end > limit as u64 {
+    let mut body = if request.is_raw {
+        Body::raw(answer)
+    } else {
+        Body::decoded(answer).map_err(|problem| DownloadError::bad_answer(url, &problem))?
+    };
+    let broken = |cause| DownloadError::bad_answer(url, &format!("was cut short: {cause}"));
+    while let Some(piece) = body.next().await.map_err(broken)? {
+        if file.append(&piece)?.end > limit as u64 {
             return Err(too_large());
         }
     }

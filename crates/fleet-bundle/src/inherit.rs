@@ -12,12 +12,17 @@ const COMMIT_LABEL: &str = "fleet.cattle.io/commit";
 /// They say whose Bundle this is, and whether it is up to date.
 pub(crate) const OWN_LABELS: [&str; 2] = [REPO_LABEL, COMMIT_LABEL];
 
+/// A commit as a label's value, which is one digit too short for a SHA-256 hash.
+pub fn commit_label(commit: &str) -> &str {
+    commit.get(..63).unwrap_or(commit)
+}
+
 /// fleet.yaml's labels win, but for [`OWN_LABELS`].
 pub(crate) fn labels(options: &Options, own: BTreeMap<String, String>) -> BTreeMap<String, String> {
     let mut labels = options.labels.clone();
     labels.extend(own);
     if !options.commit.is_empty() {
-        labels.insert(COMMIT_LABEL.into(), options.commit.clone());
+        labels.insert(COMMIT_LABEL.into(), commit_label(&options.commit).into());
     }
     labels.insert(REPO_LABEL.into(), options.name.clone());
     labels

@@ -209,7 +209,11 @@ impl Client {
         password_in_url: Option<&Password>,
         conversation: C,
     ) -> Result<C::Output, Error> {
-        let http = self.0.http_clients.get(&remote.trust)?;
+        let caller = match (&remote.credential, password_in_url) {
+            (Credential::Anonymous, Some(password)) => password.fingerprint(),
+            (credential, _) => credential.fingerprint(),
+        };
+        let http = self.0.http_clients.get(&remote.trust, caller)?;
         let converse = |password| self.converse(&http, remote.id(), url, password, conversation);
         match &remote.credential {
             Credential::Anonymous => converse(password_in_url).await,

@@ -15,6 +15,8 @@ use crate::fingerprint::Fingerprint;
 /// Four times the PEM form of a 16,384-bit RSA key.
 const MAX_SECRET_BYTES: usize = 64 * 1024;
 
+const LINE_END: [char; 2] = ['\r', '\n'];
+
 /// What proves who is asking. Its secrets never print.
 ///
 /// Keys are parsed when they are used, so a bad one fails the lookup.
@@ -34,10 +36,10 @@ pub enum Credential {
 
 impl Credential {
     /// HTTP basic authentication. With an empty `username`, `password` is sent as the user name,
-    /// which is how hosts take a bare token.
+    /// which is how hosts take a bare token. A final line break, as from a file, is left out.
     pub fn basic(username: impl Into<String>, password: impl Into<String>) -> Self {
         let (username, password) = (username.into(), password.into());
-        Self::Basic(if username.is_empty() {
+        Self::Basic(if username.trim_end_matches(LINE_END).is_empty() {
             Password::new(password, String::new())
         } else {
             Password::new(username, password)
@@ -49,7 +51,7 @@ impl Credential {
         Self::SshKey(SshKey(private_key.into().into()))
     }
 
-    /// An installation of a GitHub App, whose tokens come from `https://api.<the remote's host>`.
+    /// An installation of a GitHub App, whose tokens come from the API of the remote's host.
     pub fn github_app(
         app_id: impl Into<String>,
         installation_id: impl Into<String>,
@@ -121,27 +123,37 @@ impl Password {
 
     /// The value of an `Authorization` or `Proxy-Authorization` header.
     pub(crate) fn header(&self) -> Result<HeaderValue, Error> {
-        secret_header(&format!("Basic {}", self.encoded()))
+        secret_header(&format!("Basic {}", encoded(self.expose())))
+    }
+
+    /// The user name and the password, as they are sent.
+    pub(crate) fn expose(&self) -> [&str; 2] {
+        self.as_given().map(|text| text.trim_end_matches(LINE_END))
+    }
+
+    fn as_given(&self) -> [&str; 2] {
+        [self.username.expose_secret(), self.password.expose_secret()]
     }
 
     /// Hides this credential in what a server said, in case the server repeats it.
     pub(crate) fn hide_in(&self, text: &str) -> String {
-        let secret = match self.password.expose_secret() {
-            "" | "x-oauth-basic" => self.username.expose_secret(),
-            password => password,
+        let secret = match self.expose() {
+            [token, "" | "x-oauth-basic"] => token,
+            [_, password] => password,
         };
-        // A password from a file ends in a newline, which the server may have dropped.
-        let (encoded, secret) = (self.encoded(), secret.trim());
-        let hide = |text: &str| match secret {
-            "" => text.replace(&encoded, "[hidden]"),
-            _ => text
-                .replace(&encoded, "[hidden]")
-                .replace(secret, "[hidden]"),
-        };
+        // Fleet's Job sends a line break along, and a server may drop blanks.
+        let forms = [
+            encoded(self.as_given()),
+            encoded(self.expose()),
+            secret.trim().into(),
+        ];
+        let forms = || forms.iter().filter(|form| !form.is_empty());
+        let hide =
+            |text: &str| forms().fold(text.to_owned(), |text, form| text.replace(form, "[hidden]"));
         let text = hide(text);
         // Servers differ in what they percent-encode, so it is the text that is decoded.
         let decoded = percent_decode_str(&text).decode_utf8_lossy();
-        if decoded != text && (decoded.contains(&encoded) || decoded.contains(secret)) {
+        if decoded != text && forms().any(|form| decoded.contains(form)) {
             hide(&decoded)
         } else {
             text
@@ -151,10 +163,10 @@ impl Password {
     pub(crate) fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of(&[b"basic", bytes(&self.username), bytes(&self.password)])
     }
+}
 
-    fn encoded(&self) -> String {
-        BASE64_STANDARD.encode([bytes(&self.username), b":", bytes(&self.password)].concat())
-    }
+fn encoded(login: [&str; 2]) -> String {
+    BASE64_STANDARD.encode(login.join(":"))
 }
 
 impl fmt::Debug for Password {

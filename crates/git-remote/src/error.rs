@@ -59,6 +59,11 @@ pub enum Error {
     #[error("revoked host key: {name} presented {key}, which known_hosts marks as @revoked")]
     RevokedHostKey { name: String, key: String },
 
+    #[error(
+        "line {line} of known_hosts revokes a key, but cannot be read; write it as @revoked * TYPE KEY"
+    )]
+    UnreadableRevocation { line: usize },
+
     #[error("invalid CA bundle: {0}")]
     InvalidCaBundle(String),
 
@@ -89,8 +94,11 @@ pub enum Error {
     #[error("redirect from {host} failed: {detail}")]
     Redirect { host: String, detail: String },
 
-    #[error("{host} is limiting requests: poll it less often")]
-    RateLimited { host: String },
+    #[error("{host} is limiting requests{}", limit_advice(*pause))]
+    RateLimited {
+        host: String,
+        pause: Option<Duration>,
+    },
 
     #[error("{host} answered with HTTP status {status}")]
     HttpStatus { host: String, status: u16 },
@@ -157,7 +165,7 @@ impl Error {
             Self::RepositoryNotFound { .. } => "RepositoryNotFound",
             Self::NoKnownHosts | Self::UnknownHostKey { .. } => "UnknownHostKey",
             Self::HostKeyMismatch { .. } => "HostKeyMismatch",
-            Self::RevokedHostKey { .. } => "RevokedHostKey",
+            Self::RevokedHostKey { .. } | Self::UnreadableRevocation { .. } => "RevokedHostKey",
             Self::InvalidCaBundle(_) => "InvalidCaBundle",
             Self::BadCertificate { .. } => "BadCertificate",
             Self::Unreachable { .. } => "Unreachable",
@@ -178,6 +186,13 @@ impl Error {
             Self::Submodule { cause, .. } => cause.reason(),
             Self::InvalidCommit(_) => "InvalidCommit",
         }
+    }
+}
+
+fn limit_advice(pause: Option<Duration>) -> String {
+    match pause {
+        Some(pause) => format!(", and is left alone for the {pause:?} that it asked for"),
+        None => ": poll it less often".into(),
     }
 }
 

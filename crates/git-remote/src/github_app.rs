@@ -16,11 +16,11 @@ use tokio::time::Instant;
 use tracing::instrument;
 use url::Url;
 
-use crate::Error;
 use crate::credential::{GitHubApp, Password, secret_header};
 use crate::error::root_cause;
 use crate::fingerprint::Fingerprint;
 use crate::net::{Endpoint, HttpClient, Trust};
+use crate::{Error, pem};
 
 /// A token is replaced this long before it expires.
 const RENEWAL_MARGIN: Duration = Duration::from_mins(5);
@@ -58,7 +58,8 @@ impl Tokens {
         repository: &Url,
         trust: &Trust,
     ) -> Result<Installation<'a>, Error> {
-        let url = token_url(repository, number("installation id", &app.installation_id)?)?;
+        let (url, other_url) =
+            token_urls(repository, number("installation id", &app.installation_id)?)?;
         let key = Fingerprint::of(&[
             url.as_str().as_bytes(),
             app.fingerprint().as_bytes(),
@@ -69,7 +70,12 @@ impl Tokens {
             slots.retain(|_, slot| is_needed(slot));
         }
         let slot = Arc::clone(slots.entry(key).or_default());
-        Ok(Installation { app, url, slot })
+        Ok(Installation {
+            app,
+            url,
+            other_url,
+            slot,
+        })
     }
 }
 
@@ -83,6 +89,8 @@ fn is_needed(slot: &Slot) -> bool {
 pub(crate) struct Installation<'a> {
     app: &'a GitHubApp,
     url: Url,
+    /// Where to ask if there is no API at `url`.
+    other_url: Option<Url>,
     slot: Slot,
 }
 
@@ -93,7 +101,15 @@ impl Installation<'_> {
         if let Some(token) = slot.as_ref().filter(|token| token.is_fresh()) {
             return Ok(token.password.clone());
         }
-        let token = self.request(http).await?;
+        let token = match (self.request(http, &self.url).await, &self.other_url) {
+            (Err(error), Some(other)) if !matches!(error, Error::RateLimited { .. }) => {
+                match self.request(http, other).await {
+                    Err(refused @ Error::GitHubApp { .. }) => Err(refused),
+                    other => other.or(Err(error)),
+                }
+            }
+            (answer, _) => answer,
+        }?;
         Ok(slot.insert(token).password.clone())
     }
 
@@ -104,7 +120,7 @@ impl Installation<'_> {
     }
 
     #[instrument(name = "github.installation_token", skip_all, fields(otel.kind = "client"))]
-    async fn request(&self, http: &HttpClient) -> Result<Token, Error> {
+    async fn request(&self, http: &HttpClient, url: &Url) -> Result<Token, Error> {
         #[derive(Deserialize)]
         struct Answer {
             token: String,
@@ -119,10 +135,8 @@ impl Installation<'_> {
             ),
             (AUTHORIZATION, secret_header(&format!("Bearer {jwt}"))?),
         ]);
-        let response = http
-            .send(Method::POST, &self.url, headers, Bytes::new())
-            .await?;
-        let host = Endpoint::of(&self.url).to_string();
+        let response = http.send(Method::POST, url, headers, Bytes::new()).await?;
+        let host = Endpoint::of(url).to_string();
         if !response.status().is_success() {
             return Err(refusal(host, response.status()));
         }
@@ -170,7 +184,6 @@ fn refusal(host: String, status: StatusCode) -> Error {
         StatusCode::UNAUTHORIZED => "it rejected the App's id or private key",
         StatusCode::FORBIDDEN => "the installation is suspended, or over its rate limit",
         StatusCode::NOT_FOUND => "the App has no installation with this id",
-        StatusCode::TOO_MANY_REQUESTS => return Error::RateLimited { host },
         _ => {
             return Error::HttpStatus {
                 host,
@@ -184,17 +197,26 @@ fn refusal(host: String, status: StatusCode) -> Error {
     }
 }
 
-fn token_url(repository: &Url, installation_id: u64) -> Result<Url, Error> {
-    let no_api = || Error::InvalidCredential("a GitHub App needs a URL with a host name".into());
-    let domain = repository.domain().ok_or_else(no_api)?;
-    let domain = domain.strip_prefix("api.").unwrap_or(domain);
-    let port = repository
-        .port()
-        .map(|port| format!(":{port}"))
-        .unwrap_or_default();
-    format!("https://api.{domain}{port}/app/installations/{installation_id}/access_tokens")
-        .parse()
-        .map_err(|_| no_api())
+/// GitHub's own hosts have their API on a subdomain, and Enterprise Server below a path. Fleet
+/// knows only the former, so some installations have been made to answer there.
+fn token_urls(repository: &Url, installation_id: u64) -> Result<(Url, Option<Url>), Error> {
+    let host = repository.host_str().unwrap_or_default();
+    let port = repository.port().map(|port| format!(":{port}"));
+    let (port, path) = (
+        port.unwrap_or_default(),
+        format!("app/installations/{installation_id}/access_tokens"),
+    );
+    let on_subdomain = repository.domain().and_then(|domain| {
+        let domain = domain.strip_prefix("api.").unwrap_or(domain);
+        Url::parse(&format!("https://api.{domain}{port}/{path}")).ok()
+    });
+    let is_githubs = matches!(host, "github.com" | "api.github.com") || host.ends_with(".ghe.com");
+    match on_subdomain {
+        Some(url) if is_githubs => Ok((url, None)),
+        other => Url::parse(&format!("https://{host}{port}/api/v3/{path}"))
+            .map(|url| (url, other))
+            .map_err(|error| Error::InvalidUrl(error.to_string())),
+    }
 }
 
 /// The JSON Web Token by which the App proves who it is.
@@ -212,7 +234,7 @@ fn sign(app: &GitHubApp, now: Timestamp) -> Result<String, Error> {
         iat: now.as_second() - 60,
         exp: now.as_second() + 9 * 60,
     };
-    EncodingKey::from_rsa_pem(app.private_key.expose_secret().as_bytes())
+    EncodingKey::from_rsa_pem(pem::tidy(app.private_key.expose_secret().as_bytes()).as_bytes())
         .and_then(|key| jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &key))
         .map_err(|_| {
             Error::InvalidCredential("the GitHub App's private key is not an RSA key in PEM".into())
@@ -230,7 +252,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn tokens_come_from_the_hosts_api_subdomain() {
+    fn tokens_come_from_the_hosts_api() {
         for (repository, api) in [
             ("https://github.com/org/r", "https://api.github.com"),
             (
@@ -238,14 +260,18 @@ mod tests {
                 "https://api.corp.ghe.com:8443",
             ),
             ("https://api.corp.ghe.com/org/r", "https://api.corp.ghe.com"),
+            (
+                "https://git.corp.test/org/r",
+                "https://git.corp.test/api/v3",
+            ),
+            ("https://127.0.0.1:8443/r", "https://127.0.0.1:8443/api/v3"),
         ] {
-            let url = token_url(&repository.parse().unwrap(), 7).unwrap();
+            let (url, _) = token_urls(&repository.parse().unwrap(), 7).unwrap();
             assert_eq!(
                 url.as_str(),
                 format!("{api}/app/installations/7/access_tokens")
             );
         }
-        assert!(token_url(&"https://127.0.0.1/r".parse().unwrap(), 7).is_err());
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! russh's own check reads only a file, and knows no wildcards, authorities or revoked keys.
 
 use aws_lc_rs::hmac;
+use encoding_rs::UTF_8;
 use russh::keys::ssh_key::known_hosts::{Entry, HostPatterns, Marker};
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Algorithm, Certificate, HashAlg};
@@ -23,7 +24,7 @@ pub(crate) struct KnownHost {
 
 impl KnownHost {
     /// Like OpenSSH, skips lines that it cannot read: one key of an unknown type must not lock out
-    /// every other host.
+    /// every other host. Only a revocation may not be skipped.
     pub(crate) fn find(known_hosts: &str, endpoint: &Endpoint) -> Result<Self, Error> {
         if known_hosts.trim().is_empty() {
             return Err(Error::NoKnownHosts);
@@ -35,13 +36,18 @@ impl KnownHost {
             revoked: Vec::new(),
         };
         let names = [name(endpoint), name_with_port(endpoint)];
-        let entries = known_hosts
-            .lines()
-            // Files that were joined keep their byte-order marks.
-            .map(|line| line.trim_start_matches('\u{feff}'))
-            .filter(|line| !line.trim_start().starts_with('#'))
-            .filter_map(|line| line.parse::<Entry>().ok());
-        for entry in entries {
+        for (index, line) in known_hosts.lines().enumerate() {
+            // Each of the files that were joined into this text may start with a byte-order mark.
+            let (line, _) = UTF_8.decode_with_bom_removal(line.as_bytes());
+            let words: Vec<_> = line.split_whitespace().collect();
+            let entry = match (words.first(), words.join(" ").parse::<Entry>()) {
+                (Some(first), _) if first.starts_with('#') => continue,
+                (_, Ok(entry)) => entry,
+                (Some(first), Err(_)) if first.to_lowercase().contains("@revoked") => {
+                    return Err(Error::UnreadableRevocation { line: index + 1 });
+                }
+                _ => continue,
+            };
             let list = match entry.marker() {
                 // A stolen key is no safer on a host that its line did not foresee.
                 Some(Marker::Revoked) => &mut host.revoked,
@@ -280,6 +286,21 @@ mod tests {
     fn a_revocation_holds_behind_the_byte_order_mark_of_a_joined_file() {
         let text = line("host", 1) + &line("\u{feff}@revoked *", 1);
         assert_eq!(verdict(&text, "host", 22), "RevokedHostKey");
+    }
+
+    #[test]
+    fn a_revocation_is_never_passed_over() {
+        let known = line("host", 1);
+        let spaced = line(" @revoked\t * ", 1);
+        assert_eq!(
+            verdict(&(known.clone() + &spaced), "host", 22),
+            "RevokedHostKey"
+        );
+        let lacks_hosts = line("@revoked", 1);
+        for broken in ["@revoked * ssh-ed25519 AAAA", "@Revoked", &lacks_hosts] {
+            let found = KnownHost::find(&(known.clone() + broken), &Endpoint::new("host", 22));
+            assert_eq!(found.unwrap_err(), Error::UnreadableRevocation { line: 2 });
+        }
     }
 
     #[test]

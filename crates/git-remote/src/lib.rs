@@ -41,6 +41,7 @@ pub mod ip;
 mod known_hosts;
 mod location;
 mod net;
+mod pem;
 mod pkt_line;
 mod protocol;
 mod refs;
@@ -54,9 +55,10 @@ pub use client::Client;
 pub use credential::{Credential, GitHubApp, Password, SshKey};
 pub use error::Error;
 pub use fingerprint::Fingerprint;
-pub use net::{Payload, ProxySettings};
+pub use net::{Body, Payload, ProxySettings};
 pub use refs::{CommitId, Ref, Refs};
 pub use remote::{HostKeys, Remote, RemoteId};
+pub use transport::keeps_credential;
 pub use web::WebClient;
 
 /// Makes a property test try the same cases in every run.

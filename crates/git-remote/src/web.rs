@@ -6,8 +6,8 @@ use http::{HeaderMap, Method, Response};
 use hyper::body::Incoming;
 use url::Url;
 
-use crate::Error;
 use crate::net::{HttpClients, Trust};
+use crate::{Error, Fingerprint};
 
 /// Fetches URLs that a repository's contents name, and which therefore cannot be trusted.
 #[derive(Clone)]
@@ -15,17 +15,20 @@ pub struct WebClient(pub(crate) Arc<HttpClients>);
 
 impl WebClient {
     /// Sends one request. Redirects, a deadline and a limit on the body are the caller's to handle.
+    ///
+    /// A server's `Retry-After` holds back later requests for the same `credential`.
     pub async fn send(
         &self,
         (method, url, headers, body): (Method, &Url, HeaderMap, crate::Payload),
-        ca_bundle: &[u8],
-        insecure_skip_tls_verify: bool,
+        (ca_bundle, insecure_skip_tls_verify): (&[u8], bool),
+        credential: &[u8],
     ) -> Result<Response<Incoming>, Error> {
         let trust = Trust {
             ca_bundle: ca_bundle.into(),
             skip_verify: insecure_skip_tls_verify,
         };
-        self.0.get(&trust)?.send(method, url, headers, body).await
+        let client = self.0.get(&trust, Fingerprint::of(&[credential]))?;
+        client.send(method, url, headers, body).await
     }
 }
 
@@ -54,8 +57,8 @@ mod tests {
                     HeaderMap::new(),
                     "".into(),
                 ),
+                (b"", false),
                 b"",
-                false,
             )
             .await
             .unwrap_err();

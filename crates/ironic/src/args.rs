@@ -19,7 +19,7 @@ pub struct Args {
     namespace: Option<String>,
 
     /// Label the Secrets that an Ironic names, whoever made them, and delete them with it
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub(crate) adopt_secrets: bool,
 
     /// Most Ironics worked on at once; 0 for the default of 8

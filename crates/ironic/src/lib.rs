@@ -69,7 +69,9 @@ pub async fn run(args: Args) -> Result<(), Fatal> {
 async fn start(args: Args) -> Result<(), StartError> {
     args.settings.check()?;
     match &args.command {
-        Some(Command::Render { file }) => Ok(render::run(file, &args.settings)?),
+        Some(Command::Render { file }) => {
+            Ok(render::run(file, &args.settings, args.adopt_secrets)?)
+        }
         None => Ok(operate(&args).await?),
     }
 }

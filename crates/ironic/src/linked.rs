@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_lc_rs::digest::{Context, SHA256};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::ObjectMeta;
+use operator_core::apply::Claim;
 
 use crate::api::{IronicSpec, SourceKind};
-use crate::names::Names;
+use crate::names::{CONSENT_LABEL, Names};
 
 /// What an object is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,6 +81,15 @@ pub struct Link {
     pub name: String,
     /// The field that names it. `None` for a Secret that the operator creates.
     pub field: Option<&'static str>,
+}
+
+impl Link {
+    /// Whether the object carries the consent that it needs.
+    pub fn may_use(&self, object: &ObjectMeta, adopt_secrets: bool) -> bool {
+        !self.role.needs_consent()
+            || Claim::Labelled(CONSENT_LABEL, "true").covers(object)
+            || (adopt_secrets && self.kind == SourceKind::Secret)
+    }
 }
 
 /// Every object that the pods of this Ironic mount, but for API credentials yet to be generated.

@@ -13,6 +13,7 @@ use kube::{Client, Config};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tower::BoxError;
 use tracing::Span;
 use tracing::field::Empty;
@@ -20,6 +21,7 @@ use tracing::field::Empty;
 use crate::leader::Fence;
 use crate::metrics::Metrics;
 use crate::pages::{MAX_PAGE_BYTES, PageSizes};
+use crate::throttle;
 
 /// For an answer that has no pages.
 const MAX_RESPONSE_BYTES: usize = 128 * 1024 * 1024;
@@ -39,9 +41,13 @@ pub enum ConnectError {
     NoCluster(#[source] BoxError),
     // kube's own text has the proxy's URL, password and all.
     #[error(
-        "the API server's proxy (HTTPS_PROXY, or the kubeconfig's proxy-url) must be http:// or https://"
+        "the API server's proxy (HTTPS_PROXY, or the kubeconfig's proxy-url) must be http://, https:// or socks5://"
     )]
     Proxy,
+    #[error(
+        "the kubeconfig's client certificate is X.509 version 1, which is not supported; use a token, or a certificate from a CertificateSigningRequest"
+    )]
+    OldCertificate,
     #[error("cannot set up the API client")]
     Client(#[source] BoxError),
 }
@@ -117,7 +123,7 @@ impl Connection {
         timeout: Duration,
         metrics: &Metrics,
     ) -> Result<Self, ConnectError> {
-        // kube would repeat any request for minutes, creates included. Reconciles do their own retrying.
+        // kube would repeat a request for minutes, also a create that may have been done.
         config.default_retry = false;
         config
             .headers
@@ -126,6 +132,12 @@ impl Connection {
         let builder = ClientBuilder::try_from(config).map_err(|error| match error {
             kube::Error::ProxyProtocolUnsupported { .. }
             | kube::Error::ProxyProtocolDisabled { .. } => ConnectError::Proxy,
+            // kube blames the key for it.
+            kube::Error::RustlsTls(cause)
+                if cause.to_string().contains("UnsupportedCertVersion") =>
+            {
+                ConnectError::OldCertificate
+            }
             other => ConnectError::Client(without_plugin_output(other)),
         })?;
         let requests = metrics.register(
@@ -154,22 +166,45 @@ impl Connection {
             let (connection, fence, room) = (connection.clone(), fence.clone(), Arc::clone(&room));
             let span = request_span(&request);
             async move {
-                // The fence comes last, so that no write waits after it was admitted.
-                let _room = room.acquire().await?;
-                let _permit = match &fence {
-                    Some(fence) if request.method() != Method::GET => Some(fence.admit().await?),
-                    _ => None,
-                };
-                // The span has no children, so entering it at every poll would only cost time.
-                connection.send(request, &span).await
+                let (head, body) = request.into_parts();
+                let (body, mut deadline) = (body.collect_bytes().await?, None);
+                let mut retries = 0..throttle::MAX_RETRIES;
+                loop {
+                    let request = Request::from_parts(head.clone(), body.clone().into());
+                    // The fence comes last, so that no write waits after it was admitted.
+                    let place = room.acquire().await?;
+                    let permit = match &fence {
+                        Some(fence) if head.method != Method::GET => Some(fence.admit().await?),
+                        _ => None,
+                    };
+                    let deadline =
+                        *deadline.get_or_insert_with(|| Instant::now() + connection.timeout);
+                    // The span has no children, so entering it at every poll would only cost time.
+                    let answer = connection.send(request, deadline, &span).await?;
+                    drop((permit, place));
+                    match throttle::asked_delay(&answer) {
+                        Some(delay)
+                            if Instant::now() + delay < deadline && retries.next().is_some() =>
+                        {
+                            tokio::time::sleep(delay).await;
+                        }
+                        Some(delay) => return Ok(throttle::with_delay_in_body(answer, delay)),
+                        None => return Ok::<_, BoxError>(answer),
+                    }
+                }
             }
         });
         Client::new(service, self.transport.default_namespace())
     }
 
-    async fn send(&self, request: Request<Body>, span: &Span) -> Result<Response<Body>, BoxError> {
+    async fn send(
+        &self,
+        request: Request<Body>,
+        deadline: Instant,
+        span: &Span,
+    ) -> Result<Response<Body>, BoxError> {
         let method = request.method().to_string();
-        let result = tokio::time::timeout(self.timeout, self.exchange(request))
+        let result = tokio::time::timeout_at(deadline, self.exchange(request))
             .await
             .unwrap_or_else(|_| {
                 Err(format!("no answer from the API server within {:?}", self.timeout).into())
@@ -180,8 +215,8 @@ impl Connection {
             .ok()
             .map(|response| response.status().as_u16());
         span.record("http.response.status_code", code.map(i64::from));
-        // Not found and conflict are ordinary answers, which would paint most traces red.
-        if !matches!(code, Some(..400 | 404 | 409)) {
+        // Not found, conflict and throttling are ordinary answers, which would paint most traces red.
+        if !matches!(code, Some(..400 | 404 | 409 | 429)) {
             span.record("otel.status_code", "ERROR");
         }
         let code = code.map_or_else(|| "<error>".to_owned(), |code| code.to_string());

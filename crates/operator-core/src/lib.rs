@@ -40,6 +40,7 @@ pub mod finalizers;
 pub mod flags;
 pub mod http;
 pub mod managed_fields;
+pub mod manifest;
 pub mod metrics;
 pub mod objects;
 pub mod ownership;
@@ -61,6 +62,7 @@ mod merge_patch;
 mod raw;
 mod recent;
 mod telemetry;
+mod throttle;
 
 pub use key::Key;
 pub use recent::fingerprint;

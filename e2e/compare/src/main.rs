@@ -7,6 +7,7 @@ mod bundles;
 mod diff;
 mod fleet_gitops;
 mod ironic;
+mod servers;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,6 +27,8 @@ enum Subject {
     FleetGitops(Peer),
     /// With the manager of ironic-standalone-operator: the objects, a takeover and a handing back
     Ironic(Peer),
+    /// With `fleet gitcloner` and `fleet apply`: which servers, certificates and proxies work
+    Servers(servers::Options),
 }
 
 #[derive(Args)]
@@ -69,6 +72,7 @@ async fn run(subject: Subject) -> Result<()> {
             ))
             .await
         }
+        Subject::Servers(options) => Box::pin(servers::run(options)).await,
         Subject::Ironic(peer) => ironic::run(&peer.prepare(Operator::Ironic).await?).await,
     }
 }

@@ -216,6 +216,6 @@ fn header<'a>(request: &'a Request<Bytes>, name: &HeaderName) -> &'a str {
         .unwrap_or_default()
 }
 
-fn sha256(content: &[u8]) -> String {
+pub(crate) fn sha256(content: &[u8]) -> String {
     format!("sha256:{}", hex::encode(digest(&SHA256, content)))
 }

@@ -135,6 +135,19 @@ pub const SSH_KEYGEN: Program = Program {
     ..SSHD
 };
 
+/// Makes certificates of the kinds that people have. Later releases sign no certificate of version 1.
+pub const OPENSSL: Program = Program {
+    name: "openssl",
+    version_args: &["version"],
+    accepted_version: "OpenSSL 3.0.",
+    conda: Some(Conda {
+        package: "openssl",
+        version: "3.0.8",
+    }),
+    go: None,
+    release: None,
+};
+
 /// Checks the dependencies' licences and sources.
 pub const CARGO_DENY: Program = Program {
     name: "cargo-deny",

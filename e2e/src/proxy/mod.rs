@@ -22,7 +22,7 @@ use crate::{Kubeconfig, web};
 pub enum Fault {
     /// Answer with this status, as the API server would, without asking it.
     Refuse(u16),
-    /// Answer 429, with `Retry-After` set to this many seconds.
+    /// Answer 429 as priority and fairness does, with `Retry-After` set to this many seconds.
     Throttle(u32),
     /// Open a watch, and end it with the error that its resource version is too old.
     Expire,

@@ -71,13 +71,11 @@ async fn relay(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Respon
     match fault {
         Some(Fault::Refuse(code)) => return answer(code, &failure(code)),
         Some(Fault::Throttle(seconds)) => {
-            let mut status = failure(429);
-            status["details"] = json!({"retryAfterSeconds": seconds});
-            let mut response = answer(429, &status)?;
-            response
-                .headers_mut()
-                .insert(header::RETRY_AFTER, seconds.into());
-            return Ok(response);
+            return Ok(Response::builder()
+                .status(429)
+                .header(header::CONTENT_TYPE, "text/plain; charset=utf-8")
+                .header(header::RETRY_AFTER, seconds)
+                .body(whole("Too many requests, please try again later.\n".into()))?);
         }
         Some(Fault::Expire) => {
             return answer(200, &json!({"type": "ERROR", "object": failure(410)}));
@@ -134,7 +132,6 @@ fn failure(code: u16) -> Value {
         403 => "Forbidden",
         409 => "Conflict",
         410 => "Expired",
-        429 => "TooManyRequests",
         _ => "InternalError",
     };
     json!({

@@ -66,3 +66,29 @@ async fn a_field_that_is_fleets_own_is_refused() -> Result<()> {
     run.fails_with("fleet.yaml:1: contentsId is for Fleet itself to set")
         .await
 }
+
+#[tokio::test]
+async fn every_gitrepo_of_a_manifest_is_built_and_other_kinds_are_passed_over() -> Result<()> {
+    let gitrepo = |name| {
+        format!(
+            "---\nkind: GitRepo\nmetadata: {{name: {name}}}\nspec: {{repo: unused, paths: [web]}}\n"
+        )
+    };
+    let manifest = format!("kind: Namespace\n{}{}", gitrepo("one"), gitrepo("two"));
+    let run = |manifest: &str| {
+        anyhow::Ok(bundle(&[("all.yaml", manifest), ("web/a.yaml", "")])?.arg("--gitrepo=all.yaml"))
+    };
+    let objects = run(&manifest)?.objects().await?;
+    assert_eq!(
+        objects.iter().map(Object::name).collect::<Vec<_>>(),
+        ["one-web", "two-web"]
+    );
+
+    let misspelt = run(&manifest.replace("paths:", "path:"))?;
+    misspelt
+        .fails_with("GitRepo one: spec.path: unknown field; did you mean paths?")
+        .await?;
+    run("kind: Namespace")?
+        .fails_with("no object of kind GitRepo")
+        .await
+}

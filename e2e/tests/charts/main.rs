@@ -6,6 +6,7 @@ mod credentials;
 mod dependencies;
 mod registry;
 mod repository;
+mod servers;
 
 use std::process::Command;
 

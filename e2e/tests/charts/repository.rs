@@ -136,3 +136,17 @@ async fn a_private_certificate_needs_its_ca_or_the_insecure_flag() -> Result<()>
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_index_is_asked_for_in_gzip_with_a_password_from_a_file() -> Result<()> {
+    let charts = repository_with(&["1.0.0"]).await?;
+    charts.allow_login(crate::USER, crate::PASSWORD);
+    let run = bundle_web(&charts.url(), "1.0.0")?.login(&charts.url());
+    let run = run.env("HELM_PASSWORD", &format!("{}\n", crate::PASSWORD));
+    assert_eq!(run.version().await?, "1.0.0");
+    assert_eq!(
+        charts.server().requests()[0].headers()["accept-encoding"],
+        "gzip"
+    );
+    Ok(())
+}

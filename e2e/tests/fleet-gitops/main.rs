@@ -3,6 +3,7 @@
 mod convergence;
 mod deletion;
 mod fixture;
+mod hosts;
 mod jobs;
 mod lifecycle;
 mod limits;

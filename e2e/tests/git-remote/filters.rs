@@ -116,3 +116,28 @@ async fn a_filter_that_the_server_refuses_gives_way_to_a_weaker_one() -> Result<
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_hash_that_jgit_calls_not_valid_is_looked_for_in_the_history() -> Result<()> {
+    let served = Served::new().await?;
+    let commit = served.repository.commit(&[("a", "1")]).await?;
+    let tip = served.repository.commit(&[("a", "2")]).await?;
+    served.server.intercept(move |request, backend| {
+        let body = String::from_utf8_lossy(request.body());
+        let is_refused = body.contains("want") && !body.contains(&tip);
+        async move {
+            let answer = backend.answer(request).await;
+            answer.map(|body| {
+                if is_refused {
+                    "001bERR want abc not valid\n".into()
+                } else {
+                    body
+                }
+            })
+        }
+    });
+    assert_eq!(fetch(&served.remote(), &commit).await?["a"], "1");
+    let missing = fetch(&served.remote(), &"1".repeat(40)).await.unwrap_err();
+    assert!(missing.to_string().contains("does not have"), "{missing}");
+    Ok(())
+}

@@ -216,3 +216,27 @@ async fn a_malformed_or_oversized_answer_is_refused_without_being_repeated() -> 
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn enterprise_server_is_asked_below_api_v3_with_a_key_as_it_was_pasted() -> Result<()> {
+    let mut github = GitHub::start().await?;
+    github.private_key = github.private_key.replace('\n', "  \r\n");
+    github
+        .served
+        .server
+        .intercept(|request, backend| async move {
+            if request.uri() != "/api/v3/app/installations/42/access_tokens" {
+                return backend.answer(request).await;
+            }
+            response(
+                201,
+                json!({"token": "token-1", "expires_at": "9000-01-01T00:00:00Z"}).to_string(),
+            )
+        });
+    let commit = head(&client_behind(&github.proxy), &github.remote("app")).await?;
+    assert_eq!(
+        (commit, github.api.requests().len()),
+        (github.served.commit, 0)
+    );
+    Ok(())
+}

@@ -119,3 +119,22 @@ async fn a_password_that_the_server_repeats_is_hidden() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_host_is_left_alone_for_as_long_as_it_asks_but_only_by_that_credential() -> Result<()> {
+    let (served, client) = (Served::new().await?, client());
+    served.server.intercept(|_, _| async {
+        e2e::charts::with_header(response(429, ""), http::header::RETRY_AFTER, "300")
+    });
+    let limited = served
+        .remote()
+        .with_credential(Credential::basic("me", "1"));
+    for _ in 0..3 {
+        let message = failure(&client, &limited).await.to_string();
+        assert!(message.contains("left alone for the 300s"), "{message}");
+        served.server.stop_intercepting();
+    }
+    assert_eq!(served.server.requests().len(), 1);
+    assert_eq!(head(&client, &served.remote()).await?, served.commit);
+    Ok(())
+}

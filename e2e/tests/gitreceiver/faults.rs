@@ -35,6 +35,29 @@ async fn a_failing_token_read_gets_503_and_leaves_the_status_alone() -> Result<(
 }
 
 #[tokio::test]
+async fn a_throttled_wake_waits_and_is_stored() -> Result<()> {
+    let scenario = scenario().await?;
+    add_receiver(&scenario, "hook", "github").await?;
+    add_shop(&scenario).await?;
+    let proxy = Proxy::start(scenario.identity()).await?;
+    let operator = scenario
+        .launch()
+        .with_webhook()
+        .kubeconfig(proxy.kubeconfig())
+        .start()
+        .await?;
+    let hook = Hook::ready(&scenario, &operator, "hook").await?;
+
+    proxy.inject_first(2, Fault::Throttle(1), |request| {
+        request.is_for("gitrepos") && request.is_work()
+    });
+    assert_eq!(hook.push(&commit(1)).await?, 202);
+    proxy.wait_faults(2).await?;
+    assert_eq!(webhook_commit(&scenario, "shop").await?, commit(1));
+    scenario.finish().await
+}
+
+#[tokio::test]
 async fn a_hanging_wake_gets_503_and_the_push_behind_it_is_still_stored() -> Result<()> {
     let scenario = scenario().await?;
     add_receiver(&scenario, "hook", "github").await?;

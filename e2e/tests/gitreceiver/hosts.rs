@@ -87,6 +87,18 @@ async fn gitlab_takes_either_kind_of_token_and_matches_its_ssh_host() -> Result<
 }
 
 #[tokio::test]
+async fn gitlabs_system_hook_wakes_too() -> Result<()> {
+    let scenario = scenario().await?;
+    add_shop(&scenario).await?;
+    let hook = serve(&scenario, "gitlab").await?;
+    let body = json!({"event_name": "push", "ref": "refs/heads/main", "after": commit(1), "project": {"git_http_url": SHOP}});
+    let headers = [("X-Gitlab-Event", "System Hook"), ("X-Gitlab-Token", TOKEN)];
+    assert_eq!(hook.post(&headers, &body.to_string()).await?.status, 202);
+    assert_eq!(webhook_commit(&scenario, "shop").await?, commit(1));
+    scenario.finish().await
+}
+
+#[tokio::test]
 async fn a_generic_sender_is_checked_by_its_own_header_only() -> Result<()> {
     let scenario = scenario().await?;
     add_shop(&scenario).await?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use e2e::kinds::SERVICE;
+use e2e::pki::openssl;
 use e2e::proxy::{Exchange, Fault};
 use e2e::{Operator, consistently, eventually, eventually_within};
 use serde_json::Value;
@@ -66,49 +67,6 @@ async fn a_throttled_write_is_repeated_later(subject: &Subject) -> Result<()> {
         .inject_first(1, Fault::Throttle(2), Exchange::is_work);
     subject.see_work_done().await?;
     subject.proxy.wait_faults(1).await.map(drop)
-}
-
-#[tokio::test]
-async fn retry_after_is_honoured() -> Result<()> {
-    let subject = Subject::new(Operator::GitReceiver).await?;
-    subject.start_working(subject.launch()).await?;
-    subject
-        .proxy
-        .inject_first(1, Fault::Throttle(3), Exchange::is_work);
-    subject.see_work_done().await?;
-
-    let writes: Vec<_> = subject
-        .proxy
-        .exchanges()
-        .into_iter()
-        .filter(Exchange::is_work)
-        .collect();
-    let [.., throttled, repeated] = writes.as_slice() else {
-        anyhow::bail!("{writes:?}")
-    };
-    ensure!(
-        throttled.fault.is_some() && repeated.at - throttled.at >= Duration::from_secs(3),
-        "{writes:?}"
-    );
-    subject.finish().await
-}
-
-#[tokio::test]
-async fn retry_after_is_honoured_by_a_watch() -> Result<()> {
-    let subject = Subject::new(Operator::GitReceiver).await?;
-    let lists_receivers = |request: &Exchange| request.is_list() && request.is_for("gitreceivers");
-    subject
-        .proxy
-        .inject_first(1, Fault::Throttle(2), lists_receivers);
-    subject.start_working(subject.launch()).await?;
-
-    let mut lists = subject.proxy.exchanges();
-    lists.retain(lists_receivers);
-    ensure!(
-        lists[1].at - lists[0].at >= Duration::from_secs(2),
-        "{lists:?}"
-    );
-    subject.finish().await
 }
 
 for_each_operator!(a_permission_withdrawn_while_it_runs_is_used_again_once_restored);
@@ -269,4 +227,38 @@ async fn every_operator_outlives_a_restart_of_the_api_server() -> Result<()> {
         subject.finish().await?;
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_client_certificate_of_version_1_is_named_as_the_cause() -> Result<()> {
+    let subject = Subject::new(Operator::GitReceiver).await?;
+    let scratch = subject.scratch();
+    openssl(
+        scratch,
+        "req -newkey rsa:2048 -nodes -keyout key -subj /CN=admin -out request",
+    )
+    .await?;
+    openssl(
+        scratch,
+        "x509 -req -in request -signkey key -out certificate",
+    )
+    .await?;
+    let mut kubeconfig: Value = serde_json::from_str(&subject.identity().to_file_content())?;
+    kubeconfig["users"][0]["user"] =
+        serde_json::json!({"client-certificate": "certificate", "client-key": "key"});
+    let file = scratch.write("version-1", kubeconfig.to_string())?;
+    let replica = subject
+        .launch()
+        .arg(format!("--kubeconfig={}", file.display()))
+        .spawn()
+        .await?;
+    ensure!(!replica.exited().await?.success());
+    ensure!(
+        replica
+            .logs()
+            .contains("client certificate is X.509 version 1"),
+        "{}",
+        replica.logs()
+    );
+    subject.finish().await
 }

@@ -16,6 +16,7 @@ mod recorder;
 mod secrecy;
 mod shutdown;
 mod subject;
+mod throttling;
 mod workflows;
 
 /// Makes one test for each operator out of an `async fn name(Subject) -> Result<()>`.

@@ -202,7 +202,7 @@ async fn the_login_is_sent_only_if_the_expression_covers_the_host_and_port() {
             url_regex: regex.into(),
             ..HelmAccess::default()
         };
-        let built = build_as(&bundler(), &host.url, &access.with_login(b"me", b"pw")).await;
+        let built = build_as(&bundler(), &host.url, &access.with_login("me", "pw")).await;
         assert!(built.is_ok());
         assert_eq!(host.logins.load(Ordering::SeqCst), logins, "{regex}");
     }

@@ -35,10 +35,12 @@ pub(crate) fn update_dependencies(
         return Ok(None);
     };
     check_chart(&chart, &file)?;
-    // A chart with broken defaults must not replace one that works.
-    let defaults = reader.budget.scope();
-    reader.yaml(directory, "values.yaml")?;
-    drop(defaults);
+    // A chart with broken defaults must not replace one that works. Those of a downloaded chart
+    // are not the user's to mend, and are for Helm alone to judge.
+    if !reader.is_archive() {
+        let _defaults = reader.budget.scope();
+        reader.yaml(directory, "values.yaml")?;
+    }
 
     let wanted = declared(reader, directory, &file, &chart)?;
     if wanted.is_empty() {

@@ -1,16 +1,15 @@
 //! A chart's `.helmignore`: the files that Helm does not see.
 
+use crate::Error;
 use crate::glob::Glob;
 use crate::tree::{self, Reader};
-use crate::{Error, text};
 
 pub(super) struct Ignore(String);
 
 impl Ignore {
     pub(super) fn read(reader: Reader<'_>, chart: &str) -> Result<Self, Error> {
         let file = reader.settings(chart, ".helmignore")?;
-        let text =
-            file.and_then(|(file, content)| Some(text::decode(&content, &file).ok()?.into_owned()));
+        let text = file.map(|(_, content)| encoding_rs::UTF_8.decode(&content).0.into_owned());
         Ok(Self(text.unwrap_or_default()))
     }
 

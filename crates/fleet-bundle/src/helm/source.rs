@@ -69,9 +69,14 @@ pub(crate) fn remote_charts(
         let at = config.place(&block.field);
         let [chart, repo, version] =
             ["chart", "repo", "version"].map(|field| json::text(block.helm, field));
-        limits::PATH.check(chart.len() + repo.len() + version.len(), || at.clone())?;
+        limits::CHART_ADDRESS.check(chart.len() + repo.len() + version.len(), || at.clone())?;
         let remote = if repo.is_empty() {
-            match reader.find(&bundle.directory, chart)? {
+            let is_path = chart.len() <= limits::PATH.max;
+            match is_path
+                .then(|| reader.find(&bundle.directory, chart))
+                .transpose()?
+                .unwrap_or(Found::Missing)
+            {
                 Found::File(_) | Found::Directory(_) => continue,
                 Found::Outside => return Err(reader.outside(at, chart)),
                 Found::Missing => address::parse(chart, version, at)?,

@@ -5,7 +5,7 @@ use super::ignore::Ignore;
 use crate::Error;
 use crate::budget::if_fetched;
 use crate::tree::{self, Found, Reader};
-use crate::{MemoryTree, Place, limits};
+use crate::{MemoryTree, Place, lfs, limits};
 
 pub(super) struct Subchart {
     /// Its name in `charts`.
@@ -56,6 +56,9 @@ fn identity_of_file(reader: Reader<'_>, path: &str) -> Result<Option<(String, St
         reader.read(path, limits::BUNDLE_CONTENT)?,
         reader.name(path),
     );
+    if lfs::is_pointer(&content) {
+        return Err(Place::file(&label).invalid(lfs::PROBLEM));
+    }
     let unpacked = archive::unpack(&content, "", "tgz", &label, reader.budget)?
         .ok_or_else(|| Place::file(&label).invalid("this is not a whole .tgz archive"))?;
     archive_identity(reader, &unpacked, &label)

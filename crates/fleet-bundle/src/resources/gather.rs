@@ -13,7 +13,7 @@ use crate::discover::{BundleDir, FLEET_YAML_NAMES};
 use crate::helm::{self, Pin, Supply};
 use crate::tree::{self, Found, Reader};
 use crate::warning::quoted;
-use crate::{Error, Kind, Place, limits};
+use crate::{Error, Kind, Place, lfs, limits};
 
 /// Collects one Bundle's files.
 pub(crate) struct Gatherer {
@@ -23,6 +23,8 @@ pub(crate) struct Gatherer {
     nested_values_files: BTreeMap<String, Place>,
     /// Whether its fleet.yaml names a chart or a kustomization.
     names_renderer: bool,
+    /// Its files that are LFS pointers, and where each is.
+    pointers: Vec<(String, Place)>,
     fetches_dependencies: bool,
     files: Files,
     size: usize,
@@ -53,6 +55,7 @@ impl Gatherer {
                     || scope.settings["kustomize"]["dir"].is_string()
             }),
             fetches_dependencies: config.spec["helm"]["disableDependencyUpdate"] != true,
+            pointers: Vec::new(),
             files: Files::new(),
             size: 0,
             pins: Vec::new(),
@@ -96,6 +99,16 @@ impl Gatherer {
                 }
                 _ => drop(self.files.remove(&file)),
             }
+        }
+        for (file, at) in self
+            .pointers
+            .into_iter()
+            .filter(|(file, _)| self.files.contains_key(file))
+        {
+            if lfs::is_parsed(&file, renders) {
+                return Err(at.invalid(lfs::PROBLEM));
+            }
+            reader.warn(at, lfs::PROBLEM);
         }
         Ok((self.files, self.pins))
     }
@@ -184,8 +197,12 @@ impl Walk<'_> {
                 .nested_values_files
                 .extend(files.map(|file| (file, at.clone())));
         }
-        self.gatherer
-            .keep(tree::join(self.prefix, relative), content)
+        let name = tree::join(self.prefix, relative);
+        if lfs::is_pointer(&content) {
+            let at = self.reader.place(&tree::join(self.root, relative));
+            self.gatherer.pointers.push((name.clone(), at));
+        }
+        self.gatherer.keep(name, content)
     }
 
     fn is_ignored(&self, name: &str, is_directory: bool) -> Result<bool, Error> {
@@ -243,22 +260,9 @@ impl Walk<'_> {
     fn follow(&self, directory: &str, link: &str) -> Result<Bytes, Error> {
         let path = tree::join(directory, link);
         let at = self.reader.place(&path);
-        let is_inside = |file: &str| {
-            self.root.is_empty()
-                || file
-                    .strip_prefix(self.root)
-                    .is_some_and(|rest| rest.starts_with('/'))
-        };
         let target = self.reader.link_target(&path)?;
         let error = match self.reader.find(directory, link)? {
-            Found::File(file) if is_inside(&file) => {
-                return self.reader.read(&file, limits::BUNDLE_CONTENT);
-            }
-            Found::File(_) => Error::Outside {
-                at,
-                target,
-                boundary: "the Bundle's directory",
-            },
+            Found::File(file) => return self.reader.read(&file, limits::BUNDLE_CONTENT),
             Found::Outside => self.reader.outside(at, &target),
             Found::Directory(_) => {
                 at.invalid("links to a directory; link each file, or list it in .fleetignore")

@@ -2,7 +2,7 @@
 
 use crate::glob::Glob;
 use crate::tree::Reader;
-use crate::{Error, Place, limits, text};
+use crate::{Error, Place, limits};
 
 pub(super) enum Rule {
     Name(Glob),
@@ -21,7 +21,7 @@ impl Rule {
 
 pub(super) fn parse(reader: Reader<'_>, content: &[u8], file: &str) -> Result<Vec<Rule>, Error> {
     // A comment in an old encoding does no harm.
-    let text = text::decode(content, file).unwrap_or_else(|_| String::from_utf8_lossy(content));
+    let (text, ..) = encoding_rs::UTF_8.decode(content);
     let mut rules = Vec::new();
     for (index, line) in text.lines().enumerate() {
         let at = || Place::line(file, index + 1);

@@ -8,7 +8,7 @@ use super::{Kind, Tree};
 use crate::budget::Budget;
 use crate::limits::{self, Limit};
 use crate::warning::Warnings;
-use crate::{Error, Place, yaml};
+use crate::{Error, Place, lfs, yaml};
 
 /// What is kept about a directory's entry, beside its path.
 const ENTRY_BYTES: usize = 128;
@@ -206,10 +206,12 @@ impl<'a> Reader<'a> {
         at: Place,
     ) -> Result<Option<(String, Bytes)>, Error> {
         match self.find(directory, file)? {
-            Found::File(path) => Ok(Some((
-                self.name(&path),
-                self.read(&path, limits::SETTINGS_FILE)?,
-            ))),
+            Found::File(path) => match self.read(&path, limits::SETTINGS_FILE)? {
+                content if lfs::is_pointer(&content) => {
+                    Err(self.place(&path).invalid(lfs::PROBLEM))
+                }
+                content => Ok(Some((self.name(&path), content))),
+            },
             Found::Missing => Ok(None),
             Found::Directory(_) => Err(at.invalid(format!("{file:?} is a directory"))),
             Found::Outside => Err(self.outside(at, file)),

@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use serde_saphyr::granit_parser::{
-    self, ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag,
-};
+use libyaml_safer::{EventData as Event, ScalarStyle};
 
+use super::events::{self, Events};
 use super::{Data, Node, Spelling, scalar};
 use crate::budget::Budget;
 use crate::limits::{self, Limit};
 use crate::warning::{Warnings, quoted};
-use crate::{Error, Place, text};
+use crate::{Error, Place};
 
 /// What a node adds to the expanded size, beside its text.
 const NODE_SIZE: usize = 16;
@@ -20,8 +19,6 @@ const NODE_BYTES: usize = 128;
 const MAP_BYTES: usize = 700;
 /// Settings become JSON values, which take up to this many times their expanded size.
 const JSON_FACTOR: usize = 40;
-/// Each repair costs another pass over the file.
-const MAX_REPAIRS: usize = 50;
 
 /// The first document of a settings file.
 pub(crate) fn parse(bytes: &[u8], file: &str, budget: &Budget) -> Result<Node, Error> {
@@ -65,63 +62,38 @@ fn load(
     warnings: Option<&Warnings>,
 ) -> Result<Node, Error> {
     budget.hold(bytes.len(), || Place::file(file))?;
-    let mut text = text::decode(bytes, file)?;
-    if let Some(at) =
-        text.find(|c: char| c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}'))
-    {
-        let problem = "YAML allows no control character; save the file as UTF-8 text";
-        return Err(text::end_of(&text[..at], file).invalid(problem));
+    let text = events::prepare(bytes, file)?;
+    let mut loader = Loader {
+        events: Events::new(&text, file),
+        file,
+        budget,
+        limit,
+        wanted,
+        warnings,
+        anchors: HashMap::new(),
+        anchored_size: 0,
+    };
+    let Some(root) = loader.next(0)? else {
+        return Ok(Node::null(1));
+    };
+    if let Some(warnings) = warnings {
+        budget.hold(root.extent.size * JSON_FACTOR, || Place::file(file))?;
+        loader.warn_of_next_document(warnings);
     }
-    let mut repairs = 0;
-    loop {
-        // Both follow libyaml, from which Go's parser descends.
-        let options = granit_parser::options! {
-            bom_inside_document_as_content: true,
-            block_scalar_eof_without_line_feed: true,
-        };
-        let mut loader = Loader {
-            parser: Parser::new_from_str_with_options(&text, options),
-            text: &text,
-            file,
-            budget,
-            limit,
-            wanted,
-            warnings,
-            anchors: HashMap::new(),
-            anchored_size: 0,
-            tight_comment: None,
-        };
-        let attempt = budget.scope();
-        let root = loader.next(0);
-        let Some(at) = loader.tight_comment.filter(|_| repairs < MAX_REPAIRS) else {
-            attempt.keep();
-            let root = root?;
-            let settings = root.as_ref().filter(|_| warnings.is_some());
-            let size = settings.map_or(0, |root| root.extent.size);
-            budget.hold(size * JSON_FACTOR, || Place::file(file))?;
-            let root = root.map_or_else(|| Node::null(1), |loaded| loaded.node);
-            loader.warn_of_next_document();
-            return Ok(root);
-        };
-        drop(loader);
-        text.to_mut().insert(at, ' ');
-        repairs += 1;
-    }
+    Ok(root.node)
 }
 
 struct Loader<'a> {
-    parser: Parser<'a, StrInput<'a>>,
-    text: &'a str,
+    events: Events<'a>,
     file: &'a str,
     budget: &'a Budget,
     limit: Limit,
     wanted: fn(usize, &str) -> bool,
     warnings: Option<&'a Warnings>,
-    anchors: HashMap<usize, Loaded>,
+    /// An anchor has no node until that has ended.
+    anchors: HashMap<String, Option<Loaded>>,
     /// Anchored nodes stay in memory even where they are not wanted.
     anchored_size: usize,
-    /// Where parsing stopped at a comment with no space before it, as in `"a"#b`. Go accepts that.
-    tight_comment: Option<usize>,
 }
 
 /// A node, and its size and height with aliases expanded.
@@ -148,65 +120,70 @@ impl Extent {
 impl Loader<'_> {
     /// The next node, or nothing at the end of a collection or of the file.
     fn next(&mut self, depth: usize) -> Result<Option<Loaded>, Error> {
-        while let Some(event) = self.parser.next_event() {
-            let (event, span) = event.map_err(|error| self.syntax_error(&error))?;
-            let line = span.start.line();
-            self.budget.check_time()?;
-            limits::DEPTH.check(depth, || self.at(line))?;
-            let bytes = match &event {
-                Event::Scalar(text, ..) => NODE_BYTES + text.len(),
-                Event::MappingStart(..) => MAP_BYTES,
-                _ => NODE_BYTES,
-            };
-            self.budget.hold(bytes, || self.at(line))?;
-            let mut is_merge_key = false;
-            let mut spelling = Spelling::Kept;
-            let (anchor, (data, extent)) = match event {
-                Event::Scalar(text, style, anchor, tag) => {
-                    let tag = tag.as_deref();
-                    is_merge_key = text == "<<" && (style == ScalarStyle::Plain || tag.is_some());
-                    let data = resolve(&text, style, tag)
-                        .map_err(|problem| self.at(line).invalid(problem))?;
-                    spelling = scalar::spelling(&text, &data);
-                    (
-                        anchor,
-                        (
-                            data,
-                            Extent {
-                                size: NODE_SIZE + text.len(),
-                                height: 0,
-                            },
-                        ),
-                    )
-                }
-                Event::SequenceStart(_, anchor, _) => (anchor, self.list(depth)?),
-                Event::MappingStart(_, anchor, _) => (anchor, self.map(depth)?),
-                Event::Alias(anchor) => {
-                    let known = self.anchors.get(&anchor).cloned();
-                    return known.map(Some).ok_or_else(|| {
-                        self.at(line).invalid("this alias is inside its own anchor")
-                    });
-                }
-                Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => break,
-                _ => continue,
-            };
-            let loaded = Loaded {
-                node: Node {
-                    line,
-                    data: Rc::new(data),
-                    spelling,
-                },
-                extent,
-                is_merge_key,
-            };
-            if anchor != 0 {
-                self.anchored_size += extent.size;
-                self.limit.check(self.anchored_size, || self.at(line))?;
-                self.anchors.insert(anchor, loaded.clone());
+        let (event, line) = loop {
+            match self.events.next()? {
+                (Event::StreamStart { .. } | Event::DocumentStart { .. }, _) => {}
+                found => break found,
             }
-            return Ok(Some(loaded));
+        };
+        self.budget.check_time()?;
+        limits::DEPTH.check(depth, || self.at(line))?;
+        let (anchor, bytes) = match &event {
+            Event::Scalar { anchor, value, .. } => (anchor.clone(), NODE_BYTES + value.len()),
+            Event::SequenceStart { anchor, .. } => (anchor.clone(), NODE_BYTES),
+            Event::MappingStart { anchor, .. } => (anchor.clone(), MAP_BYTES),
+            Event::Alias { .. } => (None, NODE_BYTES),
+            _ => return Ok(None),
+        };
+        let name_bytes = anchor.as_ref().map_or(0, |name| NODE_BYTES + name.len());
+        self.budget.hold(bytes + name_bytes, || self.at(line))?;
+        self.anchors.extend(anchor.clone().map(|name| (name, None)));
+
+        let (mut is_merge_key, mut spelling) = (false, Spelling::Kept);
+        let (data, extent) = match event {
+            Event::Alias { anchor } => return self.alias(&anchor, line).map(Some),
+            Event::Scalar {
+                value, style, tag, ..
+            } => {
+                is_merge_key = value == "<<" && (style == ScalarStyle::Plain || tag.is_some());
+                let data = resolve(&value, style, tag.as_deref())
+                    .map_err(|problem| self.at(line).invalid(problem))?;
+                spelling = scalar::spelling(&value, &data);
+                let size = NODE_SIZE + value.len();
+                (data, Extent { size, height: 0 })
+            }
+            Event::SequenceStart { .. } => self.list(depth)?,
+            _ => self.map(depth)?,
+        };
+        let data = Rc::new(data);
+        let loaded = Loaded {
+            node: Node {
+                line,
+                data,
+                spelling,
+            },
+            extent,
+            is_merge_key,
+        };
+        if let Some(name) = anchor {
+            self.anchored_size += extent.size;
+            self.limit.check(self.anchored_size, || self.at(line))?;
+            // One of the same name inside it came later, and wins.
+            self.anchors
+                .entry(name)
+                .or_default()
+                .get_or_insert_with(|| loaded.clone());
         }
-        Ok(None)
+        Ok(Some(loaded))
+    }
+
+    fn alias(&self, name: &str, line: usize) -> Result<Loaded, Error> {
+        let problem = match self.anchors.get(name) {
+            Some(Some(known)) => return Ok(known.clone()),
+            Some(None) => "this alias is inside its own anchor",
+            None => "no anchor before this alias has its name; if it is text, put it in quotes",
+        };
+        Err(self.at(line).invalid(problem))
     }
 
     fn list(&mut self, depth: usize) -> Result<(Data, Extent), Error> {
@@ -296,16 +273,13 @@ impl Loader<'_> {
     }
 
     /// Fleet does not parse that far, so a mistake there is no error.
-    fn warn_of_next_document(&mut self) {
-        let Some(warnings) = self.warnings else {
-            return;
-        };
-        while let Some(Ok((event, span))) = self.parser.next_event() {
+    fn warn_of_next_document(&mut self, warnings: &Warnings) {
+        while let Ok((event, line)) = self.events.next() {
             match event {
-                Event::Scalar(text, ..) if matches!(scalar::plain(&text), Data::Null) => {}
-                Event::Scalar(..) | Event::SequenceStart(..) | Event::MappingStart(..) => {
+                Event::Scalar { value, .. } if matches!(scalar::plain(&value), Data::Null) => {}
+                Event::Scalar { .. } | Event::SequenceStart { .. } | Event::MappingStart { .. } => {
                     let problem = "only the first YAML document is read; remove the `---` above";
-                    return warnings.add(self.at(span.start.line()), problem);
+                    return warnings.add(self.at(line), problem);
                 }
                 Event::StreamEnd => return,
                 _ => {}
@@ -320,37 +294,15 @@ impl Loader<'_> {
         self.limit.check(parent.size, || self.at(child.node.line))
     }
 
-    fn syntax_error(&mut self, error: &ScanError) -> Error {
-        if *error.kind() == ErrorKind::CommentNotSeparated {
-            let at = error.marker().byte_offset();
-            self.tight_comment = at.filter(|at| self.text.as_bytes().get(*at) == Some(&b'#'));
-        }
-        let (line, problem) = (error.marker().line(), error.info());
-        // The parser blames the scalar before a line that is indented with a tab.
-        let is_tabbed = |text: &str| text.trim_start_matches(' ').starts_with('\t');
-        let tabbed = self
-            .text
-            .lines()
-            .skip(line.saturating_sub(1))
-            .position(is_tabbed);
-        match tabbed.filter(|_| problem.contains("tab")) {
-            Some(offset) => self
-                .at(line + offset)
-                .invalid("YAML is indented with spaces, not tabs"),
-            None => self.at(line).invalid(problem),
-        }
-    }
-
     fn at(&self, line: usize) -> Place {
         Place::line(self.file, line)
     }
 }
 
-fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Data, String> {
+fn resolve(text: &str, style: ScalarStyle, tag: Option<&str>) -> Result<Data, String> {
     match tag {
         Some(tag) => scalar::tagged(
-            &tag.suffix_in_namespace("tag:yaml.org,2002:")
-                .unwrap_or_default(),
+            tag.strip_prefix("tag:yaml.org,2002:").unwrap_or_default(),
             text,
         ),
         None if style == ScalarStyle::Plain => Ok(scalar::plain(text)),

@@ -3,6 +3,7 @@
 //! That is YAML 1.1: `yes` is true and `010` is eight. Of two equal keys the later wins, `<<`
 //! overrides the keys before it, and only the first document counts.
 
+mod events;
 mod load;
 mod scalar;
 #[cfg(test)]

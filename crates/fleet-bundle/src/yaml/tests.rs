@@ -75,6 +75,44 @@ fn a_comment_needs_no_space_after_a_quote_or_a_bracket() {
 }
 
 #[test]
+fn corners_of_the_syntax_are_read_as_go_reads_them() {
+    for (text, expected) in [
+        ("a: [\n\tb,\n\t'c'\n]", r#"{"a":["b","c"]}"#),
+        ("[d:]", r#"["d:"]"#),
+        ("{d:, e: f:}", r#"{"d:":null,"e":"f:"}"#),
+        (r#"{"a":["b:]"]}"#, r#"{"a":["b:]"]}"#),
+        (
+            r#"["a\'", "b\\'", 'c\', d\']"#,
+            r#"["a'","b\\'","c\\","d\\'"]"#,
+        ),
+        ("[-, ?x]", r#"["-",{"x":null}]"#),
+        ("a: Hi!, there!,", r#"{"a":"Hi!, there!,"}"#),
+        ("[!<tag:yaml.org,2002:str> 1]", r#"["1"]"#),
+        ("[&a [&a x], *a]", r#"[["x"],"x"]"#),
+        ("a: |\n  x", r#"{"a":"x"}"#),
+        ("a: |\n  x\n ", r#"{"a":"x\n"}"#),
+        ("a: |+\n  x\n\n ", r#"{"a":"x\n\n"}"#),
+        ("a: >\n  x\n  y", r#"{"a":"x y"}"#),
+        ("a: b\u{85}c: d", r#"{"a":"b","c":"d"}"#),
+    ] {
+        assert_eq!(read(text).unwrap(), expected, "{text}");
+    }
+}
+
+#[test]
+fn what_makes_the_parser_panic_is_an_error() {
+    for text in ["a: \"\\", "[!t, a]", "[!, a]", "[!<t>, a]", "[x !<a,!b,>]"] {
+        assert!(
+            read(text)
+                .unwrap_err()
+                .to_string()
+                .starts_with("f.yaml:1: "),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn only_the_first_document_counts() {
     assert_eq!(read("---\na: 1\n---\na: [").unwrap(), r#"{"a":1}"#);
     assert_eq!(read("# nothing\n").unwrap(), "null");
@@ -145,7 +183,7 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn any_text_gives_json_or_a_located_error(text in "[-a0-9:&*<!|>?,.'\"\\[\\]{}#_é \n]{0,40}") {
+    fn any_text_gives_json_or_a_located_error(text in "[-a0-9:&*<!|>?,.'\"\\[\\]{}#_é%\\\\ \t\n]{0,40}") {
         match read(&text) {
             Ok(json) => prop_assert!(serde_json::from_str::<Value>(&json).is_ok()),
             Err(error) => prop_assert!(error.to_string().starts_with("f.yaml:")),

@@ -124,3 +124,18 @@ fn an_index_gives_the_newest_release_that_has_a_url() {
     assert!(!index.has("api"));
     assert!(Index::parse(b"<html>", bounds()).is_err());
 }
+
+#[test]
+fn a_downloaded_charts_own_values_are_left_to_helm() {
+    let file = |name, content| (tar::EntryType::Regular, name, str::as_bytes(content));
+    let archive = crate::archive(&[
+        file("web/Chart.yaml", "name: web\nversion: 1.0.0"),
+        file("web/values.yaml", "picture: !!binary /w=="),
+    ]);
+    let repo = configured("helm: {repo: 'https://h', chart: web}").supply("web", "1.0.0", archive);
+    assert!(
+        file_names(&repo.bundle())
+            .iter()
+            .any(|name| name.ends_with("/web/values.yaml"))
+    );
+}

@@ -117,3 +117,27 @@ fn a_directory_on_disk_gives_what_a_tree_in_memory_does() {
     assert_eq!(content(&on_disk[0], "b.yaml"), b"a");
     assert!(on_disk == repo.bundles());
 }
+
+#[test]
+fn an_lfs_pointer_is_named_and_fails_the_build_where_it_would_be_parsed() {
+    let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n";
+    let chart = || repo(&[("Chart.yaml", "name: a\nversion: 1.0.0")]);
+    let with_values = repo(&[("fleet.yaml", "helm: {chart: ., valuesFiles: [v.yaml]}")]);
+    for (repo, file) in [
+        (repo(&[]), "sub/a.yaml"),
+        (chart(), "templates/a.yaml"),
+        (chart(), "charts/b-1.0.0.tgz"),
+        (with_values, "v.yaml"),
+    ] {
+        let message = repo.file(file, pointer).message();
+        assert!(
+            message.starts_with(&format!("{file}: this is a Git LFS")),
+            "{message}"
+        );
+    }
+    let warnings = chart().file("docs/a.yaml", pointer).warnings();
+    assert!(
+        warnings[0].starts_with("docs/a.yaml: this is a Git LFS"),
+        "{warnings:?}"
+    );
+}

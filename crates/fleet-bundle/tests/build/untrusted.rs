@@ -28,12 +28,14 @@ fn a_link_within_the_bundle_is_followed() {
 }
 
 #[test]
+fn a_link_may_lead_anywhere_in_the_repository() {
+    let repo = repo(&[("shared/map.yaml", "x")]).link("a/map.yaml", "../shared/map.yaml");
+    assert_eq!(content(&repo.paths(&["a"]).bundle(), "map.yaml"), b"x");
+}
+
+#[test]
 fn a_link_to_anywhere_else_is_refused() {
     for (target, expected) in [
-        (
-            "../ab/other",
-            "\"../ab/other\" leads outside the Bundle's directory",
-        ),
         (
             "../../other",
             "\"../../other\" leads outside the repository",

@@ -19,7 +19,7 @@ pub struct BundleArgs {
     #[arg(value_name = "DIR")]
     pub directory: PathBuf,
 
-    /// A GitRepo manifest to take the name, paths, targets and other settings from
+    /// A manifest whose GitRepos give the names, paths, targets and other settings
     #[arg(long, value_name = "FILE", conflicts_with_all = ["name", "paths"])]
     pub gitrepo: Option<PathBuf>,
 

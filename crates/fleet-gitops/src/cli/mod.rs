@@ -10,12 +10,13 @@ use build_pool::{Disk, Pool};
 use bundle_builder::{BuildError, Built, Bundler, HelmAccess, Workspace};
 use fleet_bundle::{Bundle, Directory, EmptyPath};
 use git_remote::ProxySettings;
+use operator_core::manifest::{self, ManifestError};
 use serde_json::{Value, json};
 
 use crate::api::{GitRepo, GitRepoSpec};
 use crate::args::{BundleArgs, Format};
 use crate::builder;
-use crate::credentials::{BadSecret, Credentials, helm_access};
+use crate::credentials::{BadSecret, Credentials, decode, helm_access};
 
 /// For downloads and results, in the system's temporary directory.
 const CACHE_BYTES: u64 = 4 << 30;
@@ -25,6 +26,12 @@ const CACHE_BYTES: u64 = 4 << 30;
 pub enum BundleError {
     #[error("cannot read {}: {cause}", path.display())]
     Read { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    #[error("the manifest has no object of kind GitRepo")]
+    NoGitRepo,
+    #[error("the manifest is invalid:\n  {}", .0.join("\n  "))]
+    Invalid(Vec<String>),
     #[error(transparent)]
     Proxy(#[from] git_remote::Error),
     #[error(transparent)]
@@ -41,17 +48,24 @@ pub enum BundleError {
 
 pub async fn run(args: &BundleArgs) -> Result<(), BundleError> {
     fs::read_dir(&args.directory).map_err(unreadable(&args.directory))?;
-    let repo = args.gitrepo()?;
-    let (mut options, access) = (builder::options(&repo, ""), args.access(&repo.spec)?);
-    options.image_scans = true;
+    let repos = args.gitrepos()?;
     let disk = Disk::open(&env::temp_dir(), CACHE_BYTES).map_err(git_remote::Error::cache)?;
     let ticket = Pool::new(disk, NonZeroUsize::MIN).ticket("");
-    let workspace = Workspace::new(ticket, Arc::new(Directory::new(&args.directory)));
     let bundler = Bundler::new(&ProxySettings::from_env(), None, CACHE_BYTES)?;
-    let built = bundler
-        .build(workspace, &Arc::new(options), &access)
-        .await?;
-    match print(&check(built, args.strict)?, args.output) {
+    let mut all = Vec::new();
+    for mut repo in repos {
+        repo.metadata
+            .namespace
+            .get_or_insert_with(|| "fleet-local".into());
+        let (mut options, access) = (builder::options(&repo, ""), args.access(&repo.spec)?);
+        options.image_scans = true;
+        let workspace = Workspace::new(ticket.clone(), Arc::new(Directory::new(&args.directory)));
+        let built = bundler
+            .build(workspace, &Arc::new(options), &access)
+            .await?;
+        all.extend(check(built, args.strict)?);
+    }
+    match print(&all, args.output) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(BundleError::Print(error)),
         _ => Ok(()),
     }
@@ -78,27 +92,26 @@ fn check(Built { bundles, build }: Built, is_strict: bool) -> Result<Vec<Bundle>
 }
 
 impl BundleArgs {
-    fn gitrepo(&self) -> Result<GitRepo, BundleError> {
-        let mut repo = if let Some(file) = &self.gitrepo {
-            let text = fs::read_to_string(file).map_err(unreadable(file))?;
-            // A snippet could show the password in spec.repo.
-            let options = serde_saphyr::options! { with_snippet: false };
-            serde_saphyr::from_str_with_options(&text, options)
-                .map_err(|error| unreadable(file)(io::Error::other(error.to_string())))?
-        } else {
-            GitRepo::new(
-                &self.name,
-                GitRepoSpec {
-                    paths: Some(self.paths.clone()),
-                    ..Default::default()
-                },
-            )
+    fn gitrepos(&self) -> Result<Vec<GitRepo>, BundleError> {
+        let Some(file) = &self.gitrepo else {
+            let spec = GitRepoSpec {
+                paths: Some(self.paths.clone()),
+                ..Default::default()
+            };
+            return Ok(vec![GitRepo::new(&self.name, spec)]);
         };
-        repo.metadata.name.get_or_insert_with(|| self.name.clone());
-        repo.metadata
-            .namespace
-            .get_or_insert_with(|| "fleet-local".into());
-        Ok(repo)
+        let mut repos = Vec::new();
+        let problems = manifest::read(&manifest::load(file)?, |object| {
+            if object["kind"] == "GitRepo" {
+                repos.push(manifest::custom_resource(object)?);
+            }
+            Ok(())
+        })?;
+        match (problems.is_empty(), repos.is_empty()) {
+            (false, _) => Err(BundleError::Invalid(problems)),
+            (true, true) => Err(BundleError::NoGitRepo),
+            (true, false) => Ok(repos),
+        }
     }
 
     fn access(&self, spec: &GitRepoSpec) -> Result<HelmAccess, BundleError> {
@@ -109,7 +122,7 @@ impl BundleArgs {
         let home = env::home_dir().unwrap_or_default();
         let credentials = Credentials {
             rancher_ca: ca_bundle.transpose()?.unwrap_or_default(),
-            known_hosts: fs::read_to_string(home.join(".ssh/known_hosts")).unwrap_or_default(),
+            known_hosts: decode(&fs::read(home.join(".ssh/known_hosts")).unwrap_or_default()),
             ..Credentials::default()
         };
         let mut access = helm_access(spec, &credentials, true)?;
@@ -117,8 +130,8 @@ impl BundleArgs {
         access.insecure_skip_tls_verify |= self.helm_insecure_skip_tls;
         access.plain_http = self.helm_basic_http;
         let [user, password] =
-            ["HELM_USERNAME", "HELM_PASSWORD"].map(|name| env::var_os(name).unwrap_or_default());
-        Ok(access.with_login(user.as_encoded_bytes(), password.as_encoded_bytes()))
+            ["HELM_USERNAME", "HELM_PASSWORD"].map(|name| env::var(name).unwrap_or_default());
+        Ok(access.with_login(&user, &password))
     }
 }
 

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use operator_core::Key;
 use serde::Deserialize;
 
-use super::{BadSecret, Credentials, is_on, text};
+use super::{BadSecret, Credentials, decode, is_on, text};
 use crate::api::{GitRepoSpec, Text};
 
 const BY_PATH_FILE: &str = "secrets-path.yaml";
@@ -35,7 +35,7 @@ pub fn helm_access(
     strict_host_keys: bool,
 ) -> Result<HelmAccess, BadSecret> {
     let access = |entry: Entry| {
-        let text = |bytes: ByteString| String::from_utf8_lossy(&bytes.0).into_owned();
+        let text = |bytes: ByteString| decode(&bytes.0);
         let known_hosts = entry.ssh_known_hosts.map(text);
         let access = HelmAccess {
             url_regex: spec.helm_repo_url_regex.text().to_owned(),
@@ -51,7 +51,7 @@ pub fn helm_access(
             }),
             ..HelmAccess::default()
         };
-        access.with_login(entry.username.as_bytes(), entry.password.as_bytes())
+        access.with_login(&entry.username, &entry.password)
     };
     Ok(match credentials.helm.as_deref() {
         Some(secret) if spec.helm_secret_name_for_paths.non_empty().is_some() => {

@@ -68,6 +68,18 @@ impl Credentials {
         }
     }
 
+    /// What to add to a Job's failure if it was given a login that ends in a line break, which it sends along.
+    pub fn line_break_advice(&self) -> Option<String> {
+        let secrets = [&self.client, &self.helm].into_iter().flatten();
+        let mut entries = secrets.flat_map(|secret| [(secret, "username"), (secret, "password")]);
+        let (secret, entry) = entries
+            .find(|(secret, entry)| text(secret, entry).is_some_and(|text| text.ends_with('\n')))?;
+        Some(format!(
+            "the {entry} in the Secret {} ends in a newline, which a Job sends as part of it",
+            Key::of(&**secret)
+        ))
+    }
+
     /// Changes with whatever changes no Bundle, but may cure a failed fetch.
     pub fn fingerprint(&self) -> u64 {
         let secrets = [&self.client, &self.oci]
@@ -79,7 +91,12 @@ impl Credentials {
 /// A Secret's entry, if it has that key.
 pub fn text(secret: &Secret, entry: &str) -> Option<String> {
     let bytes = &secret.data.as_ref()?.get(entry)?.0;
-    Some(String::from_utf8_lossy(bytes).into_owned())
+    Some(decode(bytes))
+}
+
+/// A file's text. Windows PowerShell writes UTF-16.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
 /// Whether a Secret's entry says true. One made from a file often ends in a newline.

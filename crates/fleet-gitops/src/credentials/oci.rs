@@ -35,7 +35,7 @@ pub fn storage(secret: &Secret) -> Result<OciStorage, BadSecret> {
         plain_http: is_on(secret, "basicHTTP"),
         ..HelmAccess::default()
     };
-    let access = access.with_login(entry("username").as_bytes(), entry("password").as_bytes());
+    let access = access.with_login(&entry("username"), &entry("password"));
     Ok(OciStorage { reference, access })
 }
 
@@ -43,7 +43,15 @@ pub fn storage(secret: &Secret) -> Result<OciStorage, BadSecret> {
 pub fn data_for_fleet(secret: &Secret, storage: &OciStorage) -> BTreeMap<String, ByteString> {
     let OciStorage { reference, access } = storage;
     let logins = ["username", "password", "agentUsername", "agentPassword"];
-    let logins = logins.map(|key| (key, text(secret, key).unwrap_or_default()));
+    let logins = logins.map(|key| {
+        (
+            key,
+            text(secret, key)
+                .unwrap_or_default()
+                .trim_end_matches(['\r', '\n'])
+                .to_owned(),
+        )
+    });
     let settings = [
         ("reference", reference.clone()),
         ("basicHTTP", access.plain_http.to_string()),

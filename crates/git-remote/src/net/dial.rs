@@ -7,10 +7,13 @@ use std::{future, io};
 use http::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio_socks::tcp::Socks5Stream;
 use tower::ServiceExt;
 
-use super::proxy::{Proxies, Proxy};
-use super::tls::{Roots, Tls};
+use super::certificate::Roots;
+use super::pauses::Pauses;
+use super::proxy::{Protocol, Proxies, Proxy};
+use super::tls::Tls;
 use super::{Endpoint, ProxySettings, Trust};
 use crate::error::root_cause;
 use crate::{Error, ip};
@@ -33,6 +36,7 @@ pub(crate) type AddressRule = Box<dyn Fn(SocketAddr) -> Option<&'static str> + S
 pub(crate) struct Dialer {
     pub(super) proxies: Proxies,
     pub(super) roots: Roots,
+    pub(super) pauses: Pauses,
     /// A remote's settings do not apply to a proxy: they must not expose its password.
     proxy_tls: Tls,
     /// It adds to the rule against metadata services. Both apply to servers, not to proxies.
@@ -52,6 +56,7 @@ impl Dialer {
         Ok(Self {
             proxies,
             roots,
+            pauses: Pauses::default(),
             proxy_tls,
             rule: None,
         })
@@ -74,7 +79,10 @@ impl Dialer {
         server: &Endpoint,
     ) -> Result<Stream, Error> {
         match proxy {
-            Some(proxy) => tunnel(self.open_proxy(proxy, server).await?, proxy, server).await,
+            Some(proxy) if proxy.speaks_http() => {
+                tunnel(self.open_proxy(proxy, server).await?, proxy, server).await
+            }
+            Some(proxy) => socks(self.open_proxy(proxy, server).await?, proxy, server).await,
             None => tcp(server, |addresses| self.check(server, addresses)).await,
         }
     }
@@ -105,7 +113,9 @@ impl Dialer {
         let found = tokio::time::timeout(PROXIED_LOOKUP_TIME, resolve(server)).await;
         self.check(server, &found.ok().and_then(Result::ok).unwrap_or_default())?;
         let stream = match tcp(&proxy.endpoint, |_| Ok(())).await {
-            Ok(stream) if proxy.uses_tls => self.proxy_tls.start(stream, &proxy.endpoint).await,
+            Ok(stream) if proxy.protocol == Protocol::Https => {
+                self.proxy_tls.start(stream, &proxy.endpoint).await
+            }
             other => other,
         };
         stream.map_err(|error| proxy.failure(error))
@@ -149,11 +159,31 @@ async fn tcp(
     }
 }
 
+async fn socks(stream: Stream, proxy: &Proxy, server: &Endpoint) -> Result<Stream, Error> {
+    use tokio_socks::Error::{AuthorizationRequired, NoAcceptableAuthMethods, PasswordAuthFailure};
+
+    let target = (server.host.as_str(), server.port);
+    let opened = match proxy.login.as_ref().map(crate::Password::expose) {
+        Some([user, password]) => {
+            Socks5Stream::connect_with_password_and_socket(stream, target, user, password).await
+        }
+        None => Socks5Stream::connect_with_socket(stream, target).await,
+    };
+    match opened {
+        Ok(opened) => Ok(opened.into_inner()),
+        Err(AuthorizationRequired | NoAcceptableAuthMethods | PasswordAuthFailure(_)) => {
+            Err(proxy.authentication_failure())
+        }
+        Err(error) => Err(proxy.failure(format!("no SOCKS tunnel to {server}: {error}"))),
+    }
+}
+
 /// hyper-util's tunnel discards what follows the proxy's answer, and an SSH server speaks first.
 /// Here the buffer stays with the stream.
 async fn tunnel(stream: Stream, proxy: &Proxy, server: &Endpoint) -> Result<Stream, Error> {
     let mut request = format!("CONNECT {server} HTTP/1.1\r\nHost: {server}\r\n").into_bytes();
-    if let Some(authorization) = &proxy.authorization {
+    if let Some(login) = &proxy.login {
+        let authorization = login.header()?;
         request.extend([b"Proxy-Authorization: ", authorization.as_bytes(), b"\r\n"].concat());
     }
     request.extend(b"\r\n");

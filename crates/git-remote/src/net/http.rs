@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::Payload;
-use super::tls::Tls;
+use super::tls::{self, Tls};
 use super::{Dialer, Endpoint, Stream, Trust};
 use crate::Error;
 use crate::error::{chain, root_cause};
@@ -33,11 +33,13 @@ const MAX_IDLE_PER_HOST: usize = 8;
 /// deadline covers that.
 const CONNECT_TIMEOUT: Duration = Duration::from_mins(2);
 
+type Pool = Client<Connector, Payload>;
+
 /// One pool for each set of TLS settings, so that a connection checked by lax rules never serves a
 /// remote with strict ones.
 pub(crate) struct HttpClients {
     dialer: Arc<Dialer>,
-    by_trust: Mutex<HashMap<Fingerprint, (HttpClient, Instant)>>,
+    by_trust: Mutex<HashMap<Fingerprint, (Pool, Instant)>>,
 }
 
 impl HttpClients {
@@ -48,40 +50,44 @@ impl HttpClients {
         }
     }
 
-    pub(crate) fn get(&self, trust: &Trust) -> Result<HttpClient, Error> {
+    /// `caller` stands for the credential that will be used.
+    pub(crate) fn get(&self, trust: &Trust, caller: Fingerprint) -> Result<HttpClient, Error> {
+        Ok(HttpClient {
+            dialer: Arc::clone(&self.dialer),
+            pool: self.pool(trust)?,
+            caller,
+        })
+    }
+
+    fn pool(&self, trust: &Trust) -> Result<Pool, Error> {
         let key = trust.fingerprint();
         let mut by_trust = self.by_trust.lock();
-        if let Some((client, last_used)) = by_trust.get_mut(&key) {
+        if let Some((pool, last_used)) = by_trust.get_mut(&key) {
             *last_used = Instant::now();
-            return Ok(client.clone());
+            return Ok(pool.clone());
         }
         by_trust.retain(|_, (_, last_used)| last_used.elapsed() < IDLE_TIMEOUT);
-        let client = HttpClient::new(Arc::clone(&self.dialer), trust)?;
-        by_trust.insert(key, (client.clone(), Instant::now()));
-        Ok(client)
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct HttpClient {
-    dialer: Arc<Dialer>,
-    pool: Client<Connector, Payload>,
-}
-
-impl HttpClient {
-    fn new(dialer: Arc<Dialer>, trust: &Trust) -> Result<Self, Error> {
         let connector = Connector {
-            tls: Tls::new(&dialer.roots, trust)?,
-            dialer: Arc::clone(&dialer),
+            tls: Tls::new(&self.dialer.roots, trust)?,
+            dialer: Arc::clone(&self.dialer),
         };
         let pool = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
             .pool_max_idle_per_host(MAX_IDLE_PER_HOST)
             .build(connector);
-        Ok(Self { dialer, pool })
+        by_trust.insert(key, (pool.clone(), Instant::now()));
+        Ok(pool)
     }
+}
 
+pub(crate) struct HttpClient {
+    dialer: Arc<Dialer>,
+    pool: Pool,
+    caller: Fingerprint,
+}
+
+impl HttpClient {
     /// Sends a request that is safe to repeat, and follows no redirect.
     pub(crate) async fn send(
         &self,
@@ -91,14 +97,15 @@ impl HttpClient {
         body: impl Into<Payload>,
     ) -> Result<Response<Incoming>, Error> {
         let server = Endpoint::of(url);
+        self.dialer.pauses.admit(&server, self.caller)?;
         // Only plain HTTP is read by the proxy. Inside a tunnel its password would reach the server.
         let proxy = self
             .dialer
             .proxies
             .for_http(&server)
-            .filter(|_| url.scheme() == "http");
-        if let Some(authorization) = proxy.and_then(|proxy| proxy.authorization.clone()) {
-            headers.insert(PROXY_AUTHORIZATION, authorization);
+            .filter(|proxy| url.scheme() == "http" && proxy.speaks_http());
+        if let Some(login) = proxy.and_then(|proxy| proxy.login.as_ref()) {
+            headers.insert(PROXY_AUTHORIZATION, login.header()?);
         }
         headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
 
@@ -117,6 +124,7 @@ impl HttpClient {
             Err(Error::ConnectionLost { .. }) => attempt(request).await?,
             other => other?,
         };
+        self.dialer.pauses.heed(&server, self.caller, &response)?;
         match proxy {
             Some(proxy) if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
                 Err(proxy.authentication_failure())
@@ -131,6 +139,10 @@ fn failure(server: &Endpoint, error: &legacy::Error) -> Error {
         return ours.clone();
     }
     let (host, detail) = (server.to_string(), root_cause(error));
+    if let Some(refusal) = chain(error).find_map(|cause| tls::failure(&host, cause.downcast_ref()?))
+    {
+        return refusal;
+    }
     let mut hyper_errors = chain(error).filter_map(|cause| cause.downcast_ref::<hyper::Error>());
     if hyper_errors.any(hyper::Error::is_parse) {
         Error::Protocol { host, detail }
@@ -153,10 +165,13 @@ impl Connector {
                 .open_through(dialer.proxies.for_https(server), server)
                 .await?;
             (tls.start(stream, server).await?, false)
-        } else if let Some(proxy) = dialer.proxies.for_http(server) {
-            (dialer.open_proxy(proxy, server).await?, true)
         } else {
-            (dialer.open_through(None, server).await?, false)
+            match dialer.proxies.for_http(server) {
+                Some(proxy) if proxy.speaks_http() => {
+                    (dialer.open_proxy(proxy, server).await?, true)
+                }
+                proxy => (dialer.open_through(proxy, server).await?, false),
+            }
         };
         Ok(Link {
             stream: TokioIo::new(stream),

@@ -1,8 +1,11 @@
 //! Connections: TCP, TLS, proxies and pooled HTTP. Nothing here knows Git.
 
+mod body;
+mod certificate;
 mod dial;
 mod http;
 mod no_proxy;
+mod pauses;
 mod payload;
 mod proxy;
 mod tls;
@@ -11,6 +14,7 @@ use std::fmt;
 
 use url::Url;
 
+pub use self::body::Body;
 pub(crate) use self::dial::{Dialer, Stream};
 pub(crate) use self::http::{HttpClient, HttpClients};
 pub use self::payload::Payload;
@@ -18,7 +22,7 @@ pub use self::proxy::ProxySettings;
 pub(crate) use self::tls::Trust;
 
 /// Where a server listens. It displays as `host:port`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Endpoint {
     /// A lowercase name, or an IP address without brackets.
     pub(crate) host: String,

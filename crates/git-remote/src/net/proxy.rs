@@ -2,7 +2,6 @@
 
 use std::{env, fmt};
 
-use http::HeaderValue;
 use url::Url;
 
 use super::Endpoint;
@@ -12,7 +11,7 @@ use crate::credential::Password;
 
 /// How to reach servers through proxies. An empty field is unset.
 ///
-/// A proxy is `[http:// or https://][user:password@]host[:port]`. Loopback servers are always
+/// A proxy is `[http://, https:// or socks5://][user:password@]host[:port]`. Loopback servers are always
 /// reached directly.
 #[derive(Clone, Default)]
 pub struct ProxySettings {
@@ -20,6 +19,8 @@ pub struct ProxySettings {
     pub http_proxy: String,
     /// The proxy for `https://` URLs and SSH.
     pub https_proxy: String,
+    /// The proxy for SSH if there is neither of those. As in Go, only a SOCKS proxy counts.
+    pub all_proxy: String,
     /// Servers to reach directly, separated by commas: `*`, a domain with its subdomains,
     /// `.domain` for the subdomains alone, an address or a CIDR range. A domain or an address may
     /// have a port.
@@ -29,7 +30,7 @@ pub struct ProxySettings {
 }
 
 impl ProxySettings {
-    /// Reads `HTTP_PROXY`, `HTTPS_PROXY`, `NO_PROXY` and `PROXY_CA_BUNDLE`, or else their
+    /// Reads `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY`, `NO_PROXY` and `PROXY_CA_BUNDLE`, or else their
     /// lowercase forms.
     pub fn from_env() -> Self {
         Self::from_variables(|name| env::var(name).ok())
@@ -45,6 +46,7 @@ impl ProxySettings {
         Self {
             http_proxy: read("HTTP_PROXY"),
             https_proxy: read("HTTPS_PROXY"),
+            all_proxy: read("ALL_PROXY"),
             no_proxy: read("NO_PROXY"),
             ca_bundle: read("PROXY_CA_BUNDLE"),
         }
@@ -63,8 +65,15 @@ impl fmt::Debug for ProxySettings {
 #[derive(Debug)]
 pub(super) struct Proxy {
     pub(super) endpoint: Endpoint,
-    pub(super) uses_tls: bool,
-    pub(super) authorization: Option<HeaderValue>,
+    pub(super) protocol: Protocol,
+    pub(super) login: Option<Password>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Protocol {
+    Http,
+    Https,
+    Socks5,
 }
 
 impl Proxy {
@@ -74,19 +83,32 @@ impl Proxy {
             value if value.contains("://") => Url::parse(value),
             value => Url::parse(&format!("http://{value}")),
         };
-        let mut url = url
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or_else(|| Error::InvalidProxy {
-                variable,
-                detail: "use http://[user:password@]host[:port], or the same with https://".into(),
-            })?;
-        let password = Password::take_from(&mut url);
+        let invalid = || Error::InvalidProxy {
+            variable,
+            detail:
+                "use http://[user:password@]host[:port], or the same with https:// or socks5://"
+                    .into(),
+        };
+        let mut url = url.ok().filter(Url::has_host).ok_or_else(invalid)?;
+        // As in Go, a SOCKS proxy looks names up itself, with or without the `h`.
+        let (protocol, port) = match url.scheme() {
+            "http" => (Protocol::Http, 80),
+            "https" => (Protocol::Https, 443),
+            "socks5" | "socks5h" => (Protocol::Socks5, 1080),
+            _ => return Err(invalid()),
+        };
         Ok(Some(Self {
-            endpoint: Endpoint::of(&url),
-            uses_tls: url.scheme() == "https",
-            authorization: password.as_ref().map(Password::header).transpose()?,
+            login: Password::take_from(&mut url),
+            endpoint: Endpoint::new(
+                url.host_str().unwrap_or_default(),
+                url.port().unwrap_or(port),
+            ),
+            protocol,
         }))
+    }
+
+    pub(super) fn speaks_http(&self) -> bool {
+        self.protocol != Protocol::Socks5
     }
 
     pub(super) fn failure(&self, detail: impl fmt::Display) -> Error {
@@ -96,9 +118,8 @@ impl Proxy {
         }
     }
 
-    /// What status 407 means.
     pub(super) fn authentication_failure(&self) -> Error {
-        self.failure(match self.authorization {
+        self.failure(match self.login {
             Some(_) => "it rejected the user and password in its URL",
             None => "it wants a user and password in its URL",
         })
@@ -110,6 +131,7 @@ impl Proxy {
 pub(super) struct Proxies {
     http: Option<Proxy>,
     https: Option<Proxy>,
+    socks: Option<Proxy>,
     direct: NoProxy,
 }
 
@@ -118,6 +140,10 @@ impl Proxies {
         Ok(Self {
             http: Proxy::parse("HTTP_PROXY", &settings.http_proxy)?,
             https: Proxy::parse("HTTPS_PROXY", &settings.https_proxy)?,
+            socks: match settings.all_proxy.trim() {
+                socks if socks.starts_with("socks5") => Proxy::parse("ALL_PROXY", socks)?,
+                _ => None,
+            },
             direct: NoProxy::parse(&settings.no_proxy),
         })
     }
@@ -131,7 +157,8 @@ impl Proxies {
     }
 
     pub(super) fn for_ssh(&self, server: &Endpoint) -> Option<&Proxy> {
-        self.for_https(server).or_else(|| self.for_http(server))
+        let mut proxies = [&self.https, &self.http, &self.socks].into_iter().flatten();
+        proxies.next().filter(|_| !self.direct.covers(server))
     }
 }
 
@@ -162,6 +189,10 @@ mod tests {
     fn each_transport_takes_its_own_variable() {
         let (http, https) = (("HTTP_PROXY", "a:3128"), ("HTTPS_PROXY", "https://b"));
         assert_eq!(routes(&[]), ["direct"; 3]);
+        assert_eq!(
+            routes(&[("ALL_PROXY", "socks5://c")]),
+            ["direct", "direct", "c:1080"]
+        );
         assert_eq!(routes(&[http]), ["a:3128", "direct", "a:3128"]);
         assert_eq!(routes(&[https]), ["direct", "b:443", "b:443"]);
         assert_eq!(routes(&[http, https]), ["a:3128", "b:443", "b:443"]);
@@ -185,7 +216,7 @@ mod tests {
 
     #[test]
     fn a_bad_proxy_names_its_variable_but_not_its_password() {
-        for value in ["socks5://me:s3cret@proxy", "http://me:s3cret@proxy:port"] {
+        for value in ["socks4://me:s3cret@proxy", "http://me:s3cret@proxy:port"] {
             let settings = settings(&[("HTTPS_PROXY", value)]);
             let message = Proxies::parse(&settings).unwrap_err().to_string();
             assert!(

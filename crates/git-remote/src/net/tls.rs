@@ -1,25 +1,21 @@
-//! Which TLS certificates are accepted.
+//! TLS handshakes, and why one fails.
 
 use std::io;
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{
-    WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
-};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
-};
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::ServerName;
+use rustls::{AlertDescription, CertificateError, ClientConfig};
 use tokio_rustls::TlsConnector;
 
+use super::certificate::{Roots, Verifier};
 use super::{Endpoint, Stream};
 use crate::Error;
 use crate::error::root_cause;
 use crate::fingerprint::Fingerprint;
+
+const NOTHING_IN_COMMON: &str = "it has no TLS version, cipher suite or curve in common with us, or wants a \
+    client certificate; it must allow TLS 1.3, or TLS 1.2 with ECDHE and AES-GCM or ChaCha20, on X25519, P-256 or P-384";
 
 /// One remote's TLS settings.
 #[derive(Clone, Default)]
@@ -31,46 +27,6 @@ pub(crate) struct Trust {
 impl Trust {
     pub(crate) fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of(&[&self.ca_bundle, &[u8::from(self.skip_verify)]])
-    }
-}
-
-/// The system's certificate authorities, and the certificates that users added.
-#[derive(Clone, Debug)]
-pub(super) struct Roots {
-    store: RootCertStore,
-    added: Vec<CertificateDer<'static>>,
-}
-
-impl Roots {
-    /// An image may have none, and still reach servers whose CA comes in a bundle.
-    pub(super) fn system() -> Self {
-        let found = rustls_native_certs::load_native_certs();
-        for error in found.errors {
-            tracing::warn!(%error, "cannot read some of the system's CA certificates");
-        }
-        let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(found.certs);
-        Self {
-            store,
-            added: Vec::new(),
-        }
-    }
-
-    /// Adds what can be read of `pem`, which must be blank or hold at least one certificate.
-    pub(super) fn with_bundle(mut self, pem: &[u8]) -> Result<Self, String> {
-        let pem = pem
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(pem)
-            .trim_ascii();
-        let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().collect();
-        let (usable, _) = self
-            .store
-            .add_parsable_certificates(certificates.iter().cloned());
-        if usable == 0 && !pem.is_empty() {
-            return Err("it holds no certificate in PEM".into());
-        }
-        self.added.extend(certificates);
-        Ok(self)
     }
 }
 
@@ -109,117 +65,78 @@ impl Tls {
             .map_err(|_| Error::InvalidUrl("its host is not a valid DNS name".into()))?;
         match self.0.connect(name, stream).await {
             Ok(stream) => Ok(Box::new(stream)),
-            Err(error) => Err(handshake_failure(server.to_string(), &error)),
+            Err(error) => {
+                let (host, detail) = (server.to_string(), root_cause(&error));
+                Err(failure(&host, &error).unwrap_or(Error::ConnectionLost { host, detail }))
+            }
         }
     }
 }
 
-fn handshake_failure(host: String, error: &io::Error) -> Error {
-    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(problem)) => Error::BadCertificate {
-            host,
-            detail: describe(problem),
-        },
-        Some(other) => Error::Protocol {
-            host,
-            detail: format!("TLS handshake failed: {other}"),
-        },
-        None => Error::ConnectionLost {
-            host,
-            detail: root_cause(error),
-        },
-    }
-}
-
-/// rustls puts the current time in some messages, which would make each failure look new.
-fn describe(problem: &CertificateError) -> String {
-    match problem {
-        CertificateError::UnknownIssuer | CertificateError::BadSignature => {
-            "it is signed by an unknown authority; add that CA to the CA bundle".into()
-        }
-        CertificateError::Expired | CertificateError::ExpiredContext { .. } => {
-            "it has expired".into()
-        }
-        CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. } => {
-            "it is not valid yet".into()
-        }
-        CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
-            "it is for another host name".into()
-        }
-        other if is_ca_used_by_server(other) => {
-            "it is a CA's own certificate; add it to the CA bundle".into()
-        }
-        other => root_cause(&rustls::Error::InvalidCertificate(other.clone())),
-    }
-}
-
-fn is_ca_used_by_server(problem: &CertificateError) -> bool {
-    let CertificateError::Other(other) = problem else {
-        return false;
+/// What TLS objected to, if it was TLS. With version 1.3, a refusal may come after the handshake.
+pub(super) fn failure(host: &str, error: &io::Error) -> Option<Error> {
+    use AlertDescription::{
+        CertificateRequired, HandshakeFailure, InsufficientSecurity, ProtocolVersion,
     };
-    other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
-}
 
-/// rustls's usual checks, except that a server's own certificate may stand in the CA bundle. Git
-/// and Go allow that, and `openssl req -x509` makes just such a certificate.
-#[derive(Debug)]
-struct Verifier {
-    /// `None` accepts any certificate.
-    roots: Option<Roots>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        end_entity: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        server_name: &ServerName<'_>,
-        _ocsp_response: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let Some(roots) = &self.roots else {
-            return Ok(ServerCertVerified::assertion());
-        };
-        let certificate = ParsedCertificate::try_from(end_entity)?;
-        let chain = verify_server_cert_signed_by_trust_anchor(
-            &certificate,
-            &roots.store,
-            intermediates,
-            now,
-            self.algorithms.all,
-        );
-        match chain {
-            // The dates are checked before either of these is found.
-            Err(rustls::Error::InvalidCertificate(problem))
-                if roots.added.contains(end_entity)
-                    && (problem == CertificateError::UnknownIssuer
-                        || is_ca_used_by_server(&problem)) => {}
-            other => other?,
+    let host = host.to_owned();
+    let detail = match error.get_ref()?.downcast_ref()? {
+        rustls::Error::InvalidCertificate(problem) => {
+            let detail = describe(problem);
+            return Some(Error::BadCertificate { host, detail });
         }
-        verify_server_name(&certificate, server_name)?;
-        Ok(ServerCertVerified::assertion())
-    }
+        rustls::Error::AlertReceived(CertificateRequired) => {
+            "it wants a client certificate, which a GitRepo cannot give".into()
+        }
+        rustls::Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion)
+        | rustls::Error::PeerIncompatible(_) => NOTHING_IN_COMMON.into(),
+        rustls::Error::InvalidMessage(_) => {
+            "it does not speak TLS; check the URL's scheme and port".into()
+        }
+        other => format!("TLS failed: {other}"),
+    };
+    Some(Error::Protocol { host, detail })
+}
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
+/// webpki's own messages are names, and some have the current time, which would make each failure look new.
+fn describe(problem: &CertificateError) -> String {
+    use webpki::Error as Cause;
 
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+    let cause = match problem {
+        CertificateError::Other(other) => other.0.downcast_ref(),
+        _ => None,
+    };
+    let text = match cause {
+        None if *problem == CertificateError::BadSignature => {
+            "its key is RSA of under 2,048 bits, or is not the one that the server uses"
+        }
+        Some(Cause::UnknownIssuer) => {
+            "it is signed by an unknown authority; add that CA to the CA bundle"
+        }
+        Some(Cause::InvalidSignatureForPublicKey) => {
+            "its CA has an RSA key of under 2,048 bits, or is not the CA of that name in the CA bundle"
+        }
+        Some(
+            Cause::UnsupportedSignatureAlgorithmContext(_)
+            | Cause::UnsupportedSignatureAlgorithmForPublicKeyContext(_),
+        ) => {
+            "it is signed with an algorithm that is not accepted, such as SHA-1; issue it again with SHA-256"
+        }
+        Some(Cause::UnsupportedCertVersion) => {
+            "it or an intermediate is X.509 version 1; issue one of version 3, with a subjectAltName"
+        }
+        Some(Cause::CertExpired { .. }) => "it has expired",
+        Some(Cause::InvalidCertValidity) => "it ends before it starts",
+        Some(Cause::CertNotValidYet { .. }) => "it is not valid yet",
+        Some(Cause::CertNotValidForName(names)) if names.presented.is_empty() => {
+            "it names no host; issue one with a subjectAltName"
+        }
+        Some(Cause::CertNotValidForName(_)) => "it is for another host name",
+        #[expect(deprecated, reason = "our own check of purposes gives it")]
+        Some(Cause::RequiredEkuNotFound) => "its extended key usage lacks serverAuth",
+        Some(Cause::NameConstraintViolation) => "it names a host that its CA may not vouch for",
+        Some(other) => return other.to_string(),
+        None => return root_cause(&rustls::Error::InvalidCertificate(problem.clone())),
+    };
+    text.into()
 }

@@ -2,10 +2,14 @@
 
 mod capability_cache;
 mod daemon;
+mod own_thread;
 mod redirect;
 mod smart_http;
 mod ssh;
+mod ssh_algorithms;
 mod ssh_login;
+
+pub use self::redirect::keeps_credential;
 
 use bytes::Bytes;
 

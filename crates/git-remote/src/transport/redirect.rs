@@ -17,12 +17,10 @@ pub(super) fn target(from: &Url, location: &str) -> Result<Url, &'static str> {
     Ok(to)
 }
 
-/// Whether `to` is the same server as `from`, or its HTTPS side on the standard ports.
-pub(super) fn keeps_credential(from: &Url, to: &Url) -> bool {
-    let is_upgrade = to.scheme() == "https"
-        && from.host() == to.host()
-        && from.port().is_none()
-        && to.port().is_none();
+/// Whether a credential follows a redirect: to the same server, or from plain HTTP to HTTPS on the
+/// same host, where it is safer than it was.
+pub fn keeps_credential(from: &Url, to: &Url) -> bool {
+    let is_upgrade = (from.scheme(), to.scheme()) == ("http", "https") && from.host() == to.host();
     from.origin() == to.origin() || is_upgrade
 }
 
@@ -40,8 +38,8 @@ mod tests {
             ("https://a.test/x", "https://A.test:443/y", true),
             ("http://a.test:8080/x", "http://a.test:8080/y", true),
             ("http://a.test/x", "https://a.test/x", true),
-            ("http://a.test/x", "https://a.test:8443/x", false),
-            ("http://a.test:8080/x", "https://a.test/x", false),
+            ("http://a.test/x", "https://a.test:8443/x", true),
+            ("http://a.test:8080/x", "http://a.test/x", false),
             ("https://a.test/x", "https://a.test:8443/x", false),
             ("https://a.test/x", "https://sub.a.test/x", false),
             ("https://a.test/x", "https://a.test@b.test/x", false),

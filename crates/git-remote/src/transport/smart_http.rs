@@ -3,7 +3,6 @@
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use url::Url;
 
@@ -11,8 +10,7 @@ use super::capability_cache::MAX_ADVERTISEMENT_BYTES;
 use super::{KnownCapabilities, PROTOCOL_VERSION, Transport, redirect};
 use crate::Error;
 use crate::credential::Password;
-use crate::error::root_cause;
-use crate::net::{Endpoint, HttpClient};
+use crate::net::{Body, Endpoint, HttpClient};
 
 const MAX_REDIRECTS: usize = 10;
 const ADVERTISEMENT_TYPE: &str = "application/x-git-upload-pack-advertisement";
@@ -25,7 +23,7 @@ pub(crate) struct SmartHttp<'a> {
     url: Url,
     server: Endpoint,
     login: Login<'a>,
-    answer: Option<Incoming>,
+    answer: Option<Body>,
     /// A remembered advertisement that has yet to be read.
     replay: Option<Bytes>,
     /// The advertisement so far, while it may be worth remembering.
@@ -129,7 +127,10 @@ impl<'a> SmartHttp<'a> {
                 detail: "its answer is not Git's smart HTTP; check the URL".into(),
             });
         }
-        self.answer = Some(response.into_body());
+        self.answer = Some(Body::decoded(response).map_err(|problem| Error::Protocol {
+            host: self.server.to_string(),
+            detail: format!("its answer {problem}"),
+        })?);
         Ok(())
     }
 
@@ -151,7 +152,6 @@ impl<'a> SmartHttp<'a> {
             },
             (403, _) => Error::AccessDenied { host },
             (404 | 410, _) => Error::RepositoryNotFound { host },
-            (429, _) => Error::RateLimited { host },
             (status, _) => Error::HttpStatus { host, status },
         }
     }
@@ -167,7 +167,7 @@ impl<'a> SmartHttp<'a> {
     /// come next; if more data does, the connection is not worth keeping.
     async fn finish_answer(&mut self) {
         if let Some(mut answer) = self.answer.take() {
-            answer.frame().await;
+            answer.next().await.ok();
         }
     }
 }
@@ -181,15 +181,13 @@ impl Transport for SmartHttp<'_> {
         let Some(answer) = &mut self.answer else {
             return Ok(self.replay.take());
         };
-        let frame = answer
-            .frame()
+        let data = answer
+            .next()
             .await
-            .transpose()
-            .map_err(|error| Error::ConnectionLost {
+            .map_err(|detail| Error::ConnectionLost {
                 host: self.server.to_string(),
-                detail: root_cause(&error),
+                detail,
             })?;
-        let data = frame.and_then(|frame| frame.into_data().ok());
         if let Some(data) = &data {
             self.heard
                 .take_if(|heard| heard.len() + data.len() > MAX_ADVERTISEMENT_BYTES);

@@ -2,27 +2,26 @@
 
 use std::sync::Arc;
 
-use russh::client::{self, Config, Handle, Handler};
+use russh::client::{self, Handle, Handler};
 use russh::keys::{
     HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKeyOrCertificate, decode_secret_key,
 };
-use russh::{Disconnect, Preferred};
+use russh::{AlgorithmKind, Disconnect};
 use secrecy::ExposeSecret;
-use tokio_util::task::AbortOnDropHandle;
 
-use crate::error::root_cause;
+use super::own_thread::OwnThread;
+use super::ssh_algorithms;
+use crate::error::{quote, root_cause};
 use crate::known_hosts::KnownHost;
 use crate::location::SshAddress;
 use crate::net::{Dialer, Endpoint};
-use crate::{Error, HostKeys, SshKey};
-
-const RELAY_BYTES: usize = 32 * 1024;
+use crate::{Error, HostKeys, SshKey, pem};
 
 pub(super) struct Login {
     pub(super) session: Handle<HostCheck>,
-    /// russh runs the session in a task that outlives its handle during a key exchange. So the
-    /// socket stays with this relay, whose end also ends that task.
-    relay: AbortOnDropHandle<()>,
+    /// russh runs the session as a task, in which one key exchange may compute for a second. That
+    /// task outlives its handle, but not this thread.
+    _thread: OwnThread,
 }
 
 impl Login {
@@ -32,57 +31,54 @@ impl Login {
         key: &SshKey,
         host_keys: &HostKeys,
     ) -> Result<Self, Error> {
-        let server = &address.endpoint;
-        let key = parse_key(key)?;
+        let (server, user, key) = (address.endpoint.clone(), address.user.clone(), key.clone());
+        let no_thread = |error: std::io::Error| Error::Unreachable {
+            host: address.endpoint.to_string(),
+            detail: format!("no thread for an SSH session: {error}"),
+        };
+        let thread = OwnThread::start().await.map_err(no_thread)?;
+        let key = thread.run(async move { parse_key(&key) });
+        let key = key.await.map_err(no_thread)??;
         let known = match host_keys {
-            HostKeys::Strict(known_hosts) => Some(KnownHost::find(known_hosts, server)?),
+            HostKeys::Strict(known_hosts) => Some(KnownHost::find(known_hosts, &server)?),
             HostKeys::InsecureAcceptAny => None,
         };
-        let config = Config {
-            preferred: known.as_ref().map_or(Preferred::DEFAULT, algorithms_for),
-            ..Config::default()
-        };
-
-        let mut socket = dialer.open(server).await?;
-        let (ours, mut relayed) = tokio::io::duplex(RELAY_BYTES);
-        let relay = AbortOnDropHandle::new(tokio::spawn(async move {
-            tokio::io::copy_bidirectional(&mut socket, &mut relayed)
+        let config = Arc::new(ssh_algorithms::config(known.as_ref()));
+        let socket = dialer.open(&server).await?;
+        let session = thread.run(async move {
+            let mut session = client::connect_stream(config, socket, HostCheck(known))
                 .await
-                .ok();
-        }));
-        let mut session = client::connect_stream(Arc::new(config), ours, HostCheck(known))
-            .await
-            .map_err(|error| match error {
-                HandshakeError::HostKey(error) => error,
-                HandshakeError::Ssh(error) => failure(server, &error),
-            })?;
-
-        match authenticate(&mut session, &address.user, key).await {
-            Ok(true) => Ok(Self { session, relay }),
-            Ok(false) if !session.is_closed() => Err(Error::AuthenticationFailed {
-                host: server.to_string(),
-                what: "SSH key",
-            }),
-            Ok(false) => Err(failure(server, &russh::Error::HUP)),
-            Err(error) => Err(failure(server, &error)),
-        }
+                .map_err(|error| match error {
+                    HandshakeError::HostKey(error) => error,
+                    HandshakeError::Ssh(error) => failure(&server, &error),
+                })?;
+            match authenticate(&mut session, &user, key).await {
+                Ok(true) => Ok(session),
+                Ok(false) if !session.is_closed() => Err(Error::AuthenticationFailed {
+                    host: server.to_string(),
+                    what: "SSH key",
+                }),
+                Ok(false) => Err(failure(&server, &russh::Error::HUP)),
+                Err(error) => Err(failure(&server, &error)),
+            }
+        });
+        Ok(Self {
+            session: session.await.map_err(no_thread)??,
+            _thread: thread,
+        })
     }
 
     pub(super) async fn close(self) {
-        if self
-            .session
-            .disconnect(Disconnect::ByApplication, "", "")
-            .await
-            .is_ok()
-        {
-            self.relay.await.ok();
+        let goodbye = self.session.disconnect(Disconnect::ByApplication, "", "");
+        if goodbye.await.is_ok() {
+            self.session.await.ok();
         }
     }
 }
 
 fn parse_key(key: &SshKey) -> Result<PrivateKey, Error> {
-    let text = key.0.expose_secret().trim_start_matches('\u{feff}').trim();
-    decode_secret_key(text, None).map_err(|error| {
+    let text = pem::tidy(key.0.expose_secret().as_bytes());
+    decode_secret_key(&text, None).map_err(|error| {
         let is_encrypted =
             matches!(error, russh::keys::Error::KeyIsEncrypted) || text.contains("ENCRYPTED");
         let detail = if is_encrypted {
@@ -92,19 +88,6 @@ fn parse_key(key: &SshKey) -> Result<PrivateKey, Error> {
         };
         Error::InvalidCredential(detail.into())
     })
-}
-
-/// Asks first for the kinds of host key that `known` can vouch for.
-fn algorithms_for(known: &KnownHost) -> Preferred {
-    let mut preferred = Preferred::DEFAULT;
-    preferred
-        .key
-        .to_mut()
-        .sort_by_key(|algorithm| !known.has_key_for(algorithm));
-    if known.has_authority() {
-        preferred.host_key_certificates = preferred.key.clone();
-    }
-    preferred
 }
 
 async fn authenticate(
@@ -140,6 +123,18 @@ pub(super) fn failure(server: &Endpoint, error: &russh::Error) -> Error {
             host,
             detail: "the SSH session ended early".into(),
         },
+        russh::Error::NoCommonAlgo { kind, theirs, .. } => {
+            let kind = match kind {
+                AlgorithmKind::Kex => "key exchange",
+                AlgorithmKind::Key => "host key algorithm",
+                AlgorithmKind::Cipher => "cipher",
+                AlgorithmKind::Compression => "compression",
+                AlgorithmKind::Mac => "MAC",
+            };
+            let theirs = quote(&theirs.join(", "));
+            let detail = format!("it offers no SSH {kind} that is supported here, only {theirs}");
+            Error::Protocol { host, detail }
+        }
         _ => Error::Protocol {
             host,
             detail: format!("SSH failed: {}", root_cause(error)),

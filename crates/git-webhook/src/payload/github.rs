@@ -87,6 +87,41 @@ pub(super) fn push(body: &[u8]) -> Result<Event, ParseError> {
     push_event(payload.into_urls(), updates)
 }
 
+/// GitLab's instance-wide hook has one header for all events, and by default reports a push only as
+/// `repository_update`.
+pub(super) fn system(body: &[u8]) -> Result<Event, ParseError> {
+    #[derive(Deserialize)]
+    struct Named {
+        event_name: Option<String>,
+    }
+    #[derive(Deserialize)]
+    struct Updated {
+        changes: json::List<Change, { json::MAX_REFS }>,
+    }
+    #[derive(Deserialize)]
+    struct Change {
+        #[serde(rename = "ref")]
+        reference: String,
+        after: Option<String>,
+    }
+
+    match json::decode::<Named>(body)?.event_name.as_deref() {
+        Some("push" | "tag_push") => push(body),
+        Some("repository_update") => {
+            let changes = json::decode::<Updated>(body)?.changes.into_iter();
+            let updates = changes.map(|change| {
+                Ok(update(
+                    Ref::parse(&change.reference)?,
+                    change.after.as_deref(),
+                ))
+            });
+            let urls = json::decode::<Payload>(body)?.into_urls();
+            push_event(urls, updates.collect::<Result<_, _>>()?)
+        }
+        _ => Ok(Event::Other),
+    }
+}
+
 /// Gitea and Gogs report a deleted ref as an event of its own.
 pub(super) fn deleted(body: &[u8]) -> Result<Event, ParseError> {
     let payload: Payload = json::decode(body)?;

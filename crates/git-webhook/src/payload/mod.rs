@@ -58,6 +58,7 @@ pub(crate) fn parse(
     match (provider, event_name) {
         (Provider::GitHub | Provider::Gitea | Provider::Gogs, Some("push"))
         | (Provider::GitLab, Some("Push Hook" | "Tag Push Hook")) => github::push(body),
+        (Provider::GitLab, Some("System Hook")) => github::system(body),
         (Provider::Gitea | Provider::Gogs, Some("delete")) => github::deleted(body),
         (Provider::Gogs, Some("create")) => github::created_tag(body),
         (Provider::BitbucketCloud, Some("repo:push")) => bitbucket::cloud(body),

@@ -231,3 +231,29 @@ fn a_form_supplies_the_json_but_json_labelled_as_a_form_stays_json() {
     json["message"] = format!("&{encoded}&").into();
     assert_eq!(read(json.to_string()), "git.example/a/b: refs/heads/main=-");
 }
+
+#[test]
+fn gitlabs_system_hook_reports_a_push_in_three_ways_among_other_events() {
+    let project = json!({"git_http_url": "https://git.example/acme/shop.git"});
+    let read = |name: &str, mut body: Value| {
+        (body["event_name"], body["project"]) = (name.into(), project.clone());
+        read(Provider::GitLab, "System Hook", &body)
+    };
+    let (main, tag) = (
+        json!({"ref": "refs/heads/main", "after": A}),
+        json!({"ref": "refs/tags/v1", "after": B}),
+    );
+    assert_eq!(
+        read("push", main.clone()),
+        "git.example/acme/shop: refs/heads/main=a"
+    );
+    assert_eq!(
+        read("tag_push", tag.clone()),
+        "git.example/acme/shop: refs/tags/v1=b"
+    );
+    assert_eq!(
+        read("repository_update", json!({"changes": [main, tag]})),
+        "git.example/acme/shop: refs/heads/main=a refs/tags/v1=b"
+    );
+    assert_eq!(read("user_create", json!({"changes": {}})), "Ok(Other)");
+}

@@ -27,7 +27,7 @@ static KNOWN_SPECS: LazyLock<Vec<Value>> = LazyLock::new(|| {
 
 /// Takes the file for `render`.
 pub fn manifest(data: &[u8]) {
-    match render(data, &settings()) {
+    match render(data, &settings(), false) {
         Ok(rendering) => {
             assert!(!rendering.objects.is_empty());
             for object in &rendering.objects {

@@ -68,7 +68,7 @@ proptest! {
         let yaml = serde_saphyr::to_string(&json).unwrap();
         manifest(yaml.as_bytes());
         let objects = |text: &str| {
-            let rendering = render(text.as_bytes(), &settings());
+            let rendering = render(text.as_bytes(), &settings(), false);
             rendering.map(|rendering| rendering.objects).map_err(|error| error.to_string())
         };
         let from_yaml = objects(&yaml);

@@ -15,7 +15,7 @@ use crate::api::{Ironic, SourceKind};
 use crate::context::Context;
 use crate::error::Error;
 use crate::linked::{self, Content, Contents, Link, Role};
-use crate::names::{CONSENT_LABEL, MIGRATION_OWED_LABEL, Names};
+use crate::names::{MIGRATION_OWED_LABEL, Names};
 use crate::reconcile::build::secrets::credentials_name;
 use crate::reconcile::upgrade::History;
 use crate::reconcile::validate::Running;
@@ -81,7 +81,7 @@ pub async fn read(context: &Context, ironic: &Ironic) -> Result<Inputs, Error> {
         let (metadata, data) = found.unzip();
         if metadata
             .as_ref()
-            .is_some_and(|meta| may_use(context, &link, meta))
+            .is_some_and(|meta| link.may_use(meta, context.adopt_secrets))
         {
             inputs.contents.extend(data.map(|data| (link.role, data)));
         }
@@ -99,12 +99,6 @@ fn template_and_labels<K: RunsPods>(
     let ours = Claim::ControlledBy(owner).covers(live.meta());
     let template = live.template().filter(|_| ours)?;
     Some((template.clone(), live.labels().clone()))
-}
-
-fn may_use(context: &Context, link: &Link, object: &ObjectMeta) -> bool {
-    !link.role.needs_consent()
-        || Claim::Labelled(CONSENT_LABEL, "true").covers(object)
-        || (context.adopt_secrets && link.kind == SourceKind::Secret)
 }
 
 impl Inputs {

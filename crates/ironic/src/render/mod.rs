@@ -1,6 +1,5 @@
 //! `ironic-operator render`: the objects for a manifest, or its violations, with no cluster.
 
-mod decode;
 mod manifest;
 
 use std::collections::BTreeMap;
@@ -8,6 +7,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use kube::ResourceExt;
+use operator_core::manifest::{ManifestError, load};
 use serde_json::{Value, json};
 
 use self::manifest::Manifest;
@@ -20,14 +20,8 @@ use crate::settings::Settings;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RenderError {
-    #[error("cannot read the manifest")]
-    Read(#[source] io::Error),
-    #[error("the manifest is larger than {} MiB", manifest::MAX_BYTES >> 20)]
-    TooLarge,
-    #[error("the manifest is not text: save it as UTF-8")]
-    Encoding,
-    #[error("the manifest is neither YAML nor JSON: {0}")]
-    Syntax(String),
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
     #[error("the manifest has no object of kind Ironic")]
     NoIronic,
     #[error("the manifest is invalid:\n  {}", .0.join("\n  "))]
@@ -44,8 +38,8 @@ pub struct Rendering {
 }
 
 /// Prints the objects as YAML, and the notes on standard error.
-pub fn run(file: &Path, settings: &Settings) -> Result<(), RenderError> {
-    let rendering = render(&manifest::load(file)?, settings)?;
+pub fn run(file: &Path, settings: &Settings, adopt_secrets: bool) -> Result<(), RenderError> {
+    let rendering = render(&load(file)?, settings, adopt_secrets)?;
     match print(&rendering) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(RenderError::Print(error)),
         _ => Ok(()),
@@ -64,11 +58,24 @@ fn print(rendering: &Rendering) -> io::Result<()> {
     stdout.flush()
 }
 
-pub fn render(bytes: &[u8], settings: &Settings) -> Result<Rendering, RenderError> {
+pub fn render(
+    bytes: &[u8],
+    settings: &Settings,
+    adopt_secrets: bool,
+) -> Result<Rendering, RenderError> {
     let (manifest, mut problems) = Manifest::parse(bytes)?;
     let mut rendering = Rendering::default();
     for ironic in &manifest.ironics {
-        let mut contents = manifest.contents(ironic);
+        let name = ironic.name_any().escape_debug().to_string();
+        let mut contents = manifest
+            .contents(ironic, adopt_secrets)
+            .unwrap_or_else(|error| {
+                problems.push(format!(
+                    "Ironic {name}: {}",
+                    error.to_string().escape_debug()
+                ));
+                Contents::new()
+            });
         let installed = ironic
             .installed_version()
             .and_then(|text| text.parse().ok());
@@ -83,7 +90,6 @@ pub fn render(bytes: &[u8], settings: &Settings) -> Result<Rendering, RenderErro
                 rendering.add(&build::build(&valid, &contents, settings));
             }
             Err(violations) => {
-                let name = ironic.name_any().escape_debug().to_string();
                 let lines = violations.0.iter();
                 problems.extend(lines.map(|violation| format!("Ironic {name}: {violation}")));
             }

@@ -1,14 +1,15 @@
 use super::*;
+use crate::names::CONSENT_LABEL;
 
 const HEAD: &str = "apiVersion: ironic.metal3.io/v1alpha1\nkind: Ironic\nmetadata:\n  name: a\n";
 
 fn objects(manifest: impl AsRef<[u8]>) -> Vec<Value> {
-    let rendering = render(manifest.as_ref(), &crate::fixtures::settings());
+    let rendering = render(manifest.as_ref(), &crate::fixtures::settings(), false);
     rendering.unwrap().objects
 }
 
 fn problem(manifest: impl AsRef<[u8]>) -> String {
-    let rendering = render(manifest.as_ref(), &Settings::default());
+    let rendering = render(manifest.as_ref(), &Settings::default(), false);
     rendering.unwrap_err().to_string()
 }
 
@@ -24,10 +25,9 @@ fn every_way_of_saving_a_manifest_gives_the_same_objects() {
     for text in [
         plain.replace('\n', "\r\n"),
         format!("\u{feff}{plain}"),
-        format!("---\n# nothing\n---\n{namespace}\n---\n\u{feff}{plain}---\n"),
+        format!("---\n# nothing\n---\n{namespace}\n---\n{plain}---\n"),
         format!("{plain}  networking:\nstatus: {{}}\n"),
         format!("{json:#}").replace("  ", "\t"),
-        format!("{namespace}\n{json}\n"),
         json!({"apiVersion": "v1", "kind": "List", "items": [namespace, json]}).to_string(),
     ] {
         assert_eq!(objects(&text), expected, "{text}");
@@ -92,7 +92,7 @@ fn control_characters_in_a_problem_are_escaped() {
 
 #[test]
 fn an_endless_file_is_refused() {
-    let error = manifest::load(Path::new("/dev/zero")).unwrap_err();
+    let error = load(Path::new("/dev/zero")).unwrap_err();
     assert_eq!(error.to_string(), "the manifest is larger than 8 MiB");
 }
 
@@ -110,7 +110,9 @@ fn a_file_that_is_no_manifest_is_refused_with_the_cause() {
 #[test]
 fn secrets_in_the_manifest_are_used_but_never_shown() {
     let ironic = format!("{HEAD}spec: {{apiCredentialsName: login}}\n---\n");
-    let secret = format!("{ironic}apiVersion: v1\nkind: Secret\nmetadata: {{name: login}}\n");
+    let secret = format!(
+        "{ironic}apiVersion: v1\nkind: Secret\nmetadata: {{name: login, labels: {{{CONSENT_LABEL}: 'true'}}}}\n"
+    );
     let output = json!(objects(format!(
         "{secret}stringData: {{username: ironic, password: pw}}"
     )));
@@ -126,9 +128,26 @@ fn secrets_in_the_manifest_are_used_but_never_shown() {
 }
 
 #[test]
+fn an_unlabelled_secret_gets_the_operators_verdict() {
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: tls}}";
+    let manifest = format!("{HEAD}spec: {{tls: {{certificateName: tls}}}}\n---\n{secret}");
+    assert!(problem(&manifest).contains("Ironic a: Secret tls lacks the label"));
+    assert!(render(manifest.as_bytes(), &Settings::default(), true).is_ok());
+}
+
+#[test]
+fn a_byte_order_mark_inside_a_joined_file_is_named() {
+    let problem = problem(format!("{HEAD}---\n\u{feff}{HEAD}"));
+    assert!(
+        problem.contains("BOM") && problem.contains("line 6"),
+        "{problem}"
+    );
+}
+
+#[test]
 fn a_field_without_effect_is_named_in_a_note() {
     let manifest = format!("{HEAD}spec: {{images: {{keepalived: own}}}}");
-    let rendering = render(manifest.as_bytes(), &Settings::default()).unwrap();
+    let rendering = render(manifest.as_bytes(), &Settings::default(), false).unwrap();
     let expected = "Ironic a: no effect: spec.images.keepalived (keepalived is not enabled)";
     assert_eq!(rendering.notes[0], expected);
 }

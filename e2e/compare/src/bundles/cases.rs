@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::Case;
 use super::checkout::Checkout;
 
-const MANIFEST: (&str, &str) = ("map.yaml", "kind: ConfigMap\n");
-const WITH_VALUES: (&str, &str) = ("fleet.yaml", "helm: {chart: ., valuesFiles: [v.yaml]}");
+pub const MANIFEST: (&str, &str) = ("map.yaml", "kind: ConfigMap\n");
+pub const WITH_VALUES: (&str, &str) = ("fleet.yaml", "helm: {chart: ., valuesFiles: [v.yaml]}");
 
 pub fn case(name: &str, files: &[(&str, &str)]) -> Case {
     let empty = Case {
@@ -27,12 +27,12 @@ impl Case {
         Self { spec, ..self }
     }
 
-    fn file(mut self, path: &str, content: impl Into<Vec<u8>>) -> Self {
+    pub fn file(mut self, path: &str, content: impl Into<Vec<u8>>) -> Self {
         self.checkout.files.insert(path.into(), content.into());
         self
     }
 
-    fn link(mut self, path: &str, target: &str) -> Self {
+    pub fn link(mut self, path: &str, target: &str) -> Self {
         self.checkout.links.insert(path.into(), target.into());
         self
     }
@@ -331,9 +331,6 @@ fn mistakes() -> Vec<Case> {
         case("a bad pattern", &[MANIFEST, (".fleetignore", "[")]),
         case("a chart without a version", &[("Chart.yaml", "name: a")]),
         case("a link to a folder", &[MANIFEST, ("a/x", "")]).link("b", "a"),
-        case("a link out of the Bundle", &[("a/x.yaml", ""), ("y", "")])
-            .link("a/y", "../y")
-            .with(json!({ "paths": ["a"] })),
     ]);
     cases
 }

@@ -22,6 +22,8 @@ const UNUSED_VALUES: &str = "Values files without a chart are an error";
 const ROUNDING: &str = "A number that would be rounded is an error";
 const NAMED_VALUES: &str = "Only the named values file is left out";
 const PRIVATE_SETTINGS: &str = "Settings that hold values stay out of the Bundle";
+const LINK: &str = "A link may lead out of its Bundle's directory";
+const LFS: &str = "An LFS pointer in place of a manifest is an error";
 const LOCKED: &str = "A lock file pins dependencies";
 
 /// An allowance for the one case that shows it.
@@ -63,6 +65,8 @@ pub const ALLOWED: &[Allowed] = &[
         },
     },
     shown!(LOCKED),
+    shown!(LINK),
+    shown!(LFS),
 ];
 
 /// A lock file or an archive that only Fleet has, in a Bundle that turned updates off.
@@ -186,6 +190,13 @@ fn builds() -> Vec<Case> {
             ],
         ),
         shows(OCI_DEPENDENCY, &dependency),
+        shows(LINK, &[("a/x.yaml", ""), ("y", "")])
+            .link("a/y", "../y")
+            .with(json!({ "paths": ["a"] })),
+        shows(
+            LFS,
+            &[("x.yaml", "version https://git-lfs.github.com/spec/v1\n")],
+        ),
     ]
 }
 

@@ -8,6 +8,7 @@ mod checkout;
 mod intended;
 mod normalize;
 mod stored;
+mod values;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,9 @@ pub struct Options {
     /// Also serve the .tgz charts in this folder
     #[arg(long, value_name = "DIR")]
     charts: Option<PathBuf>,
+    /// In place of all that, compare how each file in this folder is read as Helm values
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["folders", "charts"])]
+    values: Vec<PathBuf>,
 }
 
 /// One repository, and the spec of the GitRepo that follows it.
@@ -53,6 +57,9 @@ struct Counts {
     refused: usize,
     skipped: usize,
 }
+
+/// The Bundles of a run, or its last words if it failed.
+type Outcome = Result<Value, String>;
 
 struct Rig {
     peer: PathBuf,
@@ -79,6 +86,9 @@ pub async fn run(options: Options) -> Result<()> {
         dead_end,
     };
 
+    if !options.values.is_empty() {
+        return values::compare(&rig, &options.values).await;
+    }
     let mut verdict = Verdict::new(intended::ALLOWED);
     let built_in = cases::all().into_iter().chain(intended::cases()).collect();
     rig.compare_all("built-in cases", built_in, &mut verdict)
@@ -153,17 +163,7 @@ impl Rig {
             counts.skipped += 1;
             return Ok(());
         };
-        let output = self.ours(&checkout, &case.spec).await?;
-        ensure!(
-            matches!(output.status.code(), Some(0 | 1)),
-            "ours ended with {}",
-            output.status
-        );
-        let ours = result(&output, |text| {
-            normalize::ours(serde_json::from_str::<Value>(text)?.items("/items"))
-        })?;
-        let output = self.theirs(&checkout, &case.spec).await?;
-        let theirs = result(&output, normalize::theirs)?;
+        let (ours, theirs) = self.both(&checkout, &case.spec).await?;
 
         match &ours {
             Ok(bundles) => {
@@ -190,6 +190,20 @@ impl Rig {
         Ok(())
     }
 
+    async fn both(&self, checkout: &Checkout, spec: &Value) -> Result<(Outcome, Outcome)> {
+        let output = self.ours(checkout, spec).await?;
+        ensure!(
+            matches!(output.status.code(), Some(0 | 1)),
+            "ours ended with {}",
+            output.status
+        );
+        let ours = result(&output, |text| {
+            normalize::ours(serde_json::from_str::<Value>(text)?.items("/items"))
+        })?;
+        let output = self.theirs(checkout, spec).await?;
+        Ok((ours, result(&output, normalize::theirs)?))
+    }
+
     async fn ours(&self, checkout: &Checkout, spec: &Value) -> Result<Output> {
         let scratch = Scratch::new()?;
         let mut spec = spec.clone();
@@ -212,20 +226,12 @@ impl Rig {
     /// With the arguments that Fleet's Job gives it.
     async fn theirs(&self, checkout: &Checkout, spec: &Value) -> Result<Output> {
         let scratch = Scratch::new()?;
-        let kubeconfig = json!({
-            "clusters": [{ "name": "none", "cluster": { "server": self.dead_end.url() } }],
-            "contexts": [{ "name": "none", "context": { "cluster": "none" } }],
-            "current-context": "none",
-        });
         let default = json!([{ "name": "default", "clusterGroup": "default" }]);
         let targets = spec.get("targets").unwrap_or(&default);
         let targets = json!({ "targets": targets, "targetRestrictions": targets });
 
         let mut command = self.command(&self.peer, checkout, &scratch)?;
-        command.env(
-            "KUBECONFIG",
-            scratch.write("kubeconfig", kubeconfig.to_string())?,
-        );
+        command.env("KUBECONFIG", kubeconfig(&self.dead_end, &scratch)?);
         // Nested Bundles that are built at once race to update the same chart's dependencies.
         command.env("FLEET_BUNDLE_CREATION_MAX_CONCURRENCY", "1");
         command.args([
@@ -256,11 +262,17 @@ impl Rig {
     }
 }
 
-/// The Bundles of a run, or its last words if it failed.
-fn result(
-    output: &Output,
-    read: impl FnOnce(&str) -> Result<Value>,
-) -> Result<Result<Value, String>> {
+/// Fleet wants a cluster even where it only prints.
+pub fn kubeconfig(server: &Server, scratch: &Scratch) -> Result<PathBuf> {
+    let kubeconfig = json!({
+        "clusters": [{ "name": "none", "cluster": { "server": server.url() } }],
+        "contexts": [{ "name": "none", "context": { "cluster": "none" } }],
+        "current-context": "none",
+    });
+    scratch.write("kubeconfig", kubeconfig.to_string())
+}
+
+fn result(output: &Output, read: impl FnOnce(&str) -> Result<Value>) -> Result<Outcome> {
     if output.status.success() {
         return read(str::from_utf8(&output.stdout)?).map(Ok);
     }

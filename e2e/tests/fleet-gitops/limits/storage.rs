@@ -118,8 +118,12 @@ async fn a_renamed_bundle_is_stored_only_once_its_artifact_is_back() -> Result<(
 
 #[tokio::test]
 async fn a_volume_does_not_move_between_bundles_in_a_registry() -> Result<()> {
-    move_a_volume(false, "moves from the Bundle app-a to app-b").await?;
-    move_a_volume(true, "of the Bundle app-b may come from app-a").await
+    Box::pin(move_a_volume(false, "moves from the Bundle app-a to app-b")).await?;
+    Box::pin(move_a_volume(
+        true,
+        "of the Bundle app-b may come from app-a",
+    ))
+    .await
 }
 
 async fn move_a_volume(is_fleets: bool, message: &str) -> Result<()> {

@@ -43,7 +43,7 @@ impl Inventory {
         self.bundles
             .values()
             .filter_map(commit_of)
-            .all(|of_bundle| of_bundle == commit)
+            .all(|of_bundle| of_bundle == fleet_bundle::commit_label(commit))
     }
 
     /// A short text that changes if any is lost, added or put at another commit. It is stored, so its

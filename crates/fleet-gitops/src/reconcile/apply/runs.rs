@@ -253,7 +253,11 @@ impl Steps<'_> {
         let text = self.context.builder.jobs.explain(job, &run.phase).await?;
         let hide = |credentials: &Credentials| {
             let text = text.as_ref()?;
-            Some(without_logins(text, &self.repo.spec, credentials))
+            let text = without_logins(text, &self.repo.spec, credentials);
+            Some(match (&run.phase, credentials.line_break_advice()) {
+                (Phase::Failed(_), Some(advice)) => format!("{text}; {advice}"),
+                _ => text,
+            })
         };
         if let Some(wanted) = self.wanted {
             return Ok(hide(&wanted.credentials));

@@ -179,6 +179,7 @@ impl<'a> Store<'a> {
     }
 
     fn is_whole(&self, bundle: &Packed, commit: &str, inventory: &Inventory) -> bool {
+        let commit = fleet_bundle::commit_label(commit);
         let is_in = |objects: &BTreeMap<_, ObjectMeta>| {
             let stored = objects.get(&bundle.name);
             stored.is_some_and(|meta| commit_of(meta) == Some(commit) && self.shard.owns(meta))

@@ -88,7 +88,15 @@ fn verify(
     delivery: &Delivery<'_>,
 ) -> Result<(), Fault> {
     let entry = |name| secrets::require(secret, key, name);
-    let by_token = |name| Ok(delivery.verify(Credential::Token(entry(name)?.expose()))?);
+    // A file's final newline is dropped by a Git host's form, but not by its API.
+    let by_token = |name| {
+        let token = entry(name)?;
+        let (given, trimmed) = (token.expose(), token.expose().trim_ascii_end());
+        Ok(match delivery.verify(Credential::Token(given)) {
+            Err(_) if trimmed.len() < given.len() => delivery.verify(Credential::Token(trimmed)),
+            verdict => verdict,
+        }?)
+    };
     match provider {
         // No header announces a generic sender, so none gets here.
         Provider::GitHub | Provider::Generic => by_token("github"),
@@ -96,14 +104,14 @@ fn verify(
         // Fleet takes Gitea for Gogs, whose headers it also sends.
         Provider::Gogs | Provider::Gitea => by_token("gogs"),
         Provider::BitbucketServer => by_token("bitbucket-server"),
-        Provider::BitbucketCloud => {
-            Ok(delivery.verify(Credential::HookUuid(entry("bitbucket")?.expose()))?)
-        }
+        Provider::BitbucketCloud => Ok(delivery.verify(Credential::HookUuid(
+            entry("bitbucket")?.expose().trim_ascii_end(),
+        ))?),
         Provider::AzureDevOps => {
             let (user, password) = (entry("azure-username")?, entry("azure-password")?);
             Ok(delivery.verify(Credential::Basic {
-                user: user.expose(),
-                password: password.expose(),
+                user: user.expose().trim_ascii_end(),
+                password: password.expose().trim_ascii_end(),
             })?)
         }
     }

@@ -5,19 +5,20 @@ use std::fmt::Write;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
+use kube::CustomResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::api::{Ironic, crds};
-
 /// Checks the object against the CRD first: unlike serde, that finds every mistake, not the first.
-pub fn ironic(mut object: Value) -> Result<Ironic, Vec<String>> {
+pub fn custom_resource<K: CustomResourceExt + DeserializeOwned>(
+    mut object: Value,
+) -> Result<K, Vec<String>> {
     drop_nulls(&mut object);
     let mut problems = Vec::new();
-    let versions = crds().into_iter().flat_map(|crd| crd.spec.versions);
+    let versions = K::crd().spec.versions.into_iter();
     for schema in versions.filter_map(|version| version.schema?.open_api_v3_schema) {
         let fields = object.as_object().into_iter().flatten();
-        let unchecked = ["apiVersion", "kind", "metadata"];
+        let unchecked = ["apiVersion", "kind", "metadata", "status"];
         for (name, value) in fields.filter(|(name, _)| !unchecked.contains(&name.as_str())) {
             check_field(&schema, name, value, name, &mut problems);
         }

@@ -1,0 +1,37 @@
+//! The API server's `Retry-After`, which its priority and fairness sends with a body of plain text.
+
+use std::time::Duration;
+
+use http::header::RETRY_AFTER;
+use http::{Response, StatusCode};
+use kube::client::Body;
+use serde_json::json;
+
+/// As in client-go.
+pub(crate) const MAX_RETRIES: usize = 10;
+
+/// How long the server asks to be left alone, if it has not done the request.
+pub(crate) fn asked_delay<B>(answer: &Response<B>) -> Option<Duration> {
+    let status = answer.status();
+    let seconds = answer
+        .headers()
+        .get(RETRY_AFTER)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()?;
+    (status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error())
+        .then(|| Duration::from_secs(u32::into(seconds)))
+}
+
+/// The answer as a `Status`, from which kube passes the delay on to whoever tries again.
+pub(crate) fn with_delay_in_body(answer: Response<Body>, delay: Duration) -> Response<Body> {
+    let status = json!({
+        "kind": "Status",
+        "status": "Failure",
+        "code": answer.status().as_u16(),
+        "message": format!("the API server answered {}, and asks to try again later", answer.status()),
+        "details": {"retryAfterSeconds": delay.as_secs()},
+    });
+    answer.map(|_| status.to_string().into_bytes().into())
+}
