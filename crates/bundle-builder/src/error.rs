@@ -59,8 +59,7 @@ pub enum DownloadError {
     #[error("the answer from {url} {problem}")]
     BadAnswer { url: String, problem: String },
     #[error(
-        "a redirect leads to {url}, which wants a login and is another server; name that one as the source, \
-         or add it to helmRepoURLRegex"
+        "a redirect leads to {url}, which wants a login but is another server; name that one as the source"
     )]
     LoginWithheld { url: String },
     #[error(transparent)]

@@ -167,7 +167,7 @@ impl<'a> Session<'a> {
     }
 
     /// Follows redirects. `authorization` stays with the first server, unless another asks for it
-    /// and `helmRepoURLRegex` allows that.
+    /// and `helmRepoURLRegex` allows that. It never goes from HTTPS to plain HTTP.
     pub(crate) async fn send(
         &self,
         mut request: Request,
@@ -176,6 +176,7 @@ impl<'a> Session<'a> {
         let mut answer = self.transfer(request.clone(), authorization).await?;
         if answer.was_login_withheld
             && answer.status == StatusCode::UNAUTHORIZED
+            && (answer.url.scheme() == "https" || request.url.scheme() == "http")
             && authorization == self.access.credential.as_ref()
             && Address::parse(answer.url.as_str())
                 .is_ok_and(|to| self.access.covers(&to) == Ok(true))

@@ -29,6 +29,9 @@ const MAX_LIFETIME: Duration = Duration::from_hours(1);
 /// The answer lists the installation's permissions, and can list its repositories.
 const MAX_ANSWER_BYTES: usize = 4 * 1024 * 1024;
 
+/// A host without an API at that address answers alike.
+const NO_INSTALLATION: &str = "the App has no installation with this id";
+
 /// Held while a token is requested, so that concurrent lookups wait for the same one.
 type Slot = Arc<tokio::sync::Mutex<Option<Token>>>;
 
@@ -102,12 +105,10 @@ impl Installation<'_> {
             return Ok(token.password.clone());
         }
         let token = match (self.request(http, &self.url).await, &self.other_url) {
-            (Err(error), Some(other)) if !matches!(error, Error::RateLimited { .. }) => {
-                match self.request(http, other).await {
-                    Err(refused @ Error::GitHubApp { .. }) => Err(refused),
-                    other => other.or(Err(error)),
-                }
-            }
+            (Err(error), Some(other)) if !matches!(error, Error::RateLimited { .. }) => self
+                .request(http, other)
+                .await
+                .map_err(|other| clearer(error, other)),
             (answer, _) => answer,
         }?;
         Ok(slot.insert(token).password.clone())
@@ -174,6 +175,15 @@ impl Installation<'_> {
     }
 }
 
+/// Of the failures at both addresses, the one that comes from the API.
+fn clearer(first: Error, other: Error) -> Error {
+    match (&first, &other) {
+        (Error::GitHubApp { detail, .. }, _) if detail != NO_INSTALLATION => first,
+        (_, Error::GitHubApp { .. } | Error::RateLimited { .. } | Error::TooLarge { .. }) => other,
+        _ => first,
+    }
+}
+
 fn usable_for(expires_at: Timestamp, now: Timestamp) -> Duration {
     let lifetime = Duration::try_from(expires_at.duration_since(now)).unwrap_or_default();
     lifetime.min(MAX_LIFETIME).saturating_sub(RENEWAL_MARGIN)
@@ -183,7 +193,7 @@ fn refusal(host: String, status: StatusCode) -> Error {
     let detail = match status {
         StatusCode::UNAUTHORIZED => "it rejected the App's id or private key",
         StatusCode::FORBIDDEN => "the installation is suspended, or over its rate limit",
-        StatusCode::NOT_FOUND => "the App has no installation with this id",
+        StatusCode::NOT_FOUND => NO_INSTALLATION,
         _ => {
             return Error::HttpStatus {
                 host,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::header::RETRY_AFTER;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{Response, StatusCode};
 use kube::client::Body;
 use serde_json::json;
@@ -26,6 +26,13 @@ pub(crate) fn asked_delay<B>(answer: &Response<B>) -> Option<Duration> {
 
 /// The answer as a `Status`, from which kube passes the delay on to whoever tries again.
 pub(crate) fn with_delay_in_body(answer: Response<Body>, delay: Duration) -> Response<Body> {
+    if answer
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|own| own == "application/json")
+    {
+        return answer;
+    }
     let status = json!({
         "kind": "Status",
         "status": "Failure",

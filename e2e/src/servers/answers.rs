@@ -14,7 +14,7 @@ use crate::charts::{ChartServer, with_header};
 use crate::pki::{Authority, Identity};
 use crate::web::{Bytes, Response, Server, response};
 
-const ARCHIVE: &str = "web-1.5.0.tgz";
+pub(super) const ARCHIVE: &str = "web-1.5.0.tgz";
 
 pub(super) fn rows() -> Vec<Row> {
     let mut rows = vec![
@@ -49,11 +49,16 @@ pub(super) fn rows() -> Vec<Row> {
             "a private repository that redirects to another port",
             moved(false, 302, Hop::OtherPort),
         )
-        .refused("add it to helmRepoURLRegex"),
+        .refused("wants a login but is another server"),
         row(
             "the same, with both in the expression",
             moved(false, 302, Hop::AllowedPort),
         ),
+        row(
+            "a private repository that redirects to plain HTTP",
+            moved(false, 302, Hop::AllowedToHttp),
+        )
+        .refused("wants a login but is another server"),
         row(
             "private Git that redirects to another port",
             moved(true, 302, Hop::OtherPort),
@@ -135,7 +140,7 @@ async fn compressed_git() -> Result<Source> {
     Ok(Source::git(repository.url().into()).keeping(server))
 }
 
-fn index(url: &str) -> String {
+pub(super) fn index(url: &str) -> String {
     let release = json!({"name": "web", "version": VERSION, "urls": [url]});
     format!(
         "{:#}",
@@ -190,6 +195,7 @@ enum Hop {
     ToHttps,
     OtherPort,
     AllowedPort,
+    AllowedToHttp,
 }
 
 /// A server that redirects everything to the real one.
@@ -222,13 +228,13 @@ async fn moved(is_git: bool, status: u16, hop: Hop) -> Result<Source> {
         std::future::ready(redirect(status, &format!("{to}{}", request.uri())))
     };
     let front = match hop {
-        Hop::ToHttp => Server::start_tls(&identity, handler).await?,
+        Hop::ToHttp | Hop::AllowedToHttp => Server::start_tls(&identity, handler).await?,
         _ => Server::start(handler).await?,
     };
     source.url = source.url.replace(&target, &front.url());
     source.ca = authority.certificate();
     source.login_for = is_private.then(|| match hop {
-        Hop::AllowedPort => format!("{}|{target}", front.url()),
+        Hop::AllowedPort | Hop::AllowedToHttp => format!("{}|{target}", front.url()),
         _ => front.url(),
     });
     Ok(source.keeping(front))

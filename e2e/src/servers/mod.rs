@@ -18,6 +18,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::future::LocalBoxFuture;
 use serde_json::json;
 
+pub use self::proxies::microsocks;
 use crate::git::Repository;
 use crate::{GitServer, Operator, Scratch, patience, process};
 

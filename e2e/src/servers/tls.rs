@@ -1,14 +1,14 @@
-//! OpenSSL in front of a Git server, with certificates that its command line made.
+//! OpenSSL's server as a Helm repository, with certificates that its command line made.
 
 use std::fs;
-use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::{Row, Source, git_server, row};
+use super::answers::{ARCHIVE, index};
+use super::{Row, Source, VERSION, git_server, row};
+use crate::charts::ChartServer;
 use crate::pki::openssl;
-use crate::programs::debian;
-use crate::{Port, Process, Scratch};
+use crate::{Port, Process, Scratch, programs};
 
 const P256: &str = "ec -pkeyopt ec_paramgen_curve:P-256";
 const KEYS: [&str; 7] = [
@@ -32,9 +32,8 @@ struct Tls {
     extensions: Option<&'static str>,
     name: &'static str,
     ca_extension: &'static str,
-    curves: &'static str,
     trust: Trust,
-    /// Options of socat's listener.
+    /// Options of `openssl s_server`.
     listener: &'static str,
 }
 
@@ -44,6 +43,7 @@ enum Trust {
     /// The server sends an intermediate along.
     Root,
     Itself,
+    SelfSigned,
     /// Another CA, of the same name.
     Namesake,
     Nobody,
@@ -56,7 +56,6 @@ const USUAL: Tls = Tls {
     signing: "",
     extensions: Some(""),
     name: "subjectAltName=IP:127.0.0.1",
-    curves: "X25519:P-256",
     ca_extension: "keyUsage=keyCertSign",
     trust: Trust::Ca,
     listener: "",
@@ -139,9 +138,12 @@ fn certificates() -> Vec<Row> {
         as_ca("from the CA", Trust::Ca),
         as_ca("from an intermediate", Trust::Root),
         as_ca("itself in the bundle", Trust::Itself),
+        as_ca("self-signed", Trust::SelfSigned),
+        with("CA:TRUE, self-signed with SHA-1", |tls| {
+            (tls.extensions, tls.trust, tls.signing) = (Some(AS_CA), Trust::SelfSigned, "-sha1");
+        }),
         as_ca("from an unknown CA", Trust::Nobody).refused("add that CA"),
-        as_ca("from another CA of the same name", Trust::Namesake)
-            .refused("not the CA of that name"),
+        as_ca("from another CA of the same name", Trust::Namesake).refused("has the name of one"),
         with(
             "CA:TRUE, from a CA that may not vouch for the host",
             |tls| {
@@ -160,28 +162,16 @@ fn handshakes() -> Vec<Row> {
         })
     };
     vec![
-        listening(P256, "min-version=TLS1.3"),
-        listening(
-            P256,
-            "max-version=TLS1.2,cipher=ECDHE-ECDSA-CHACHA20-POLY1305",
-        ),
-        listening(
-            "rsa:2048",
-            "max-version=TLS1.2,cipher=ECDHE-RSA-AES128-GCM-SHA256",
-        ),
-        listening(
-            "rsa:2048",
-            "max-version=TLS1.2,cipher=ECDHE-RSA-AES256-GCM-SHA384",
-        ),
-        listening("rsa:2048", "max-version=TLS1.2,cipher=ECDHE-RSA-AES128-SHA")
-            .refused(NOTHING_IN_COMMON),
-        listening("rsa:2048", "max-version=TLS1.2,cipher=AES128-GCM-SHA256")
-            .refused(NOTHING_IN_COMMON),
-        listening(P256, "min-version=TLS1.0,max-version=TLS1.1").refused(NOTHING_IN_COMMON),
-        listening(P256, "max-version=TLS1.2,verify=1,cafile=ca.pem")
-            .refused("wants a client certificate"),
-        with("only the curve P-384", |tls| tls.curves = "P-384"),
-        with("only the curve P-521", |tls| tls.curves = "P-521").refused(NOTHING_IN_COMMON),
+        listening(P256, "-tls1_3"),
+        listening(P256, "-tls1_2 -cipher ECDHE-ECDSA-CHACHA20-POLY1305"),
+        listening("rsa:2048", "-tls1_2 -cipher ECDHE-RSA-AES128-GCM-SHA256"),
+        listening("rsa:2048", "-tls1_2 -cipher ECDHE-RSA-AES256-GCM-SHA384"),
+        listening("rsa:2048", "-tls1_2 -cipher ECDHE-RSA-AES128-SHA").refused(NOTHING_IN_COMMON),
+        listening("rsa:2048", "-tls1_2 -cipher AES128-GCM-SHA256").refused(NOTHING_IN_COMMON),
+        listening(P256, "-tls1_1").refused(NOTHING_IN_COMMON),
+        listening(P256, "-groups P-384"),
+        listening(P256, "-tls1_3 -groups P-521").refused(NOTHING_IN_COMMON),
+        listening(P256, "-tls1_2 -Verify 1").refused("wants a client certificate"),
         row("plain HTTP on the port", async {
             let (server, repository) = git_server().await?;
             Ok(Source::git(repository.url().replace("http:", "https:")).keeping(server))
@@ -194,45 +184,42 @@ impl Tls {
     async fn serve(self) -> Result<Source> {
         let (scratch, port) = (Scratch::new()?, Port::reserve()?);
         let ca = self.issue(&scratch).await?;
-        let (server, _) = git_server().await?;
-        let root = debian::unpack(&["socat", "libwrap0"]).await?;
-        let libraries = format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH);
-        // Without this, OpenSSL itself refuses what is weak.
-        let settings = "openssl_conf=a\n[a]\nssl_conf=b\n[b]\nsystem_default=c\n[c]\nCipherString=DEFAULT@SECLEVEL=0";
-        let listener = format!(
-            "OPENSSL-LISTEN:{},bind=127.0.0.1,reuseaddr,fork,cert=chain.pem,key=server.key,verify=0,{}",
-            port.number(),
-            self.listener
-        );
-        let mut socat = Command::new(root.join("usr/bin/socat"));
-        socat
+        let helm = ChartServer::start().await?;
+        let archive = fs::read(helm.package("web", VERSION).await?)?;
+        scratch.write(ARCHIVE, archive)?;
+        scratch.write("index.yaml", index(ARCHIVE))?;
+        let mut server = programs::OPENSSL.command().await?;
+        server
             .current_dir(scratch.path())
-            .env("LD_LIBRARY_PATH", root.join(libraries));
-        socat.env(
-            "OPENSSL_CONF",
-            scratch.write("openssl.cnf", format!("{settings}\nGroups={}", self.curves))?,
-        );
-        socat.args([
-            "-d",
-            "-d",
-            listener.trim_end_matches(','),
-            &server.url().replace("http://", "TCP:"),
+            .args(["s_server", "-WWW", "-accept", &port.to_string()]);
+        // Without this, OpenSSL itself refuses what is weak.
+        server.args([
+            "-cipher",
+            "DEFAULT@SECLEVEL=0",
+            "-cert",
+            "server.pem",
+            "-key",
+            "server.key",
         ]);
-        let socat = Process::spawn(&mut socat, scratch.path().join("socat.log"))?;
-        let listening = async || {
-            ensure!(socat.logs().contains("listening on"));
-            Ok(())
-        };
-        socat.wait_until("to listen", listening).await?;
+        server.args(
+            (self.trust == Trust::Root)
+                .then_some(["-cert_chain", "middle.pem"])
+                .into_iter()
+                .flatten(),
+        );
+        server.args(self.listener.split_whitespace());
+        let server = Process::spawn(&mut server, scratch.path().join("openssl.log"))?;
+        let listening = async || Ok(std::net::TcpStream::connect(port.address()).map(drop)?);
+        server.wait_until("to listen", listening).await?;
         let source = Source {
             ca,
             is_insecure: self.trust == Trust::Anything,
-            ..Source::git(format!("https://{port}/app.git"))
+            ..Source::helm(format!("https://{port}"))
         };
-        Ok(source.keeping((socat, server, port, scratch)))
+        Ok(source.keeping((server, port, scratch)))
     }
 
-    /// Writes `chain.pem` and `server.key`, and returns what the client trusts.
+    /// Writes the certificates and keys, and returns what the client trusts.
     async fn issue(self, scratch: &Scratch) -> Result<String> {
         let new_key = |name, key| {
             format!("req -newkey {key} -nodes -keyout {name}.key -subj /CN={name} -out {name}")
@@ -256,6 +243,9 @@ impl Tls {
             issuer = "middle";
         }
         let mut last = format!("{} {}", sign("server", issuer), self.signing);
+        if self.trust == Trust::SelfSigned {
+            last = last.replace("-CA ca.pem -CAkey ca.key", "-signkey server.key");
+        }
         if let Some(lines) = self.extensions {
             scratch.write(
                 "server.ext",
@@ -271,10 +261,9 @@ impl Tls {
         let read = |name| {
             fs::read_to_string(scratch.path().join(format!("{name}.pem"))).unwrap_or_default()
         };
-        scratch.write("chain.pem", read("server") + &read("middle"))?;
         Ok(match self.trust {
             Trust::Ca | Trust::Root | Trust::Namesake => read("ca"),
-            Trust::Itself => read("server"),
+            Trust::Itself | Trust::SelfSigned => read("server"),
             Trust::Nobody | Trust::Anything => String::new(),
         })
     }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use e2e::kinds::BUNDLE;
+use e2e::servers::microsocks;
 use e2e::{Object, web};
 use serde_json::json;
 
@@ -79,5 +80,23 @@ async fn gitlabs_system_hook_wakes_with_a_token_from_a_file() -> Result<()> {
         .success()?;
     assert_eq!(announced(&fleet, "app").await?, commit);
     fleet.deploy("app", &commit).await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn the_api_server_and_a_git_host_are_reached_through_a_socks_proxy() -> Result<()> {
+    let (fleet, (address, (proxy, _scratch))) = (Fleet::new().await?, microsocks(false).await?);
+    let url = format!("socks5://{address}");
+    fleet
+        .native()
+        .env("HTTP_PROXY", &url)
+        .env("HTTPS_PROXY", &url)
+        .start()
+        .await?;
+    let repo = fleet.repository.url().replace("127.0.0.1", "git.invalid");
+    fleet.add("app", json!({"repo": repo})).await?;
+    fleet.wait_built("app", &fleet.first).await?;
+    let api_server = fleet.identity().server.trim_start_matches("https://");
+    assert!(proxy.logs().contains(api_server), "{}", proxy.logs());
     fleet.finish().await
 }

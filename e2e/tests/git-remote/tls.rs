@@ -27,14 +27,14 @@ fn self_signed(name: &str, last_year: i32) -> Result<Identity> {
 async fn assert_bad_certificate(remote: &Remote, cause: &str) {
     let error = failure(&client(), remote).await;
     assert_eq!(error.reason(), "BadCertificate", "{error}");
-    assert!(error.to_string().ends_with(cause), "{error}");
+    assert!(error.to_string().contains(cause), "{error}");
 }
 
 #[tokio::test]
 async fn a_private_ca_must_be_in_the_bundle() -> Result<()> {
     let (authority, other) = (Authority::new()?, Authority::new()?);
     let served = serve_as(&authority.issue(&["127.0.0.1"])?).await?;
-    let advice = "add that CA to the CA bundle";
+    let advice = "unknown authority";
     assert_bad_certificate(&served.remote(), advice).await;
     assert_bad_certificate(&served.remote().with_ca_bundle(other.certificate()), advice).await;
     assert!(served.server.requests().is_empty());
@@ -117,9 +117,6 @@ async fn https_to_a_plain_server_is_a_failed_handshake() -> Result<()> {
     let served = Served::new().await?;
     let remote = Remote::new(&served.repository.url().replace("http:", "https:"))?;
     let error = failure(&client(), &remote).await;
-    assert!(
-        error.to_string().contains("TLS handshake failed"),
-        "{error}"
-    );
+    assert!(error.to_string().contains("does not speak TLS"), "{error}");
     Ok(())
 }

@@ -115,5 +115,5 @@ async fn the_proxy_throttles_as_priority_and_fairness_does() -> Result<()> {
         (reply.status, headers, reply.text())
     };
     assert_eq!(form(&ours), form(&real));
-    Ok(())
+    subject.finish().await
 }

@@ -262,6 +262,10 @@ impl Walk<'_> {
         let at = self.reader.place(&path);
         let target = self.reader.link_target(&path)?;
         let error = match self.reader.find(directory, link)? {
+            // A directory on disk has it, with the checkout's credentials.
+            Found::File(file) if tree::components(&file).any(|name| name == ".git") => {
+                self.reader.outside(at, &target)
+            }
             Found::File(file) => return self.reader.read(&file, limits::BUNDLE_CONTENT),
             Found::Outside => self.reader.outside(at, &target),
             Found::Directory(_) => {

@@ -5,7 +5,7 @@
 //! stand-in for each such `!`, `:` and `\`. Scalars come out as they were written.
 
 use std::borrow::Cow;
-use std::io::{BufReader, Chain, Read};
+use std::io::{self, BufReader, Read};
 
 use encoding_rs::UTF_8;
 use libyaml_safer::{Encoding, EventData, Parser, ScalarStyle};
@@ -16,20 +16,29 @@ use crate::{Error, Place};
 const BANG: char = '\u{fdd0}';
 const COLON: char = '\u{fdd1}';
 const BACKSLASH: char = '\u{fdd2}';
+const BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 /// A line break that libyaml keeps as it is, so that it can be told from the file's own.
-const CLOSING_BREAK: &str = "\u{2029}";
+const CLOSING_BREAK: char = '\u{2029}';
 
-/// A file's text, made fit for [`Events`].
-pub(super) fn prepare<'a>(bytes: &'a [u8], file: &str) -> Result<Cow<'a, str>, Error> {
+/// Each takes more memory than its character, and the parser looks through all earlier `%TAG`s.
+const MAX_STAND_INS: usize = 100_000;
+const MAX_TAG_DIRECTIVES: usize = 1000;
+
+/// A file's text, unless it has what [`Events`] must not be given.
+pub(super) fn decode<'a>(bytes: &'a [u8], file: &str) -> Result<Cow<'a, str>, Error> {
     let (text, _, is_malformed) = UTF_8.decode(bytes);
     let is_refused = |c: char| match c {
         '\t' | '\n' | '\r' | '\u{85}' => false,
         char::REPLACEMENT_CHARACTER => is_malformed,
         _ => c.is_control() || matches!(c, BANG..=BACKSLASH | '\u{fffe}' | '\u{ffff}'),
     };
-    if let Some((at, found)) = text.match_indices(is_refused).next() {
+    // The port skips a byte-order mark at the start of any line, and Go takes it for text.
+    let mut marks = text.match_indices('\u{feff}');
+    let mark = marks.find(|(at, _)| *at == 0 || text[..*at].ends_with(BREAKS));
+    if let Some((at, found)) = text.match_indices(is_refused).next().or(mark) {
         let problem = match found {
             "\u{fffd}" | "\0" => "this is not UTF-8; save the file as UTF-8".into(),
+            "\u{feff}" => "this line starts with a byte-order mark; remove it".into(),
             _ => format!(
                 "YAML does not allow the character {}; remove it",
                 found.escape_unicode()
@@ -37,25 +46,26 @@ pub(super) fn prepare<'a>(bytes: &'a [u8], file: &str) -> Result<Cow<'a, str>, E
         };
         return Err(Place::line(file, text[..at].matches('\n').count() + 1).invalid(problem));
     }
-    let words = || text.split_inclusive(|c: char| c.is_ascii_whitespace());
-    if words().all(|word| masked(word).all(|(_, stand_in)| stand_in.is_none())) {
-        return Ok(text);
+    if text.matches("%TAG").count() > MAX_TAG_DIRECTIVES {
+        return Err(Place::file(file).invalid(format!("over {MAX_TAG_DIRECTIVES} %TAG directives")));
     }
-    let chars = words()
-        .flat_map(masked)
-        .map(|(own, stand_in)| stand_in.unwrap_or(own));
-    Ok(Cow::Owned(chars.collect()))
+    Ok(text)
+}
+
+fn characters(text: &str) -> impl Iterator<Item = (char, Option<char>)> {
+    (text.split_inclusive(|c: char| c.is_ascii_whitespace())).flat_map(masked)
 }
 
 /// Each character of a word, with its stand-in if it needs one.
 fn masked(word: &str) -> impl Iterator<Item = (char, Option<char>)> {
     let last_comma = word.rfind(',').unwrap_or(0);
     // `!<tag:yaml.org,2002:str>` has its comma inside.
-    let is_verbatim_tag = word.starts_with("!<") && !word.contains(">,");
+    let start = word.len() - word.trim_start_matches(['[', '{']).len();
+    let verbatim_tag = (word[start..].starts_with("!<") && !word.contains(">,")).then_some(start);
     word.char_indices().map(move |(at, own)| {
         let stand_in = match own {
-            '!' => (at < last_comma && !(at == 0 && is_verbatim_tag)).then_some(BANG),
-            ':' => (word[..at].ends_with(char::is_alphanumeric)
+            '!' => (at < last_comma && verbatim_tag != Some(at)).then_some(BANG),
+            ':' => (word[..at].ends_with(|c| !"\"'[]{},?".contains(c))
                 && word[at + 1..].starts_with([',', ']', '}']))
             .then_some(COLON),
             '\\' => {
@@ -68,27 +78,57 @@ fn masked(word: &str) -> impl Iterator<Item = (char, Option<char>)> {
     })
 }
 
+/// Characters as UTF-8, a buffer at a time: the parser decodes all that it is given at once, to four
+/// bytes a character.
+struct Encoded<'a>(Box<dyn Iterator<Item = char> + 'a>);
+
+impl Read for Encoded<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut used = 0;
+        while buffer.len() - used >= char::MAX_LEN_UTF8
+            && let Some(next) = self.0.next()
+        {
+            used += next.encode_utf8(&mut buffer[used..]).len();
+        }
+        Ok(used)
+    }
+}
+
 pub(super) struct Events<'a> {
-    /// It decodes all that it is given at once, to four bytes a character.
-    parser: Parser<BufReader<Chain<&'a [u8], &'a [u8]>>>,
+    parser: Parser<BufReader<Encoded<'a>>>,
     text: &'a str,
     file: &'a str,
-    is_closed_by_us: bool,
+    stand_ins: usize,
 }
 
 impl<'a> Events<'a> {
-    pub(super) fn new(text: &'a str, file: &'a str) -> Self {
-        let is_closed_by_us = !text.ends_with(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}']);
-        let end = if is_closed_by_us { CLOSING_BREAK } else { "" };
+    pub(super) fn new(text: &'a str, file: &'a str) -> Result<Self, Error> {
+        let stand_ins = characters(text)
+            .filter(|(_, stand_in)| stand_in.is_some())
+            .count();
+        let is_escaped = |(at, _)| {
+            let digits = text[at + 2..].trim_start_matches('0').get(..3);
+            digits.is_some_and(|digits| digits.eq_ignore_ascii_case("fdd"))
+        };
+        let mut escapes = text.match_indices("\\u").chain(text.match_indices("\\U"));
+        if stand_ins > MAX_STAND_INS || (stand_ins > 0 && escapes.any(is_escaped)) {
+            let problem = "cannot be read safely: it has `!` or `:` before a comma too often, or beside an escape from \\uFDD0 on";
+            return Err(Place::file(file).invalid(problem));
+        }
+        let end = (!text.ends_with(BREAKS)).then_some(CLOSING_BREAK);
+        let masked = characters(text).map(|(own, stand_in)| stand_in.unwrap_or(own));
         let mut parser = Parser::new();
         parser.set_encoding(Encoding::Utf8);
-        parser.set_input(BufReader::new(text.as_bytes().chain(end.as_bytes())));
-        Self {
+        parser.set_input(BufReader::new(Encoded(match stand_ins {
+            0 => Box::new(text.chars().chain(end)),
+            _ => Box::new(masked.chain(end)),
+        })));
+        Ok(Self {
             parser,
             text,
             file,
-            is_closed_by_us,
-        }
+            stand_ins,
+        })
     }
 
     /// The next event, and its line.
@@ -100,22 +140,18 @@ impl<'a> Events<'a> {
                 let problem = "this starts like a tag and has a comma; put it in quotes, or a space after the tag";
                 return Err(Place::line(self.file, line).invalid(problem));
             }
-            if self.is_closed_by_us
-                && event.end_mark.index > self.text.len() as u64
-                && let Some(own) = value.strip_suffix(CLOSING_BREAK)
-            {
-                value.truncate(own.len());
+            let own_length = self.text.len() + self.stand_ins * (BANG.len_utf8() - 1);
+            if event.end_mark.index > own_length as u64 && value.ends_with(CLOSING_BREAK) {
+                value.pop();
             }
-            if value.contains([BANG, COLON, BACKSLASH]) {
-                let backslash = if *style == ScalarStyle::DoubleQuoted {
-                    ""
-                } else {
-                    "\\"
-                };
-                *value = value
-                    .replace(BANG, "!")
-                    .replace(COLON, ":")
-                    .replace(BACKSLASH, backslash);
+            if self.stand_ins > 0 {
+                let unmasked = value.chars().filter_map(|c| match c {
+                    BANG => Some('!'),
+                    COLON => Some(':'),
+                    BACKSLASH => (*style != ScalarStyle::DoubleQuoted).then_some('\\'),
+                    own => Some(own),
+                });
+                *value = unmasked.collect();
             }
         }
         Ok((event.data, line))

@@ -62,9 +62,9 @@ fn load(
     warnings: Option<&Warnings>,
 ) -> Result<Node, Error> {
     budget.hold(bytes.len(), || Place::file(file))?;
-    let text = events::prepare(bytes, file)?;
+    let text = events::decode(bytes, file)?;
     let mut loader = Loader {
-        events: Events::new(&text, file),
+        events: Events::new(&text, file)?,
         file,
         budget,
         limit,
@@ -145,7 +145,11 @@ impl Loader<'_> {
             Event::Scalar {
                 value, style, tag, ..
             } => {
-                is_merge_key = value == "<<" && (style == ScalarStyle::Plain || tag.is_some());
+                is_merge_key = value == "<<"
+                    && match tag.as_deref() {
+                        Some(tag) => matches!(tag, "!" | "tag:yaml.org,2002:merge"),
+                        None => style == ScalarStyle::Plain,
+                    };
                 let data = resolve(&value, style, tag.as_deref())
                     .map_err(|problem| self.at(line).invalid(problem))?;
                 spelling = scalar::spelling(&value, &data);

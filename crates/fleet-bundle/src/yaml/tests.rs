@@ -85,6 +85,9 @@ fn corners_of_the_syntax_are_read_as_go_reads_them() {
             r#"["a\'", "b\\'", 'c\', d\']"#,
             r#"["a'","b\\'","c\\","d\\'"]"#,
         ),
+        ("[fe80::, a/:]", r#"["fe80::","a/:"]"#),
+        (r#""\uFDD1""#, "\"\u{fdd1}\""),
+        ("!!str <<: {a: 1}", r#"{"\u003c\u003c":{"a":1}}"#),
         ("[-, ?x]", r#"["-",{"x":null}]"#),
         ("a: Hi!, there!,", r#"{"a":"Hi!, there!,"}"#),
         ("[!<tag:yaml.org,2002:str> 1]", r#"["1"]"#),
@@ -113,6 +116,17 @@ fn what_makes_the_parser_panic_is_an_error() {
 }
 
 #[test]
+fn what_would_cost_the_parser_too_much_or_be_misread_is_an_error() {
+    for text in [
+        "%TAG !a! x\n".repeat(1001),
+        format!("a{},", "!".repeat(100_001)),
+        r#"[a:, "\uFDD1"]"#.into(),
+    ] {
+        assert!(read(text).unwrap_err().to_string().starts_with("f.yaml: "));
+    }
+}
+
+#[test]
 fn only_the_first_document_counts() {
     assert_eq!(read("---\na: 1\n---\na: [").unwrap(), r#"{"a":1}"#);
     assert_eq!(read("# nothing\n").unwrap(), "null");
@@ -135,6 +149,7 @@ fn an_error_names_the_line() {
         &b"a: 1\nb: c: d\n"[..],
         b"a: 1\nb: caf\xe9\n",
         b"a: 1\nb: \0\n",
+        b"a:\n\xef\xbb\xbfb: 2\n",
         b"a: 1\nb: *nowhere\n",
         b"a: 1\nb: &b [*b]\n",
         b"a: 1\nb: {{ template }}\n",

@@ -122,7 +122,7 @@ fn a_directory_on_disk_gives_what_a_tree_in_memory_does() {
 fn an_lfs_pointer_is_named_and_fails_the_build_where_it_would_be_parsed() {
     let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n";
     let chart = || repo(&[("Chart.yaml", "name: a\nversion: 1.0.0")]);
-    let with_values = repo(&[("fleet.yaml", "helm: {chart: ., valuesFiles: [v.yaml]}")]);
+    let with_values = crate::configured("helm: {chart: ., valuesFiles: [v.yaml]}");
     for (repo, file) in [
         (repo(&[]), "sub/a.yaml"),
         (chart(), "templates/a.yaml"),

@@ -45,11 +45,15 @@ fn a_link_to_anywhere_else_is_refused() {
             ".up/../other",
             "\".up/../other\" leads outside the repository",
         ),
+        (
+            "../.git/config",
+            "\"../.git/config\" leads outside the repository",
+        ),
         ("gone", "links to \"gone\", which does not exist"),
         (".", "links to a directory"),
         ("link", "over the limit of 40 symbolic links in a row"),
     ] {
-        let repo = repo(&[("a/a.yaml", ""), ("ab/other", "")])
+        let repo = repo(&[("a/a.yaml", ""), (".git/config", "")])
             .link("a/.up", "..")
             .link("a/link", target);
         let message = repo.paths(&["a"]).message();

@@ -103,7 +103,13 @@ impl ServerCertVerifier for Verifier {
             verdict = chain(&copy.as_slice().into(), &algorithms);
         }
         // A server's own certificate may stand in the CA bundle. Its dates have been checked by now.
-        if verdict == Err(webpki::Error::UnknownIssuer) && roots.added.contains(own) {
+        let is_about_issuer = matches!(
+            verdict,
+            Err(webpki::Error::UnknownIssuer
+                | webpki::Error::InvalidSignatureForPublicKey
+                | webpki::Error::UnsupportedSignatureAlgorithmContext(_))
+        );
+        if is_about_issuer && roots.added.contains(own) {
             verdict = Ok(());
         }
         let named =

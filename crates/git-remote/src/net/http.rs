@@ -97,7 +97,7 @@ impl HttpClient {
         body: impl Into<Payload>,
     ) -> Result<Response<Incoming>, Error> {
         let server = Endpoint::of(url);
-        self.dialer.pauses.admit(&server, self.caller)?;
+        self.dialer.pauses.admit(url, self.caller)?;
         // Only plain HTTP is read by the proxy. Inside a tunnel its password would reach the server.
         let proxy = self
             .dialer
@@ -124,7 +124,7 @@ impl HttpClient {
             Err(Error::ConnectionLost { .. }) => attempt(request).await?,
             other => other?,
         };
-        self.dialer.pauses.heed(&server, self.caller, &response)?;
+        self.dialer.pauses.heed(url, self.caller, &response)?;
         match proxy {
             Some(proxy) if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
                 Err(proxy.authentication_failure())

@@ -22,7 +22,7 @@ pub use self::proxy::ProxySettings;
 pub(crate) use self::tls::Trust;
 
 /// Where a server listens. It displays as `host:port`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Endpoint {
     /// A lowercase name, or an IP address without brackets.
     pub(crate) host: String,

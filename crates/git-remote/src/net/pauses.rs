@@ -8,6 +8,7 @@ use http::{Response, StatusCode};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use url::Url;
 
 use super::Endpoint;
 use crate::Error;
@@ -18,47 +19,59 @@ const MAX_PAUSE: Duration = Duration::from_hours(1);
 
 /// Hosts count requests by credential, so one that is over its limit holds up no other.
 #[derive(Default)]
-pub(super) struct Pauses(Mutex<HashMap<(Endpoint, Fingerprint), (Instant, Duration)>>);
+pub(super) struct Pauses(Mutex<HashMap<Fingerprint, (Instant, Duration)>>);
 
 impl Pauses {
     /// Fails while the server does not want to hear from `caller`.
-    pub(super) fn admit(&self, server: &Endpoint, caller: Fingerprint) -> Result<(), Error> {
-        match self.0.lock().get(&(server.clone(), caller)) {
-            Some((since, pause)) if since.elapsed() < *pause => Err(limited(server, Some(*pause))),
-            _ => Ok(()),
+    pub(super) fn admit(&self, url: &Url, caller: Fingerprint) -> Result<(), Error> {
+        let pauses = self.0.lock();
+        if pauses.is_empty() {
+            return Ok(());
         }
+        let mut found = scopes(url, caller)
+            .into_iter()
+            .filter_map(|scope| pauses.get(&scope));
+        let running = found.find(|(since, pause)| since.elapsed() < *pause);
+        running.map_or(Ok(()), |(_, pause)| Err(limited(url, Some(*pause))))
     }
 
     /// Fails if `answer` says to slow down.
     pub(super) fn heed<B>(
         &self,
-        server: &Endpoint,
+        url: &Url,
         caller: Fingerprint,
         answer: &Response<B>,
     ) -> Result<(), Error> {
         let asked = answer.headers().get(RETRY_AFTER);
         let pause = asked.and_then(|asked| parse(asked.to_str().ok()?, Timestamp::now()));
-        match (answer.status(), pause) {
-            // GitHub says it with 403.
-            (
-                StatusCode::FORBIDDEN
-                | StatusCode::TOO_MANY_REQUESTS
-                | StatusCode::SERVICE_UNAVAILABLE,
-                Some(pause),
-            ) => {
-                let mut pauses = self.0.lock();
-                pauses.retain(|_, (since, pause)| since.elapsed() < *pause);
-                pauses.insert((server.clone(), caller), (Instant::now(), pause));
-                Err(limited(server, Some(pause)))
+        let scope = match (answer.status(), pause) {
+            (StatusCode::TOO_MANY_REQUESTS, _) => scopes(url, caller)[0],
+            // GitHub says it with 403. Either may be about one repository alone.
+            (StatusCode::FORBIDDEN | StatusCode::SERVICE_UNAVAILABLE, Some(_)) => {
+                scopes(url, caller)[1]
             }
-            (StatusCode::TOO_MANY_REQUESTS, None) => Err(limited(server, None)),
-            _ => Ok(()),
-        }
+            _ => return Ok(()),
+        };
+        let mut pauses = self.0.lock();
+        pauses.retain(|_, (since, pause)| since.elapsed() < *pause);
+        pauses.extend(pause.map(|pause| (scope, (Instant::now(), pause))));
+        Err(limited(url, pause))
     }
 }
 
-fn limited(server: &Endpoint, pause: Option<Duration>) -> Error {
-    let host = server.to_string();
+/// The caller on the whole server, and at this repository.
+fn scopes(url: &Url, caller: Fingerprint) -> [Fingerprint; 2] {
+    let server = Endpoint::of(url).to_string();
+    let repository = url
+        .path()
+        .trim_end_matches("/info/refs")
+        .trim_end_matches("/git-upload-pack");
+    ["*", repository]
+        .map(|path| Fingerprint::of(&[server.as_bytes(), caller.as_bytes(), path.as_bytes()]))
+}
+
+fn limited(url: &Url, pause: Option<Duration>) -> Error {
+    let host = Endpoint::of(url).to_string();
     Error::RateLimited { host, pause }
 }
 
@@ -90,18 +103,24 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_pause_ends_on_time() {
-        let (pauses, server) = (Pauses::default(), Endpoint::new("git.test", 443));
-        let answer = Response::builder().status(429).header(RETRY_AFTER, 300);
-        let caller = Fingerprint::of(&[]);
-        assert!(
-            pauses
-                .heed(&server, caller, &answer.body(()).unwrap())
-                .is_err()
-        );
-        tokio::time::advance(Duration::from_secs(299)).await;
-        assert!(pauses.admit(&server, caller).is_err());
-        tokio::time::advance(Duration::from_secs(1)).await;
-        assert_eq!(pauses.admit(&server, caller), Ok(()));
+    async fn a_pause_ends_on_time_and_only_a_429_covers_other_repositories() {
+        let url = |path| Url::parse(&format!("https://git.test/{path}")).unwrap();
+        for status in [429, 503] {
+            let (pauses, caller) = (Pauses::default(), Fingerprint::of(&[]));
+            let answer = Response::builder().status(status).header(RETRY_AFTER, 300);
+            assert!(
+                pauses
+                    .heed(&url("a/git-upload-pack"), caller, &answer.body(()).unwrap())
+                    .is_err()
+            );
+            tokio::time::advance(Duration::from_secs(299)).await;
+            assert!(pauses.admit(&url("a/info/refs"), caller).is_err());
+            assert_eq!(
+                pauses.admit(&url("b/info/refs"), caller).is_err(),
+                status == 429
+            );
+            tokio::time::advance(Duration::from_secs(1)).await;
+            assert_eq!(pauses.admit(&url("a/info/refs"), caller), Ok(()));
+        }
     }
 }

@@ -114,7 +114,7 @@ fn describe(problem: &CertificateError) -> String {
             "it is signed by an unknown authority; add that CA to the CA bundle"
         }
         Some(Cause::InvalidSignatureForPublicKey) => {
-            "its CA has an RSA key of under 2,048 bits, or is not the CA of that name in the CA bundle"
+            "it is signed by an unknown authority that has the name of one in the CA bundle, or by an RSA key of under 2,048 bits"
         }
         Some(
             Cause::UnsupportedSignatureAlgorithmContext(_)

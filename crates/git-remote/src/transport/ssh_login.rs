@@ -171,3 +171,20 @@ impl Handler for HostCheck {
         Ok(true)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// No current OpenSSH can be made to offer it.
+    #[test]
+    fn a_dsa_host_key_is_named() {
+        let (kind, ours, theirs) = (AlgorithmKind::Key, Vec::new(), vec!["ssh-dss".into()]);
+        let error = failure(
+            &Endpoint::new("git.test", 22),
+            &russh::Error::NoCommonAlgo { kind, ours, theirs },
+        );
+        let expected = "no SSH host key algorithm that is supported here, only ssh-dss";
+        assert!(error.to_string().ends_with(expected), "{error}");
+    }
+}

@@ -81,6 +81,11 @@ impl Guard {
     }
 }
 
+fn without_line_break(value: &[u8]) -> &[u8] {
+    let value = value.strip_suffix(b"\n").unwrap_or(value);
+    value.strip_suffix(b"\r").unwrap_or(value)
+}
+
 fn verify(
     secret: Option<&Secret>,
     key: &Key,
@@ -91,7 +96,7 @@ fn verify(
     // A file's final newline is dropped by a Git host's form, but not by its API.
     let by_token = |name| {
         let token = entry(name)?;
-        let (given, trimmed) = (token.expose(), token.expose().trim_ascii_end());
+        let (given, trimmed) = (token.expose(), without_line_break(token.expose()));
         Ok(match delivery.verify(Credential::Token(given)) {
             Err(_) if trimmed.len() < given.len() => delivery.verify(Credential::Token(trimmed)),
             verdict => verdict,
@@ -105,13 +110,13 @@ fn verify(
         Provider::Gogs | Provider::Gitea => by_token("gogs"),
         Provider::BitbucketServer => by_token("bitbucket-server"),
         Provider::BitbucketCloud => Ok(delivery.verify(Credential::HookUuid(
-            entry("bitbucket")?.expose().trim_ascii_end(),
+            without_line_break(entry("bitbucket")?.expose()),
         ))?),
         Provider::AzureDevOps => {
             let (user, password) = (entry("azure-username")?, entry("azure-password")?);
             Ok(delivery.verify(Credential::Basic {
-                user: user.expose().trim_ascii_end(),
-                password: password.expose().trim_ascii_end(),
+                user: without_line_break(user.expose()),
+                password: without_line_break(password.expose()),
             })?)
         }
     }
