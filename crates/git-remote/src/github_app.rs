@@ -134,10 +134,19 @@ impl Installation<'_> {
                 ACCEPT,
                 HeaderValue::from_static("application/vnd.github+json"),
             ),
-            (AUTHORIZATION, secret_header(&format!("Bearer {jwt}"))?),
+            (
+                AUTHORIZATION,
+                WWW_AUTHENTICATE,
+                secret_header(&format!("Bearer {jwt}"))?,
+            ),
         ]);
         let response = http.send(Method::POST, url, headers, Bytes::new()).await?;
         let host = Endpoint::of(url).to_string();
+        // GitHub's API never asks for a password, so this is a Git server or a login page.
+        if response.headers().contains_key(WWW_AUTHENTICATE) {
+            let status = response.status().as_u16();
+            return Err(Error::HttpStatus { host, status });
+        }
         if !response.status().is_success() {
             return Err(refusal(host, response.status()));
         }

@@ -69,7 +69,7 @@ async fn a_servers_own_certificate_can_be_the_bundle() -> Result<()> {
         let remote = served.remote().with_ca_bundle(identity.certificate);
         assert_eq!(head(&client(), &remote).await?, served.commit);
         let remote = served.remote().with_ca_bundle(stranger.certificate.clone());
-        assert_bad_certificate(&remote, "to the CA bundle").await;
+        assert_bad_certificate(&remote, "unknown authority").await;
     }
     Ok(())
 }
