@@ -10,12 +10,15 @@ service:
 extensions:
   jaeger_storage:
     backends:
-      memory:
-        memory:
-          max_traces: 5000
+      # The memory store finds nothing for error=true.
+      temporary:
+        badger:
+          ephemeral: true
+          ttl:
+            spans: 72h
   jaeger_query:
     storage:
-      traces: memory
+      traces: temporary
 receivers:
   otlp:
     protocols:
@@ -25,4 +28,4 @@ receivers:
         endpoint: 0.0.0.0:4318
 exporters:
   jaeger_storage_exporter:
-    trace_storage: memory
+    trace_storage: temporary

@@ -39,9 +39,9 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 64Mi
+              memory: 192Mi
             limits:
-              memory: 512Mi
+              memory: 1Gi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -50,7 +50,12 @@ spec:
           volumeMounts:
             - name: config
               mountPath: /etc/jaeger
+            - name: traces
+              mountPath: /tmp
       volumes:
+        - name: traces
+          emptyDir:
+            sizeLimit: 4Gi
         - name: config
           configMap:
             name: jaeger

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Object, Port, Process, Scratch, eventually, programs, web};
+use crate::{Object, Port, Process, Scratch, eventually, manifests, programs, web, workspace_root};
 
-/// Jaeger with its traces in memory. It stops when dropped.
+/// Jaeger, configured as in `deploy/jaeger`. It stops when dropped.
 pub struct Jaeger {
     process: Process,
     ports: Ports,
@@ -52,6 +53,10 @@ pub struct Span {
     pub links: Vec<String>,
     /// Its name.
     pub name: String,
+    /// The service that sent it.
+    pub service: String,
+    /// Its start and end, in microseconds since 1970.
+    pub time: Range<u64>,
     /// Its attributes, as text.
     pub tags: BTreeMap<String, String>,
 }
@@ -59,7 +64,7 @@ pub struct Span {
 impl Jaeger {
     /// Starts Jaeger. Its UI may be a placeholder page; the query API is whole.
     pub async fn start() -> Result<Self> {
-        Box::pin(Self::boot(None)).await
+        Box::pin(Self::boot(None, &Value::Null)).await
     }
 
     /// Starts Jaeger, borrowing a UI for it if it was built without one.
@@ -74,10 +79,15 @@ impl Jaeger {
         }
         let ui = programs::cache_dir()?.join("jaeger-ui-1.31");
         programs::fill_once(&ui, Box::pin(save_ui(&ui))).await?;
-        Box::pin(Self::boot(Some(ui))).await
+        Box::pin(Self::boot(Some(ui), &Value::Null)).await
     }
 
-    async fn boot(ui: Option<PathBuf>) -> Result<Self> {
+    /// Starts Jaeger with these `tls` settings on both of its OTLP listeners.
+    pub async fn start_with_tls(tls: &Value) -> Result<Self> {
+        Box::pin(Self::boot(None, tls)).await
+    }
+
+    async fn boot(ui: Option<PathBuf>, tls: &Value) -> Result<Self> {
         let mut command = programs::JAEGER.command().await?;
         let ports = Ports {
             otlp_grpc: Port::reserve()?,
@@ -88,8 +98,9 @@ impl Jaeger {
         let scratch = Scratch::new()?;
         let config = scratch.write(
             "config.yaml",
-            configuration(&ports, ui.as_deref()).to_string(),
+            configuration(&ports, ui.as_deref(), tls)?.to_string(),
         )?;
+        command.env("TMPDIR", scratch.path());
         let process = Process::spawn(command.arg("--config").arg(config), scratch.unique("log"))?;
         let jaeger = Self {
             process,
@@ -172,6 +183,41 @@ impl Jaeger {
         .await
     }
 
+    /// Waits until the trace with this id has its root, and `accept` likes it.
+    pub async fn wait_whole(&self, id: &str, accept: impl Fn(&Trace) -> bool) -> Result<Trace> {
+        eventually(&format!("the trace {id}"), async || {
+            let trace = Trace::from_json(&self.query(&format!("traces/{id}")).await?["data"][0]);
+            ensure!(
+                trace.root().is_some() && accept(&trace),
+                "{}",
+                trace.outline()
+            );
+            Ok(trace)
+        })
+        .await
+    }
+
+    /// Waits until a search for `error=true` and this object finds a span whose message has `text`.
+    pub async fn wait_error(&self, service: &str, name: &str, text: &str) -> Result<Span> {
+        eventually(&format!("a failure of {name} with {text:?}"), async || {
+            let traces = self
+                .traces_tagged(service, &[("error", "true"), ("name", name)])
+                .await?;
+            let mut failed: Vec<_> = traces.into_iter().flat_map(|trace| trace.spans).collect();
+            failed.retain(|span| span.tag("error") == "true" && span.tag("name") == name);
+            let is_whole = |span: &Span| {
+                ["kind", "namespace", "reason"]
+                    .iter()
+                    .all(|key| !span.tag(key).is_empty())
+            };
+            let found = failed
+                .iter()
+                .find(|span| is_whole(span) && span.tag("message").contains(text));
+            found.cloned().with_context(|| format!("{failed:#?}"))
+        })
+        .await
+    }
+
     /// Asks the query API for `/api/<path>`.
     pub async fn query(&self, path: &str) -> Result<Value> {
         web::get(&format!("{}/api/{path}", self.url()))
@@ -196,7 +242,12 @@ impl Trace {
                     .map_or_else(|| tag["value"].to_string(), str::to_owned);
                 (tag.text("/key").to_owned(), value)
             };
+            let micros = |key| span[key].as_u64().unwrap_or_default();
             Span {
+                service: trace["processes"][span.text("/processID")]
+                    .text("/serviceName")
+                    .to_owned(),
+                time: micros("startTime")..micros("startTime") + micros("duration"),
                 id: span.text("/spanID").to_owned(),
                 parent: inside
                     .first()
@@ -234,6 +285,19 @@ impl Trace {
             .collect()
     }
 
+    /// Fails unless there is one root, all other spans descend from it, and none lies outside its time.
+    pub fn ensure_one_timeline(&self) -> Result<&Span> {
+        let root = self.root().context("no root")?;
+        let below = self.descendants(root);
+        ensure!(below.len() + 1 == self.spans.len(), "{:#?}", self.spans);
+        // Jaeger rounds a start and a duration down, each by itself.
+        let is_outside =
+            |span: &&Span| span.time.start < root.time.start || span.time.end > root.time.end + 2;
+        let outside = below.into_iter().find(is_outside);
+        ensure!(outside.is_none(), "{outside:?} is not within {root:?}");
+        Ok(root)
+    }
+
     /// The tree of span names and attributes, for messages.
     pub fn outline(&self) -> String {
         let tree = self
@@ -263,27 +327,22 @@ impl Span {
     }
 }
 
-fn configuration(ports: &Ports, ui: Option<&Path>) -> Value {
-    let at = |port: &Port| json!({"endpoint": port.to_string()});
-    json!({
-        "service": {
-            "extensions": ["jaeger_storage", "jaeger_query"],
-            "pipelines": {"traces": {"receivers": ["otlp"], "exporters": ["jaeger_storage_exporter"]}},
-            // Otherwise it serves its own metrics, on a fixed port.
-            "telemetry": {"metrics": {"level": "none"}},
-        },
-        "extensions": {
-            "jaeger_storage": {"backends": {"memory": {"memory": {"max_traces": 20_000}}}},
-            "jaeger_query": {
-                "storage": {"traces": "memory"},
-                "http": at(&ports.query_http),
-                "grpc": at(&ports.query_grpc),
-                "ui": {"assets_path": ui.unwrap_or(Path::new(""))},
-            },
-        },
-        "receivers": {"otlp": {"protocols": {"grpc": at(&ports.otlp_grpc), "http": at(&ports.otlp_http)}}},
-        "exporters": {"jaeger_storage_exporter": {"trace_storage": "memory"}},
-    })
+/// The shipped one, with every listener on loopback.
+fn configuration(ports: &Ports, ui: Option<&Path>, tls: &Value) -> Result<Value> {
+    let file = workspace_root().join("deploy/jaeger/config.yaml");
+    let mut config = manifests::read_file(&file)?.pop().context("it is empty")?;
+    for (protocol, port) in [("grpc", &ports.otlp_grpc), ("http", &ports.otlp_http)] {
+        let receiver = &mut config["receivers"]["otlp"]["protocols"][protocol];
+        receiver["endpoint"] = json!(port.to_string());
+        if !tls.is_null() {
+            receiver["tls"] = tls.clone();
+        }
+    }
+    let query = &mut config["extensions"]["jaeger_query"];
+    query["http"]["endpoint"] = json!(ports.query_http.to_string());
+    query["grpc"]["endpoint"] = json!(ports.query_grpc.to_string());
+    query["ui"]["assets_path"] = json!(ui.unwrap_or(Path::new("")));
+    Ok(config)
 }
 
 /// Runs the older Jaeger for a moment, and saves the UI that it serves.

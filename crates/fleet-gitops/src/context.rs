@@ -14,6 +14,7 @@ use crate::builder::{Builder, Jobs, Native, Neighbours};
 use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::source::Poller;
+use crate::timeline::Timeline;
 use crate::watches::Watches;
 
 pub struct Context {
@@ -25,6 +26,7 @@ pub struct Context {
     pub watches: Watches,
     pub poller: Arc<Poller>,
     pub builder: Builder,
+    pub timeline: Arc<Timeline>,
 }
 
 impl Context {
@@ -63,6 +65,10 @@ impl Context {
             )?,
         };
         Ok(Self {
+            timeline: Arc::new(Timeline::new(
+                watches.children.clone(),
+                Arc::clone(&metrics),
+            )),
             poller: Arc::new(Poller::new(
                 git,
                 config,

@@ -5,6 +5,7 @@
 //! - `source` finds the commit. Its poller asks the remotes, and a webhook only says when to ask.
 //! - `builder` turns a commit into Bundles, by itself or by Fleet's Job.
 //! - `rollout` sums up what the clusters report.
+//! - `timeline` follows a commit from its push to its last cluster.
 //! - `reconcile` compares all that with what is stored, closes the gap and reports.
 //!
 //! Caches only decide when a reconcile runs. It reads its GitRepo and its Jobs from the API server,
@@ -23,6 +24,7 @@ mod reconcile;
 mod restrictions;
 mod rollout;
 mod source;
+mod timeline;
 mod watches;
 
 use std::sync::Arc;
@@ -48,7 +50,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let identity = Identity::new(BINARY, env!("CARGO_PKG_VERSION"))
         .lease_name(settings.shard.qualify("fleet-gitops-leader-election-shard"))
         .lease_namespace(Some(&settings.namespace))
-        .libraries(&["git-remote"])
+        .libraries(&["bundle-builder", "git-remote"])
         .debug(settings.job.debug);
     let mut process = Process::start(identity, &settings.process).await?;
 
@@ -64,17 +66,31 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     let queue = Queue::new();
     let context = Arc::new(Context::new(&mut process, BINARY, settings, &queue)?);
-    source::webhook::serve(&mut process, &context.settings, &context.watches, &queue).await?;
+    let arrivals = Arc::clone(&context.timeline.arrivals);
+    source::webhook::serve(
+        &mut process,
+        &context.settings,
+        &context.watches,
+        &queue,
+        arrivals,
+    )
+    .await?;
 
     let (poller, shutdown) = (Arc::clone(&context.poller), process.shutdown());
     process.spawn_on_leader("poller", async move {
         shutdown.run_until_cancelled(poller.run()).await;
     });
 
+    let (timeline, shutdown) = (Arc::clone(&context.timeline), process.shutdown());
+    process.spawn_on_leader("timeline", async move {
+        shutdown.run_until_cancelled(timeline.run()).await;
+    });
+
     let controller = Controller::new("gitrepo", "GitRepo", &queue)
         .concurrency(context.settings.workers)
         .patience(Duration::from_secs(1));
     let events = context.events.clone();
-    process.reconcile(controller, ForResource::new(context, client, events));
+    let reconciler = ForResource::new(context, client, events).with_metrics(process.metrics());
+    process.reconcile(controller, reconciler);
     Ok(process.run().await?)
 }

@@ -20,6 +20,9 @@ const LOOKUP_BUCKETS: [f64; 8] = [0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0];
 const JOB_BUCKETS: [f64; 12] = [
     1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 180.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0,
 ];
+const PUSH_BUCKETS: [f64; 13] = [
+    0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 45.0, 90.0, 180.0, 420.0, 900.0,
+];
 /// How long the latest Job's duration is shown.
 const LATEST_JOB_LIFETIME: Duration = Duration::from_mins(2);
 
@@ -94,6 +97,8 @@ pub struct Metrics {
     lookups_succeeded: Family<Labels, Counter>,
     lookups_failed: Family<Labels, Counter>,
     lookup_durations: Histograms,
+    push_to_bundle: Histogram,
+    push_to_ready: Histogram,
     rollout: [Family<Labels, Gauge>; 10],
     /// Dropping an entry cancels the removal of that GitRepo's `latest_job` series.
     expiries: Mutex<HashMap<Key, AbortOnDropHandle<()>>>,
@@ -105,6 +110,16 @@ impl Metrics {
         let histogram =
             |name, help, new| registry.register(name, help, Histograms::new_with_constructor(new));
         Self {
+            push_to_bundle: registry.register(
+                "quintet_push_to_bundle_seconds",
+                "From a commit's delivery or lookup until a GitRepo's Bundles are stored",
+                Histogram::new(PUSH_BUCKETS),
+            ),
+            push_to_ready: registry.register(
+                "quintet_push_to_ready_seconds",
+                "From a commit's delivery or lookup until a GitRepo is ready on all its clusters",
+                Histogram::new(PUSH_BUCKETS),
+            ),
             jobs_created: counter(
                 "fleet_gitjobs_created_success",
                 "Jobs that were created, and native builds that succeeded",
@@ -186,6 +201,14 @@ impl Metrics {
         for (family, value) in self.rollout.iter().zip(rollout_values(rollout)) {
             family.get_or_create(&labels).set(value);
         }
+    }
+
+    pub fn push_stored(&self, seconds: f64) {
+        self.push_to_bundle.observe(seconds.max(0.0));
+    }
+
+    pub fn push_ready(&self, seconds: f64) {
+        self.push_to_ready.observe(seconds.max(0.0));
     }
 
     pub fn forget(&self, key: &Key) {

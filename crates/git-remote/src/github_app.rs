@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION};
+use http::header::{ACCEPT, AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use jiff::Timestamp;
@@ -134,11 +134,7 @@ impl Installation<'_> {
                 ACCEPT,
                 HeaderValue::from_static("application/vnd.github+json"),
             ),
-            (
-                AUTHORIZATION,
-                WWW_AUTHENTICATE,
-                secret_header(&format!("Bearer {jwt}"))?,
-            ),
+            (AUTHORIZATION, secret_header(&format!("Bearer {jwt}"))?),
         ]);
         let response = http.send(Method::POST, url, headers, Bytes::new()).await?;
         let host = Endpoint::of(url).to_string();

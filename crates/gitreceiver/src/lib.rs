@@ -39,6 +39,7 @@ pub async fn run(args: Args) -> Result<(), process::Error> {
 
     let reconciler = reconcile::reconciler(process.client(), &receivers, server.is_some());
     let controller = Controller::new("gitreceiver", "GitReceiver", &queue);
+    let reconciler = reconciler.with_metrics(process.metrics());
     process.reconcile(controller, reconciler);
 
     if let Some(server) = server {

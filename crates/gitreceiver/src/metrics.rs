@@ -106,6 +106,14 @@ impl Metrics {
         for (labels, holds) in &current {
             self.conditions.get_or_create(labels).set(i64::from(*holds));
         }
+        // Prometheus sees no increase in a series that starts at 1.
+        if let Some(new) = change.new {
+            for outcome in Outcome::DROPPED {
+                self.family(outcome)
+                    .get_or_create(&delivery_labels(new, outcome))
+                    .inc_by(0);
+            }
+        }
         let Some(old) = change.old else {
             return;
         };

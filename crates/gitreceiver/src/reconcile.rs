@@ -51,6 +51,10 @@ impl ResourceReconciler for Context {
     type Findings = Findings;
     type Error = Error;
 
+    fn conditions(status: &GitReceiverStatus) -> Vec<conditions::Finding<'_>> {
+        conditions::findings(&status.conditions)
+    }
+
     async fn get(&self, key: &Key) -> Result<Lookup<GitReceiver>, Error> {
         Ok(self.receivers.try_get(key))
     }

@@ -23,6 +23,7 @@ use crate::args::Args;
 use crate::names::{CONSENT_LABEL, INSTANCE_LABEL, IRONIC_LABEL};
 use crate::passwords::Checker;
 use crate::settings::Settings;
+use crate::timeline::Timeline;
 use crate::{NAME, metrics};
 
 const BY_OWNER: &str = "owner";
@@ -34,6 +35,7 @@ pub struct Context {
     pub applier: Applier,
     pub events: Events,
     pub checker: Checker,
+    pub timeline: Timeline,
 
     pub ironics: Cache<Ironic>,
     pub secrets: References<Secret>,
@@ -67,6 +69,7 @@ impl Context {
         let consenting = format!("{CONSENT_LABEL}=true");
         Self {
             settings: args.settings.clone(),
+            timeline: Timeline::default(),
             adopt_secrets: args.adopt_secrets,
             client: process.client(),
             applier: Applier::new(process.client(), NAME),

@@ -25,6 +25,7 @@ mod reconcile;
 mod render;
 mod settings;
 mod template;
+mod timeline;
 mod version;
 mod violations;
 
@@ -93,7 +94,8 @@ async fn operate(args: &Args) -> Result<(), process::Error> {
         controller = controller.concurrency(args.controller_concurrency);
     }
     let events = context.events.clone();
-    let reconciler = ForResource::new(context, process.client(), events);
+    let reconciler =
+        ForResource::new(context, process.client(), events).with_metrics(process.metrics());
     process.reconcile(controller, reconciler);
     process.run().await
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderValue, Method, Request, Response, header};
+use http::{HeaderName, HeaderValue, Method, Request, Response, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::client::{AuthError, Body, ClientBuilder};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
@@ -21,7 +21,9 @@ use tracing::field::Empty;
 use crate::leader::Fence;
 use crate::metrics::Metrics;
 use crate::pages::{MAX_PAGE_BYTES, PageSizes};
-use crate::throttle;
+use crate::{throttle, trace};
+
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 /// For an answer that has no pages.
 const MAX_RESPONSE_BYTES: usize = 128 * 1024 * 1024;
@@ -166,7 +168,12 @@ impl Connection {
             let (connection, fence, room) = (connection.clone(), fence.clone(), Arc::clone(&room));
             let span = request_span(&request);
             async move {
-                let (head, body) = request.into_parts();
+                let (mut head, body) = request.into_parts();
+                let is_write = head.method != Method::GET;
+                let context =
+                    trace::traceparent(&span, is_write).and_then(|text| text.parse().ok());
+                head.headers
+                    .extend(context.map(|value| (TRACEPARENT, value)));
                 let (body, mut deadline) = (body.collect_bytes().await?, None);
                 let mut retries = 0..throttle::MAX_RETRIES;
                 loop {
@@ -174,7 +181,7 @@ impl Connection {
                     // The fence comes last, so that no write waits after it was admitted.
                     let place = room.acquire().await?;
                     let permit = match &fence {
-                        Some(fence) if head.method != Method::GET => Some(fence.admit().await?),
+                        Some(fence) if is_write => Some(fence.admit().await?),
                         _ => None,
                     };
                     let deadline =
@@ -182,6 +189,9 @@ impl Connection {
                     // The span has no children, so entering it at every poll would only cost time.
                     let answer = connection.send(request, deadline, &span).await?;
                     drop((permit, place));
+                    if is_write && answer.status().is_success() {
+                        trace::wrote(&span);
+                    }
                     match throttle::asked_delay(&answer) {
                         Some(delay)
                             if Instant::now() + delay < deadline && retries.next().is_some() =>

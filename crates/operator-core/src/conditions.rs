@@ -69,6 +69,17 @@ pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
     find(conditions, type_).is_some_and(|condition| condition.status == "True")
 }
 
+/// What these conditions say.
+pub fn findings(conditions: &[Condition]) -> Vec<Finding<'_>> {
+    let finding = conditions.iter().map(|condition| Finding {
+        type_: &condition.type_,
+        status: condition.status == "True",
+        reason: &condition.reason,
+        message: &condition.message,
+    });
+    finding.collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

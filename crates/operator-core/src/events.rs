@@ -11,10 +11,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Client;
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
+use tracing::{Instrument, info_span};
 
 use crate::error::{Failure, describe};
 use crate::recent::{Recent, fingerprint};
-use crate::{identity, objects, text};
+use crate::{identity, objects, text, trace};
 
 const MAX_NOTE_BYTES: usize = 1024;
 const MAX_INSTANCE_BYTES: usize = 128;
@@ -85,7 +86,21 @@ impl Events {
     /// Publishes `event` about an object: see [`kube::Resource::object_ref`].
     pub async fn publish(&self, regarding: &ObjectReference, event: Event) {
         tracing::info!(reason = event.reason, "{}", event.note);
-        match objects::create(&self.client, &self.render(regarding, &event)).await {
+        let span = info_span!(
+            "event",
+            otel.name = format!("Event {}", event.reason),
+            kind = regarding.kind,
+            namespace = regarding.namespace,
+            name = regarding.name,
+        );
+        let create = async {
+            trace::keep();
+            if event.type_ == "Warning" {
+                trace::fail(event.reason, &event.note);
+            }
+            objects::create(&self.client, &self.render(regarding, &event)).await
+        };
+        match create.instrument(span).await {
             Ok(_) => {
                 *self.latest.lock().entry(topic(regarding, event.action)) = fingerprint(&event);
             }
@@ -112,6 +127,11 @@ impl Events {
         let now = Timestamp::now();
         let subject = regarding.name.as_deref().unwrap_or_default();
         let subject = subject[..subject.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+        // `kubectl describe` shows nothing of an Event but its note.
+        let trace = trace::id()
+            .map(|id| format!(" (trace {id})"))
+            .unwrap_or_default();
+        let note = text::truncate(&event.note, MAX_NOTE_BYTES - trace.len()) + &trace;
         api::Event {
             metadata: ObjectMeta {
                 name: Some(format!("{subject}.{:x}", now.as_nanosecond())),
@@ -128,7 +148,7 @@ impl Events {
             type_: Some(event.type_.into()),
             reason: Some(event.reason.into()),
             action: Some(event.action.into()),
-            note: Some(event.note.clone()),
+            note: Some(note),
             regarding: Some(regarding.clone()),
             reporting_controller: Some(self.reporter.clone()),
             reporting_instance: Some(self.instance.clone()),

@@ -52,6 +52,7 @@ pub mod references;
 pub mod secrets;
 pub mod status;
 pub mod text;
+pub mod trace;
 pub mod watch;
 
 mod client;

@@ -31,6 +31,14 @@ impl<V: Default> Recent<V> {
     }
 }
 
+impl<V> Recent<V> {
+    pub(crate) fn take(&mut self, key: impl Hash) -> Option<V> {
+        self.entries
+            .remove(&fingerprint(key))
+            .map(|(_, value)| value)
+    }
+}
+
 impl<V> Default for Recent<V> {
     fn default() -> Self {
         Self {

@@ -39,3 +39,38 @@ spec:
             severity: warning
           annotations:
             summary: The API server keeps answering {{ $labels.job }} with {{ $labels.code }}.
+        # The rest each concern one operator, and are silent for the others. A reason may change while a fault lasts.
+        - alert: QuintetGitRepoStalled
+          expr: max by (job, resource_namespace, resource_name) (quintet_resource_condition{job="OPERATOR", kind="GitRepo", type="Stalled"}) == 1
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The GitRepo {{ $labels.resource_namespace }}/{{ $labels.resource_name }} deploys no new commit. Its Stalled condition says why.
+        - alert: QuintetIronicNotReady
+          expr: max by (job, resource_namespace, resource_name) (quintet_resource_condition{job="OPERATOR", kind="Ironic", type="Ready"}) == 0
+          for: 15m
+          labels:
+            severity: critical
+          annotations:
+            summary: The Ironic {{ $labels.resource_namespace }}/{{ $labels.resource_name }} is not ready. Its Ready condition says why.
+        - alert: QuintetDeliveriesDropped
+          expr: sum by (job, receiver_namespace, receiver_name, outcome) (increase(gitreceiver_dropped_deliveries_total{job="OPERATOR"}[15m])) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: The GitReceiver {{ $labels.receiver_namespace }}/{{ $labels.receiver_name }} dropped a delivery as {{ $labels.outcome }}, so a push may wait for the next poll.
+        - alert: QuintetEntitlementInvalid
+          expr: max by (job, vendor) (entitlement_token_valid{job="OPERATOR"}) == 0
+          for: 15m
+          labels:
+            severity: critical
+          annotations:
+            summary: There is no valid entitlement from {{ $labels.vendor }}. The operator's log says why.
+        - alert: QuintetKubeconfigExpiring
+          expr: max by (job) (capi_kubeconfig_token_expiry_timestamp_seconds{job="OPERATOR"}) - time() < 900
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: The management kubeconfig's token has not been renewed, and expires within 15 minutes.

@@ -18,4 +18,5 @@ mod rollout;
 mod scale;
 mod secrets;
 mod tenants;
+mod traces;
 mod webhook;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use e2e::kinds::{BUNDLE, GIT_REPO, SECRET};
 use e2e::proxy::{Fault, Proxy};
-use e2e::{Jaeger, Launch, Mark, Object, Protocol, consistently, eventually};
+use e2e::{Launch, Mark, Object, consistently, eventually};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -306,47 +306,6 @@ async fn a_slow_build_never_overwrites_a_later_commit() -> Result<()> {
     gate.add_permits(1);
     consistently("the later commit", A_WHILE, async || {
         ensure!(fleet.get(BUNDLE, "app").await?["metadata"]["labels"][COMMIT] == *later);
-        Ok(())
-    })
-    .await?;
-    fleet.finish().await
-}
-
-#[tokio::test]
-async fn one_search_finds_a_push_from_its_delivery_to_its_bundle() -> Result<()> {
-    let (fleet, jaeger) = (Fleet::new().await?, Jaeger::start().await?);
-    fleet.put_webhook_secret().await?;
-    let operator = fleet
-        .native()
-        .traced(&jaeger, Protocol::Grpc)
-        .start()
-        .await?;
-    fleet.add("app", json!({"pollingInterval": "1h"})).await?;
-    fleet.wait_built("app", &fleet.first).await?;
-    let commit = fleet.push().await?;
-    fleet.deliver(&operator, "main", &commit).await?;
-
-    eventually("every trace", async || {
-        let traces = jaeger
-            .traces_tagged(
-                "fleet-gitops-operator",
-                &[("vcs.ref.head.revision", &commit)],
-            )
-            .await?;
-        let with = |name| {
-            traces
-                .iter()
-                .find(|trace| trace.span(name).is_some())
-                .with_context(|| format!("no {name}"))
-        };
-        with("delivery")?;
-        let build = with("git.fetch")?;
-        ensure!(build.span("PUT bundles").is_some(), "{}", build.outline());
-        let links = &build.root().context("no root yet")?.links;
-        ensure!(
-            traces.iter().any(|pass| links.contains(&pass.id)),
-            "the build does not link to its pass"
-        );
         Ok(())
     })
     .await?;

@@ -1,10 +1,9 @@
 //! What a delivery from a Git host sets off.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use aws_lc_rs::hmac;
-use e2e::jaeger::{Jaeger, Protocol, Trace};
 use e2e::kinds::GIT_REPO;
-use e2e::{Object, Replica, eventually, web};
+use e2e::{Object, Replica, web};
 use serde_json::json;
 
 use crate::fixture::Fleet;
@@ -182,60 +181,4 @@ async fn a_verified_delivery_to_a_standby_moves_a_tag_follower_and_leaves_its_sp
     );
     fleet.stays_at_jobs(2).await?;
     fleet.finish().await
-}
-
-#[tokio::test]
-async fn a_search_for_the_commit_finds_its_delivery_its_lookup_and_its_job() -> Result<()> {
-    let (fleet, jaeger) = (Fleet::new().await?, Jaeger::start().await?);
-    fleet.put_webhook_secret().await?;
-    let operator = fleet
-        .launch()
-        .traced(&jaeger, Protocol::Grpc)
-        .start()
-        .await?;
-    fleet.add("app", json!({"disablePolling": true})).await?;
-    fleet.wait_job("app", &fleet.first).await?;
-    let second = fleet.push().await?;
-    assert_eq!(
-        github(
-            &operator,
-            &push_body(&fleet, "refs/heads/main", &second),
-            Some(TOKEN)
-        )
-        .await?,
-        200
-    );
-
-    let service = "fleet-gitops-operator";
-    let delivery = eventually("the commit's traces", async || {
-        let traces = jaeger
-            .traces_tagged(service, &[("vcs.ref.head.revision", &second)])
-            .await?;
-        let with = |span| {
-            traces
-                .iter()
-                .find(|trace| trace.span(span).is_some())
-                .context(span)
-        };
-        let delivery = with("delivery")?;
-        // Only the lookup that brought the news causes a pass.
-        let mut lookups = traces.iter().filter(|trace| trace.span("poll").is_some());
-        ensure!(
-            lookups.any(|lookup| traces.iter().any(|trace| links_to(trace, &lookup.id))),
-            "no pass links to the lookup"
-        );
-        with("build")?;
-        Ok(delivery.id.clone())
-    })
-    .await?;
-    jaeger
-        .wait_trace(service, |trace| links_to(trace, &delivery))
-        .await?;
-    fleet.finish().await
-}
-
-fn links_to(trace: &Trace, other: &str) -> bool {
-    trace
-        .root()
-        .is_some_and(|root| root.links.iter().any(|link| link == other))
 }

@@ -75,13 +75,15 @@ async fn a_push_to_gitea_wakes_its_targets_and_is_traced() -> Result<()> {
         let traces = jaeger
             .traces_tagged(SERVICE, &[("vcs.ref.head.revision", &commit)])
             .await?;
-        let trace = traces.into_iter().find(|trace| trace.root().is_some());
+        let trace = traces
+            .into_iter()
+            .find(|trace| format!("{:0>32}", trace.id) == commit[..32]);
         let trace = trace.context("no whole trace")?;
-        ensure!(trace.span("wake GitRepo").is_some(), "{}", trace.outline());
+        ensure!(trace.span("delivery").is_some(), "{trace:?}");
         Ok(trace)
     })
     .await?;
-    let (root, outline) = (trace.root().unwrap(), trace.outline());
+    let (root, outline) = (trace.span("delivery").unwrap(), format!("{trace:#?}"));
     assert_eq!((&*root.name, root.tag("outcome")), ("delivery", "notified"));
     let steps: Vec<_> = trace
         .descendants(root)

@@ -10,5 +10,6 @@ mod linked_objects;
 mod own_schema;
 mod readiness;
 mod takeover;
+mod traces;
 mod upgrades;
 mod validation;

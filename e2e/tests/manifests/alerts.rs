@@ -87,3 +87,62 @@ async fn each_alert_fires_on_its_fault_and_on_nothing_else() -> Result<()> {
     ]);
     promtool(Operator::Ironic, &["test", "rules", "tests.json"], &cases).await
 }
+
+#[tokio::test]
+async fn each_operators_own_alert_fires_on_its_fault_and_not_on_a_passing_one() -> Result<()> {
+    const CONDITION: &str = "quintet_resource_condition";
+    for (operator, alert, metric, labels, fault, no_fault) in [
+        (
+            Operator::FleetGitops,
+            "QuintetGitRepoStalled",
+            CONDITION,
+            r#"kind="GitRepo",type="Stalled""#,
+            "0+0x40 1+0x20",
+            "0+0x50 1+0x10",
+        ),
+        (
+            Operator::Ironic,
+            "QuintetIronicNotReady",
+            CONDITION,
+            r#"kind="Ironic",type="Ready""#,
+            "1+0x40 0+0x20",
+            "1+0x50 0+0x10",
+        ),
+        (
+            Operator::GitReceiver,
+            "QuintetDeliveriesDropped",
+            "gitreceiver_dropped_deliveries_total",
+            r#"outcome="busy""#,
+            "0+0x55 1+0x5",
+            "0+0x20 1+0x40",
+        ),
+        (
+            Operator::Entitlement,
+            "QuintetEntitlementInvalid",
+            "entitlement_token_valid",
+            r#"vendor="a""#,
+            "0+0x60",
+            "1+0x55 0+0x5",
+        ),
+        (
+            Operator::CapiKubeconfig,
+            "QuintetKubeconfigExpiring",
+            "capi_kubeconfig_token_expiry_timestamp_seconds",
+            r#"source="a""#,
+            "4000+0x60",
+            "3600+60x60",
+        ),
+    ] {
+        let job = format!(r#"job="{}""#, operator.binary_name());
+        let (up, series) = (
+            format!("up{{{job}}}"),
+            format!("{metric}{{{job},{labels}}}"),
+        );
+        let cases = json!([
+            case(&[(&up, "1+0x60"), (&series, fault)], &[alert]),
+            case(&[(&up, "1+0x60"), (&series, no_fault)], &[]),
+        ]);
+        promtool(operator, &["test", "rules", "tests.json"], &cases).await?;
+    }
+    Ok(())
+}

@@ -1,8 +1,9 @@
 //! From `git push` to a Bundle, as a user's monitoring sees it.
 
 use anyhow::{Result, ensure};
-use e2e::kinds::{JOB, NAMESPACE};
-use e2e::{Object, Operator, Overlay, eventually};
+use e2e::kinds::{BUNDLE_DEPLOYMENT, JOB, NAMESPACE};
+use e2e::{Object, Operator, Overlay, eventually, workspace_root};
+use serde_json::{Value, json};
 
 use crate::cluster::{self, Cluster};
 use crate::duties::{Hook, bundle_at};
@@ -42,8 +43,9 @@ async fn a_gitea_push_becomes_a_bundle_with_traces_and_series() -> Result<()> {
         ensure!(content.contains("pushed through the Service"), "{bundle:#}");
         ensure!(cluster.list(JOB).await?.is_empty());
 
+        report_ready(cluster, repository.name(), &commit).await?;
+        wait_trace(cluster, &commit).await?;
         for operator in OPERATORS {
-            wait_trace(cluster, operator, &commit).await?;
             cluster.ensure_untroubled(operator).await?;
         }
         wait_series(cluster, repository.name()).await?;
@@ -52,13 +54,39 @@ async fn a_gitea_push_becomes_a_bundle_with_traces_and_series() -> Result<()> {
     .await
 }
 
-async fn wait_trace(cluster: &Cluster, operator: Operator, commit: &str) -> Result<()> {
-    let service = operator.binary_name();
-    let search = format!("api/traces?service={service}&tag=vcs.ref.head.revision:{commit}");
-    eventually(&format!("the commit's trace from {service}"), async || {
-        let found = cluster.query("quintet-jaeger", "jaeger:query", &search);
-        let found = found.await?;
-        ensure!(!found.items("/data").is_empty(), "{found}");
+/// Does what Fleet's controller and agent would, which this cluster lacks.
+async fn report_ready(cluster: &Cluster, repo: &str, commit: &str) -> Result<()> {
+    let labels = json!({
+        "fleet.cattle.io/repo-name": repo,
+        "fleet.cattle.io/bundle-namespace": cluster.namespace(),
+        "fleet.cattle.io/cluster-namespace": cluster.namespace(),
+        "fleet.cattle.io/cluster": "local",
+        "fleet.cattle.io/commit": commit,
+    });
+    let deployment = json!({
+        "apiVersion": BUNDLE_DEPLOYMENT.api_version,
+        "kind": BUNDLE_DEPLOYMENT.kind,
+        "metadata": {"name": repo, "labels": labels},
+        "spec": {"deploymentID": "v1", "stagedDeploymentID": "v1"},
+    });
+    cluster.apply(deployment).await?;
+    let status = json!({"appliedDeploymentID": "v1", "ready": true, "nonModified": true});
+    cluster
+        .patch_status(BUNDLE_DEPLOYMENT, repo, status)
+        .await
+        .map(drop)
+}
+
+async fn wait_trace(cluster: &Cluster, commit: &str) -> Result<()> {
+    let path = format!("api/traces/{commit:.32}");
+    eventually("the commit's trace", async || {
+        let found = cluster.query("quintet-jaeger", "jaeger:query", &path);
+        let found = found.await?.to_string();
+        for operator in OPERATORS {
+            let pod = format!("\"{}-", operator.binary_name());
+            ensure!(found.contains(&pod), "no pod of {operator} in {found}");
+        }
+        ensure!(found.contains("cluster "), "{found}");
         Ok(())
     })
     .await
@@ -81,6 +109,17 @@ async fn wait_series(cluster: &Cluster, repo: &str) -> Result<()> {
             format!(r#"controller_runtime_reconcile_total{{job="{job}"}} > 0"#),
         ]);
     }
+    let dashboard = std::fs::read(workspace_root().join("deploy/grafana/dashboard.json"))?;
+    let dashboard: Value = serde_json::from_slice(&dashboard)?;
+    ensure!(!dashboard.items("/panels").is_empty());
+    let targets = dashboard
+        .items("/panels")
+        .iter()
+        .flat_map(|panel| panel.items("/targets"));
+    // The quantile of nothing is NaN, which no comparison lets through.
+    queries.extend(
+        targets.map(|target| format!("({}) >= 0", target.text("/expr").replace("$job", ".+"))),
+    );
     for query in queries {
         prometheus::wait_series(cluster, &query).await?;
     }

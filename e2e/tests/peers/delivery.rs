@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use e2e::kinds::{BUNDLE, BUNDLE_DEPLOYMENT, GIT_REPO};
-use e2e::{consistently, eventually};
+use e2e::{Jaeger, Protocol, consistently, eventually};
 use serde_json::json;
 
 use crate::installation::{APP, Builder, Installation};
@@ -97,5 +97,33 @@ async fn a_deleted_bundle_is_deployed_again() -> Result<()> {
         Ok(())
     })
     .await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_pushs_trace_lasts_until_the_agent_has_deployed_it() -> Result<()> {
+    let (fleet, jaeger) = tokio::try_join!(Installation::without_operator(), Jaeger::start())?;
+    let launch = fleet.launch().arg("--bundle-builder=native");
+    launch.traced(&jaeger, Protocol::Grpc).start().await?;
+    let commit = fleet.push_each_format("1").await?;
+    fleet.follow(json!({})).await?;
+    fleet.wait_each_format(&commit, "1").await?;
+
+    let commit = fleet.push_each_format("2").await?;
+    let trace = jaeger.wait_whole(&commit[..32], |_| true).await?;
+    let (root, outline) = (trace.ensure_one_timeline()?, trace.outline());
+    let mut clusters = trace
+        .spans
+        .iter()
+        .filter(|span| span.name.starts_with("cluster "));
+    ensure!(
+        clusters.next().is_some_and(|span| !span.time.is_empty()),
+        "{outline}"
+    );
+    ensure!(
+        clusters.next().is_none() && root.tag("error").is_empty(),
+        "{outline}"
+    );
+    fleet.wait_each_format(&commit, "2").await?;
     fleet.finish().await
 }

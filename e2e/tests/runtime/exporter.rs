@@ -1,7 +1,9 @@
 //! A collector in any state harms neither the work nor the exit, even with a single worker thread.
 
 use anyhow::{Result, ensure};
+use e2e::pki::Authority;
 use e2e::{Jaeger, Launch, Operator, Port, Protocol, web};
+use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::subject::{Subject, probe};
@@ -71,14 +73,21 @@ async fn headers_service_name_attributes_and_sampler_have_their_standard_meaning
         .await?
         .stop()
         .await?;
+    let switched_off = launch("always_on").env("OTEL_TRACES_EXPORTER", "NONE");
+    subject.start_working(switched_off).await?.stop().await?;
     ensure!(collector.requests().is_empty());
+
+    let zipped = launch("unheard_of").env("OTEL_EXPORTER_OTLP_COMPRESSION", "GZIP");
+    subject.start_working(zipped).await?.stop().await?;
+    ensure!(collector.requests()[0].headers()["content-encoding"] == "gzip");
+    let earlier = collector.requests().len();
 
     subject
         .start_working(launch("parentbased_always_on"))
         .await?
         .stop()
         .await?;
-    let export = collector.requests().remove(0);
+    let export = collector.requests().remove(earlier);
     ensure!(
         export.uri() == "/v1/traces" && export.headers()["x-tenant"] == "team a",
         "{export:?}"
@@ -88,5 +97,39 @@ async fn headers_service_name_attributes_and_sampler_have_their_standard_meaning
         body.contains("renamed-service") && body.contains("far-north"),
         "{body}"
     );
+    subject.finish().await
+}
+
+#[tokio::test]
+async fn a_collector_that_wants_a_client_certificate_gets_compressed_spans() -> Result<()> {
+    let subject = Subject::new(Operator::GitReceiver).await?;
+    let authority = Authority::new()?;
+    let identity = authority.issue(&["127.0.0.1"])?;
+    let file = |name, pem| anyhow::Ok(subject.scratch().write(name, pem)?.display().to_string());
+    let ca = file("ca.pem", authority.certificate())?;
+    let (certificate, key) = (
+        file("tls.crt", identity.certificate)?,
+        file("tls.key", identity.key)?,
+    );
+    let tls = json!({"cert_file": certificate, "key_file": key, "client_ca_file": ca});
+    let jaeger = Jaeger::start_with_tls(&tls).await?;
+    for (protocol, scheme) in [(Protocol::Grpc, ""), (Protocol::Http, "https://")] {
+        let [(variable, url), ..] = jaeger.exporter_env(protocol);
+        let launch = (subject.launch().traced(&jaeger, protocol))
+            .env(variable, url.replace("http://", scheme))
+            .env("OTEL_EXPORTER_OTLP_CERTIFICATE", &ca)
+            .env("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", &certificate)
+            .env("OTEL_EXPORTER_OTLP_CLIENT_KEY", &key)
+            .env("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip");
+        let replica = launch.start().await?;
+        let work = subject.see_work_done().await?;
+        replica.stop().await?;
+        let is_its = |span: &e2e::jaeger::Span| span.tag("name") == work.0;
+        jaeger
+            .wait_trace("gitreceiver-operator", |trace| {
+                trace.root().is_some_and(is_its)
+            })
+            .await?;
+    }
     subject.finish().await
 }

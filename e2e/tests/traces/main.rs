@@ -22,25 +22,40 @@ async fn find_reconcile(scenario: &Scenario, protocol: Protocol, path: &str) -> 
     let launch = scenario.launch().for_work();
     let replica = launch.traced(&jaeger, protocol).start().await?;
     let is_write = |span: &Span| writes(span, path);
-    let has_write_below_root = |trace: &Trace| {
+    let has_write = |trace: &Trace| {
+        let below = |span| trace.descendants(span).into_iter().any(is_write);
         trace
-            .root()
-            .is_some_and(|root| trace.descendants(root).into_iter().any(is_write))
+            .spans
+            .iter()
+            .any(|span| span.name.starts_with("reconcile") && below(span))
+            || trace.root().is_some_and(below)
     };
     let trace = jaeger
-        .wait_trace(&scenario.operator().binary_name(), has_write_below_root)
+        .wait_trace(&scenario.operator().binary_name(), has_write)
         .await?;
+    let metrics = replica.metrics().await?;
+    for series in [
+        "process_resident_memory_bytes",
+        "process_start_time_seconds",
+        "workqueue_adds_total",
+    ] {
+        ensure!(metrics.value(series, &[]) > Some(0.0), "{series}");
+    }
     replica.stop().await?;
 
-    let outline = trace.outline();
-    let root = trace.root().context("no root")?;
-    // A build outlasts the reconcile that starts it, so it has a trace of its own.
+    let outline = format!("{trace:#?}");
+    let is_reconcile = |span: &&Span| span.name == format!("reconcile {}", span.tag("kind"));
+    let reconcile = trace
+        .spans
+        .iter()
+        .find(is_reconcile)
+        .context("no reconcile")?;
     ensure!(
-        root.name == format!("reconcile {}", root.tag("kind")) || root.name == "build Bundles",
+        !reconcile.tag("name").is_empty() && !reconcile.tag("outcome").is_empty(),
         "{outline}"
     );
     ensure!(
-        !root.tag("name").is_empty() && !root.tag("outcome").is_empty(),
+        reconcile.tag("k8s.namespace.name") == scenario.namespace(),
         "{outline}"
     );
     let is_phase = |span: &&Span| ["apply", "report"].contains(&span.name.as_str());
@@ -80,14 +95,14 @@ async fn a_reconcile_is_traced(operator: Operator) -> Result<()> {
         _ => Protocol::Http,
     };
     let trace = find_reconcile(&scenario, protocol, &written).await?;
-    let outline = trace.outline();
+    let outline = format!("{trace:#?}");
 
     if let Some(objects) = work.objects() {
         let is_about_it = |span: &Span| {
             let subject = ["kind", "namespace", "name"].map(|key| span.tag(key));
             subject == [objects.kind.kind, scenario.namespace(), NAME]
         };
-        ensure!(trace.root().is_some_and(is_about_it), "{outline}");
+        ensure!(trace.spans.iter().any(is_about_it), "{outline}");
         if objects.needs_token {
             ensure!(!outline.contains(&scenario.secret_data(NAME).await?["token"]));
         }

@@ -139,7 +139,7 @@ impl Session {
             let operator = scenario.operator();
             let converge = async {
                 let mut lines = results::wait_for(scenario, &examples, &pushed).await?;
-                lines.push(results::traced(&self.jaeger, operator).await?);
+                lines.push(results::traced(&self.jaeger, operator, &pushed).await?);
                 anyhow::Ok(lines)
             };
             let lines = step(&format!("Waiting for {operator}"), converge).await;

@@ -1,7 +1,7 @@
 //! Waits for what each operator should produce, and describes what is really there.
 
 use anyhow::{Context, Result};
-use e2e::jaeger::{Span, Trace};
+use e2e::jaeger::Trace;
 use e2e::kinds::{BUNDLE, DEPLOYMENT, GIT_REPO, IRONIC, SECRET, SERVICE};
 use e2e::{Api, Jaeger, Kind, Kubeconfig, Object, Operator, Scenario, Work, eventually};
 use serde_json::{Value, json};
@@ -41,27 +41,27 @@ pub async fn wait_for(
     Ok(lines)
 }
 
-/// Finds the operator's busiest reconcile so far in Jaeger.
-pub async fn traced(jaeger: &Jaeger, operator: Operator) -> Result<String> {
-    let is_writing = |trace: &Trace| {
-        let writes = |span: &Span| !matches!(span.tag("http.request.method"), "" | "GET");
-        trace
-            .root()
-            .is_some_and(|root| root.name.starts_with("reconcile"))
-            && trace.spans.iter().any(writes)
-    };
+/// A link to the push's trace, or else to the operator's busiest one.
+pub async fn traced(jaeger: &Jaeger, operator: Operator, commit: &str) -> Result<String> {
     let service = operator.binary_name();
-    let first = jaeger.wait_trace(&service, is_writing).await?;
-    let reconciles = jaeger
+    if operator == Operator::FleetGitops {
+        let id = format!("{commit:.32}");
+        jaeger.wait_whole(&id, |_| true).await?;
+        return Ok(format!("the push in Jaeger: {}/trace/{id}", jaeger.url()));
+    }
+    let has_reconcile =
+        |trace: &Trace| (trace.spans.iter()).any(|span| span.name.starts_with("reconcile"));
+    let first = jaeger.wait_trace(&service, has_reconcile).await?;
+    let traces = jaeger
         .traces(&service)
         .await?
         .into_iter()
-        .filter(is_writing);
-    let busiest = reconciles
+        .filter(has_reconcile);
+    let busiest = traces
         .max_by_key(|trace| trace.spans.len())
         .unwrap_or(first);
     Ok(format!(
-        "a reconcile in Jaeger: {}/trace/{}",
+        "its work in Jaeger: {}/trace/{}",
         jaeger.url(),
         busiest.id
     ))
@@ -115,10 +115,7 @@ async fn fleet_gitops(admin: &Api, examples: &Examples, commit: &str) -> Result<
         let bundles = api.list_labelled(BUNDLE, &selector).await?;
         anyhow::ensure!(!bundles.is_empty(), "{} has no Bundle", title(example));
         for bundle in bundles {
-            lines.push(format!(
-                "{}: built from the pushed commit. In Jaeger, search for the tag vcs.ref.head.revision={commit}",
-                title(&bundle)
-            ));
+            lines.push(format!("{}: built from {commit:.7}", title(&bundle)));
         }
     }
     Ok(lines)

@@ -10,6 +10,7 @@ use operator_core::Key;
 use operator_core::apply::Effect;
 use operator_core::controller::Next;
 use operator_core::reconcile::Reconciler;
+use tracing::Span;
 
 use self::read::Published;
 use self::report::{Findings, Outcome};
@@ -30,6 +31,10 @@ impl Reconciler for Context {
             return Ok(Next::Wait);
         };
         let secret = api::secret_key(&self.destination.namespace, &cluster);
+        // The queue's one key names no object, since the Secret's name follows the cluster's.
+        Span::current()
+            .record("namespace", &secret.namespace)
+            .record("name", &secret.name);
         let published = read::read(&self.secrets, &self.tokens, job, secret.clone()).await?;
         // The expiry matters most when the renewal that follows fails.
         show_expiry(self, published.credential.as_ref());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::api::{Condition, JobState, Rollout, SecretHashes, Trigger};
-use crate::source::Tip;
+use crate::source::{Sighting, Tip};
 
 /// What a reconcile did not get to stays as it is in the status.
 #[derive(Debug, Default)]
@@ -12,6 +12,8 @@ pub struct Findings {
     pub ignored_fields: Vec<&'static str>,
     pub secrets: Option<SecretHashes>,
     pub tip: Option<Tip>,
+    /// The lookup that brought this reconcile about, if one did.
+    pub sighting: Option<Sighting>,
     /// A lookup is under way, so the reconcile could not tell what is due.
     pub awaits_answer: bool,
     pub progress: Option<Progress>,

@@ -14,6 +14,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use operator_core::Key;
+use operator_core::conditions::Finding;
 use operator_core::controller::Next;
 use operator_core::events::Event;
 use operator_core::reconcile::{Lookup, ResourceReconciler};
@@ -63,6 +64,10 @@ impl ResourceReconciler for Context {
         if let Some(commit) = findings.commit() {
             Span::current().record("vcs.ref.head.revision", commit);
         }
+        findings.sighting = self.poller.take_sighting(&Key::of(repo));
+        let commit = findings.commit().filter(|_| wanted.is_ok());
+        self.timeline
+            .enter(repo, commit, findings.sighting.as_ref());
         let advanced = runs::advance(
             self,
             repo,
@@ -111,7 +116,18 @@ impl ResourceReconciler for Context {
         report::report(repo, findings, failure, status, Timestamp::now())
     }
 
+    fn conditions(status: &GitRepoStatus) -> Vec<Finding<'_>> {
+        let findings = status.conditions.iter().map(|condition| Finding {
+            type_: &condition.type_,
+            status: condition.status == "True",
+            reason: &condition.reason,
+            message: "",
+        });
+        findings.collect()
+    }
+
     fn reported(&self, repo: &GitRepo, findings: &Findings) {
+        self.timeline.reported(repo);
         if let Some((rollout, _)) = &findings.rollout {
             self.metrics.rollout(&Key::of(repo), rollout);
         }
@@ -123,6 +139,7 @@ impl ResourceReconciler for Context {
         self.watches.secrets.forget(key);
         self.watches.config_maps.forget(key);
         self.metrics.forget(key);
+        self.timeline.forget(key);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use operator_core::Key;
@@ -44,12 +45,16 @@ pub struct Deployment {
     /// The cluster's namespace and name.
     pub cluster: String,
     pub report: Arc<Report>,
+    /// When this version reached us.
+    pub seen_at: Timestamp,
 }
 
 /// The part that is the same on most of a Bundle's clusters.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Report {
     pub gitrepo: Option<Key>,
+    /// Its Bundle's commit label, as Fleet last copied it.
+    pub commit: String,
     pub state: State,
     pub message: String,
     /// Its Bundle's `forceSyncGeneration`, as of the version that it should have.
@@ -137,11 +142,13 @@ impl From<BundleDeployment> for Deployment {
                 .join("/"),
             report: Arc::new(Report {
                 gitrepo: gitrepo.map(|(namespace, name)| Key::new(namespace, name)),
+                commit: label(keys::BUILT_COMMIT).unwrap_or_default().to_owned(),
                 state,
                 message: message.unwrap_or_default().to_owned(),
                 force_sync: options.map_or(0, |options| options.force_sync_generation),
                 status,
             }),
+            seen_at: Timestamp::now(),
             metadata: identity(object.metadata),
         }
     }

@@ -9,4 +9,4 @@ mod summary;
 mod tests;
 
 pub use self::aggregate::aggregate;
-pub use self::deployment::{Deployment, Reports};
+pub use self::deployment::{Deployment, Reports, State};

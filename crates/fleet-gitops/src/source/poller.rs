@@ -9,13 +9,14 @@ use git_webhook::DEFAULT_BRANCH;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use operator_core::controller::Queue;
+use operator_core::trace::Work;
 use operator_core::{Key, fingerprint};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
+use tracing::Instrument;
 use tracing::field::Empty;
-use tracing::{Instrument, Span};
 
 use super::hint::{Announcements, Verdict};
 use super::limits::Limits;
@@ -40,6 +41,13 @@ pub struct Tip {
     pub hint: Option<Verdict>,
 }
 
+/// A lookup that brought news. Only a reconcile can tell whether that is worth a trace.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub asked_at: Timestamp,
+    pub work: Work,
+}
+
 pub struct Poller {
     client: git_remote::Client,
     config: Config,
@@ -54,6 +62,7 @@ pub struct Poller {
 struct State {
     schedule: Schedule,
     announcements: HashMap<Key, Announcements>,
+    sightings: HashMap<Key, Sighting>,
 }
 
 impl Poller {
@@ -131,8 +140,14 @@ impl Poller {
         tip
     }
 
+    /// The lookup that has brought this GitRepo news since the last call.
+    pub fn take_sighting(&self, key: &Key) -> Option<Sighting> {
+        self.state.lock().sightings.remove(key)
+    }
+
     pub fn forget(&self, key: &Key) {
         let mut state = self.state.lock();
+        state.sightings.remove(key);
         state.schedule.forget(key);
         state.announcements.remove(key);
     }
@@ -145,8 +160,7 @@ impl Poller {
             let next = {
                 let schedule = &mut self.state.lock().schedule;
                 for lookup in schedule.start_due(now) {
-                    let span = tracing::info_span!(parent: None, "poll", url = %lookup.remote, vcs.ref.head.revision = Empty);
-                    lookups.spawn(Arc::clone(&self).look_up(lookup).instrument(span));
+                    lookups.spawn(Arc::clone(&self).look_up(lookup));
                 }
                 schedule.next_due(now)
             };
@@ -161,12 +175,12 @@ impl Poller {
     }
 
     async fn look_up(self: Arc<Self>, lookup: Lookup) {
-        let _permit = self.limits.admit(&lookup.remote.to_string()).await;
+        let (url, asked_at) = (lookup.remote.to_string(), Timestamp::now());
+        let span = tracing::info_span!(parent: None, "poll", url, vcs.repository.url.full = url, vcs.ref.head.revision = Empty);
+        let _permit = self.limits.admit(&url).await;
         let (started, timeout) = (Instant::now(), self.config.git_timeout());
-        let listed = self
-            .client
-            .list_refs(&lookup.remote, &lookup.refs, timeout)
-            .await;
+        let listed = self.client.list_refs(&lookup.remote, &lookup.refs, timeout);
+        let listed = listed.instrument(span.clone()).await;
         let commit_of = |reference: &Ref| match &listed {
             Ok(refs) => refs
                 .commit(reference)
@@ -175,16 +189,26 @@ impl Poller {
             Err(error) => Err(error.to_string()),
         };
         if let [only] = lookup.refs.as_slice() {
-            Span::current().record("vcs.ref.head.revision", commit_of(only).ok());
+            span.record("vcs.ref.head.revision", commit_of(only).ok());
         }
+        let sighting = Sighting {
+            asked_at,
+            work: span.in_scope(Work::current),
+        };
+        drop(span);
 
         // Held to the end, so that no series is made for a GitRepo that was just forgotten.
-        let schedule = &mut self.state.lock().schedule;
+        let State {
+            schedule,
+            sightings,
+            ..
+        } = &mut *self.state.lock();
         let now = (Instant::now(), Timestamp::now());
         for served in schedule.finish(lookup, commit_of, now, fastrand::f64()) {
             self.metrics
                 .lookup(&served.key, served.found, started.elapsed());
             if served.is_news {
+                sightings.insert(served.key.clone(), sighting.clone());
                 self.queue.add(served.key);
             }
         }

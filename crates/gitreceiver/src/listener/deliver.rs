@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use git_webhook::{Credential, Delivery, Event, Provider, Push, VerifyError};
 use http::HeaderMap;
+use jiff::Timestamp;
 use operator_core::body::{self, BodyError};
 use operator_core::error::describe;
 use operator_core::http::Request;
 use operator_core::secrets::{self, SecretError, SecretValue};
-use operator_core::{Key, reconcile};
+use operator_core::{Key, reconcile, trace};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span, info_span};
@@ -29,6 +30,7 @@ impl Listener {
         &self,
         receiver: &GitReceiver,
         request: Request,
+        at: Timestamp,
     ) -> Result<Outcome, Refusal> {
         let arrived = Instant::now();
         let key = Key::of(receiver);
@@ -68,7 +70,7 @@ impl Listener {
         let time_left = time_left.saturating_sub(read_at.elapsed());
 
         if let Event::Push(push) = event {
-            within(time_left, self.wake(&key, &push, arrived, &lane)).await
+            within(time_left, self.wake(&key, &push, (arrived, at), &lane)).await
         } else {
             tracing::info!(outcome = Outcome::Ignored.name(), "delivery accepted");
             Ok(Outcome::Ignored)
@@ -119,7 +121,7 @@ impl Listener {
         &self,
         receiver: &Key,
         push: &Push,
-        arrived: Instant,
+        arrived: (Instant, Timestamp),
         lane: &Lane,
     ) -> Result<Outcome, Refusal> {
         if let Some(commit) = push
@@ -130,6 +132,14 @@ impl Listener {
             Span::current().record("vcs.ref.head.revision", commit.as_str());
         }
         let plan = self.targets.plan(&receiver.namespace, push);
+        if let Some((commit, has_root)) = plan.commit().filter(|_| trace::is_on()) {
+            let change = self.arrivals.change(commit.as_str(), arrived.1);
+            if has_root {
+                trace::join(change);
+            } else {
+                trace::start(change);
+            }
+        }
         let (outcome, woken) = (plan.outcome(), plan.wakes.len());
         let stored = self.waker.wake(plan.wakes, arrived, &lane.writes).await;
         stored.map_err(|error| unavailable(&error))?;

@@ -6,11 +6,13 @@ mod deliver;
 use std::sync::Arc;
 
 use http::Method;
+use jiff::Timestamp;
 use kube::Client;
 use operator_core::Key;
 use operator_core::http::{Request, Response, Server};
 use operator_core::process::{Process, Readiness};
 use operator_core::reconcile::ForResource;
+use operator_core::trace::{self, Arrivals};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::field::Empty;
@@ -34,6 +36,7 @@ pub struct Listener {
     /// so it is safe on a standby too.
     reconciler: Arc<ForResource<Context>>,
     refreshes: Coalescer<Key, ()>,
+    arrivals: Arrivals,
     /// Work that may outlive its request.
     tasks: TaskTracker,
 }
@@ -46,6 +49,7 @@ impl Listener {
             waker: Waker::new(client.clone(), tasks.clone()),
             reconciler: Arc::new(reconcile::reconciler(client.clone(), &receivers, true)),
             refreshes: Coalescer::new(tasks.clone()),
+            arrivals: Arrivals::default(),
             client,
             receivers,
             tasks,
@@ -84,11 +88,12 @@ impl Listener {
         let Some(receiver) = self.receivers.at(request.uri().path()) else {
             return answer::not_found();
         };
+        let at = Timestamp::now();
         let span = info_span!(
             parent: None,
             "delivery",
             otel.kind = "server",
-            otel.status_code = Empty,
+            http.request.method = "POST",
             kind = "GitReceiver",
             namespace = receiver.metadata.namespace,
             name = receiver.metadata.name,
@@ -98,15 +103,19 @@ impl Listener {
         );
         // In a task of its own, a delivery is seen through even if its client hangs up.
         let tasks = self.tasks.clone();
-        let answer = async move { self.answer(&receiver, request).await };
+        let answer = async move { self.answer(&receiver, request, at).await };
         let answered = tasks.spawn(answer.instrument(span)).await;
         answered.unwrap_or_else(|error| Refusal::Unavailable(error.to_string()).response())
     }
 
-    async fn answer(&self, receiver: &GitReceiver, request: Request) -> Response {
+    async fn answer(&self, receiver: &GitReceiver, request: Request, at: Timestamp) -> Response {
         let span = Span::current();
-        let (outcome, response) = match self.deliver(receiver, request).await {
-            Ok(outcome) => (outcome, answer::accepted()),
+        trace::link_sender(request.headers());
+        let (outcome, response) = match self.deliver(receiver, request, at).await {
+            Ok(outcome) => {
+                trace::keep();
+                (outcome, answer::accepted())
+            }
             // Counted but not logged: a flood must not fill the log too.
             Err(refusal @ Refusal::Busy) => (refusal.outcome(), refusal.response()),
             Err(refusal) => {
@@ -114,7 +123,7 @@ impl Listener {
                     outcome = refusal.outcome().name(),
                     "delivery refused: {refusal}"
                 );
-                span.record("otel.status_code", "ERROR");
+                trace::fail(refusal.outcome().name(), &refusal.to_string());
                 (refusal.outcome(), refusal.response())
             }
         };

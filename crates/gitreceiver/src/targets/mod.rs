@@ -56,6 +56,17 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The commit that is being announced, and whether to a GitRepo, whose operator ends its trace.
+    pub fn commit(&self) -> Option<(&CommitId, bool)> {
+        let announced = self.wakes.iter().filter_map(|wake| {
+            Some((
+                wake.commit.as_ref()?,
+                matches!(wake.signal, Signal::Fleet(_)),
+            ))
+        });
+        announced.min_by_key(|(_, is_for_fleet)| !is_for_fleet)
+    }
+
     /// The outcome once every wake is stored.
     pub fn outcome(&self) -> Outcome {
         if !self.wakes.is_empty() {

@@ -49,7 +49,7 @@ impl Waker {
     pub async fn wake(
         &self,
         wakes: Vec<Wake>,
-        arrived: Instant,
+        arrived: (Instant, Timestamp),
         permits: &Arc<Semaphore>,
     ) -> Result<(), WakeError> {
         let scheduled = wakes
@@ -64,7 +64,7 @@ impl Waker {
     fn schedule(
         &self,
         wake: Wake,
-        arrived: Instant,
+        (arrived, received): (Instant, Timestamp),
         permits: Arc<Semaphore>,
     ) -> impl Future<Output = Option<Result<(), WakeError>>> + use<> {
         let Wake {
@@ -93,7 +93,7 @@ impl Waker {
         self.writes
             .submit((kind, target.clone()), span, async move {
                 let _permit = permits.acquire().await;
-                match store(&client, &target, signal).await {
+                match store(&client, &target, signal, received).await {
                     // A target that has just gone has nothing left to fetch.
                     Err(error) if !error.is_not_found() => Err(WakeError::Api(error.into())),
                     _ => Ok(()),
@@ -103,7 +103,12 @@ impl Waker {
 }
 
 /// Both kinds offer these fields to other writers, so the patches need no claim.
-async fn store(client: &Client, target: &Key, signal: Signal) -> Result<(), ApiError> {
+async fn store(
+    client: &Client,
+    target: &Key,
+    signal: Signal,
+    received: Timestamp,
+) -> Result<(), ApiError> {
     let now = Timestamp::now();
     match signal {
         Signal::Flux => {
@@ -114,7 +119,8 @@ async fn store(client: &Client, target: &Key, signal: Signal) -> Result<(), ApiE
         Signal::Fleet(commit) => {
             let patch = json!({"status": {
                 "webhookCommit": commit.as_str(),
-                "lastWebhookTime": format!("{now:.0}"),
+                // fleet-gitops starts the commit's trace at this time.
+                "lastWebhookTime": format!("{received:.6}"),
             }});
             objects::merge_status::<GitRepo>(client, target, &patch).await?;
         }

@@ -11,7 +11,9 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
+use operator_core::conditions::{self, Finding, READY};
 use operator_core::controller::Next;
+use operator_core::error::{Failure, describe};
 use operator_core::events::Event;
 use operator_core::reconcile::{Lookup, ResourceReconciler};
 use operator_core::{Key, finalizers};
@@ -26,6 +28,7 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::linked::{self, Content, Role};
 use crate::names::{FINALIZER, Names};
+use crate::timeline::Step;
 
 impl ResourceReconciler for Context {
     type Object = Ironic;
@@ -44,8 +47,22 @@ impl ResourceReconciler for Context {
         ironic: &mut Arc<Ironic>,
         findings: &mut Findings,
     ) -> Result<Next, Error> {
-        Box::pin(converge(self, ironic, findings)).await?;
-        Ok(Next::Wait)
+        self.timeline.enter(ironic);
+        let outcome = Box::pin(converge(self, ironic, findings)).await;
+        // Other faults are put right by someone, and the same change goes on.
+        if let Err(
+            error @ (Error::Invalid(_)
+            | Error::Downgrade { .. }
+            | Error::Migration { .. }
+            | Error::Rollout(_)),
+        ) = &outcome
+        {
+            self.timeline.advance(
+                &Key::of(&**ironic),
+                &Step::Failed(error.reason(), &describe(error)),
+            );
+        }
+        outcome.map(|()| Next::Wait)
     }
 
     /// Works from the metadata alone, so that no spec can keep an Ironic from being deleted.
@@ -73,14 +90,29 @@ impl ResourceReconciler for Context {
         report::report(ironic.generation, findings, failure, status)
     }
 
-    fn reported(&self, ironic: &Ironic, _: &Findings) {
+    fn conditions(status: &IronicStatus) -> Vec<Finding<'_>> {
+        conditions::findings(&status.conditions)
+    }
+
+    fn reported(&self, ironic: &Ironic, findings: &Findings) {
         self.ironics.remember(ironic);
+        let is_ready = |status: &IronicStatus| conditions::is_true(&status.conditions, READY);
+        match &findings.progress.waiting_for {
+            Some(what) => self
+                .timeline
+                .advance(&Key::of(ironic), &Step::Waiting(what)),
+            None if ironic.status.as_ref().is_some_and(is_ready) => {
+                self.timeline.advance(&Key::of(ironic), &Step::Ready);
+            }
+            None => {}
+        }
     }
 
     fn forget(&self, key: &Key) {
         self.secrets.forget(key);
         self.config_maps.forget(key);
         self.checker.forget(key);
+        self.timeline.forget(key);
     }
 }
 

@@ -7,7 +7,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 
-use super::Outcome;
+use super::workqueue::{Workqueue, Workqueues};
+use super::{Outcome, Queue};
 use crate::error::Retry;
 use crate::metrics::Metrics;
 
@@ -26,12 +27,14 @@ pub(crate) struct ReconcileMetrics {
     duration: Family<Labels<1>, Histogram, fn() -> Histogram>,
     active: Family<Labels<1>, Gauge>,
     concurrency: Family<Labels<1>, Gauge>,
+    queues: Workqueues,
 }
 
 impl ReconcileMetrics {
     pub(crate) fn register(metrics: &Metrics) -> Self {
         let histogram: fn() -> Histogram = || Histogram::new(SECONDS);
         Self {
+            queues: metrics.collect(Workqueues::default()),
             reconciles: metrics.register(
                 "controller_runtime_reconcile",
                 "Reconciles, by result",
@@ -84,6 +87,12 @@ impl ReconcileMetrics {
         self.concurrency
             .get_or_create(&labels)
             .set(i64::try_from(concurrency).unwrap_or(i64::MAX));
+    }
+
+    pub(super) fn watch(&self, controller: &'static str, queue: &Queue) -> Workqueue {
+        let watched = Workqueue::new(controller, queue);
+        self.queues.0.lock().push(watched.clone());
+        watched
     }
 
     pub(super) fn started(&self, controller: &'static str) {

@@ -1,4 +1,4 @@
-//! Runs reconciles: one at a time for each key, a bounded number at once, each in its own trace.
+//! Runs reconciles: one at a time for each key, a bounded number at once, each a piece of [work](crate::trace).
 //!
 //! This is kube's [`scheduler`](kube::runtime::scheduler()) without its `Controller`, which owns
 //! its watches and so could not keep a standby's caches warm. A reconcile gets a [`Key`], not an object:
@@ -9,6 +9,7 @@ mod metrics;
 mod queue;
 #[cfg(test)]
 mod tests;
+mod workqueue;
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -21,13 +22,12 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
-use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 pub(crate) use self::metrics::ReconcileMetrics;
 pub use self::queue::Queue;
-use crate::Key;
 use crate::backoff::Backoff;
 use crate::error::{Failure, Retry, describe};
+use crate::{Key, trace};
 
 /// With [`Controller::patience`], the most reconciles under way for each worker.
 const MOST_PER_WORKER: usize = 8;
@@ -127,6 +127,7 @@ impl Controller {
         E: Failure,
     {
         metrics.declare(self.name, self.concurrency);
+        let workqueue = metrics.watch(self.name, &self.queue);
         async move {
             let mut due = pin!(scheduler(self.queue.requests()));
             let mut reconciles = JoinSet::new();
@@ -146,6 +147,10 @@ impl Controller {
                     Some(finished) = reconciles.join_next() => match finished {
                         Ok((key, outcome)) => {
                             busy.remove(&key);
+                            workqueue.finish(&key);
+                            if matches!(outcome, Outcome::Failed { retry, .. } if retry != Retry::Stall) {
+                                workqueue.retries.inc();
+                            }
                             self.schedule_next(key, outcome, &mut failures);
                         }
                         // Nothing cancels a reconcile, so this is a panic, which must end the process.
@@ -154,6 +159,7 @@ impl Controller {
                     () = workers.until_overdue() => {}
                     Some(key) = next_due, if workers == Workers::Free => {
                         busy.insert(key.clone(), Instant::now());
+                        workqueue.start(&key);
                         let span = self.span(&key);
                         // Each future that wraps another would otherwise reserve room for it twice.
                         let started = Box::pin(span.in_scope(|| reconcile(key.clone())));
@@ -218,22 +224,16 @@ impl Controller {
     }
 
     fn span(&self, key: &Key) -> Span {
-        let span = tracing::info_span!(
+        tracing::info_span!(
             parent: None,
             "reconcile",
             otel.name = format!("reconcile {}", self.kind),
-            otel.status_code = Empty,
             kind = self.kind,
             namespace = key.scope(),
             name = key.name,
             outcome = Empty,
             vcs.ref.head.revision = Empty,
-        );
-        self.queue
-            .take_causes(key)
-            .into_iter()
-            .for_each(|cause| span.add_link(cause));
-        span
+        )
     }
 }
 
@@ -272,8 +272,9 @@ async fn observe<E: Failure>(
             if retry == Retry::Conflict {
                 tracing::debug!(reason, "{}", describe(&failure));
             } else {
-                tracing::warn!(reason, ?retry, "{}", describe(&failure));
-                Span::current().record("otel.status_code", "ERROR");
+                let message = describe(&failure);
+                tracing::warn!(reason, ?retry, "{message}");
+                trace::fail(reason, &message);
             }
             Span::current().record("outcome", reason);
             Outcome::Failed { reason, retry }

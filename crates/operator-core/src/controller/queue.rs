@@ -6,17 +6,12 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
 use kube::runtime::scheduler::ScheduleRequest;
-use opentelemetry::trace::{SpanContext, TraceContextExt};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::Instant;
-use tracing::Span;
-use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use crate::Key;
 
-/// A burst of triggers for one key keeps only this many links to their traces.
-const MAX_CAUSES: usize = 8;
 /// Keeps an absurd delay from overflowing the clock.
 const MAX_DELAY: Duration = Duration::from_hours(24 * 180);
 
@@ -28,8 +23,17 @@ pub struct Queue(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     due: Mutex<HashMap<Key, Instant>>,
-    causes: Mutex<HashMap<Key, Vec<SpanContext>>>,
+    load: Mutex<Load>,
     added: Notify,
+}
+
+/// What the scheduler holds and what runs, for the metrics.
+#[derive(Default)]
+pub(super) struct Load {
+    /// When each key is due, or was.
+    pub(super) waiting: HashMap<Key, Instant>,
+    /// When each reconcile under way began.
+    pub(super) running: HashMap<Key, Instant>,
 }
 
 impl Queue {
@@ -38,33 +42,22 @@ impl Queue {
         Self::default()
     }
 
-    /// Asks for a reconcile now. If this happens within a trace, the reconcile links to it.
+    /// Asks for a reconcile now.
     pub fn add(&self, key: Key) {
-        let cause = Span::current().context().span().span_context().clone();
-        if cause.is_valid() {
-            let mut causes = self.0.causes.lock();
-            let causes = causes.entry(key.clone()).or_default();
-            if causes.len() < MAX_CAUSES && !causes.contains(&cause) {
-                causes.push(cause);
-            }
-        }
         self.add_after(key, Duration::ZERO);
     }
 
     /// Asks for a reconcile after `delay`, unless one is due sooner.
     pub fn add_after(&self, key: Key, delay: Duration) {
         let at = Instant::now() + delay.min(MAX_DELAY);
-        self.0
-            .due
-            .lock()
-            .entry(key)
-            .and_modify(|due| *due = at.min(*due))
-            .or_insert(at);
+        let bring_forward = |due: &mut Instant| *due = at.min(*due);
+        bring_forward(self.load().waiting.entry(key.clone()).or_insert(at));
+        bring_forward(self.0.due.lock().entry(key).or_insert(at));
         self.0.added.notify_one();
     }
 
-    pub(super) fn take_causes(&self, key: &Key) -> Vec<SpanContext> {
-        self.0.causes.lock().remove(key).unwrap_or_default()
+    pub(super) fn load(&self) -> MutexGuard<'_, Load> {
+        self.0.load.lock()
     }
 
     pub(super) fn requests(&self) -> impl Stream<Item = ScheduleRequest<Key>> + use<> {

@@ -25,7 +25,7 @@ use crate::flags::ProcessArgs;
 pub use crate::identity::Identity;
 use crate::identity::host_name;
 use crate::leader::{self, Election, Timing};
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, ProcessSeries};
 use crate::objects::Kind;
 use crate::reconcile::{self, Reconciler};
 use crate::references::References;
@@ -111,6 +111,7 @@ impl Process {
         tracing::info!(version = identity.version, "starting {}", identity.binary);
 
         let metrics = Metrics::default();
+        metrics.collect(ProcessSeries::new());
         let user_agent = format!("{}/{}", identity.binary, identity.version);
         let connection = Connection::new(config, &user_agent, args.api_timeout, &metrics)?;
         let replica_client = connection.client(None);

@@ -7,18 +7,22 @@ use kube::api::ObjectMeta;
 use kube::core::object::HasStatus;
 use kube::core::{PartialObjectMeta, PartialObjectMetaExt};
 use kube::{Client, Resource};
+use parking_lot::Mutex;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Reconciler;
+use crate::conditions::Finding;
 use crate::contention::{Contested, History, WriteLog};
 use crate::controller::Next;
 use crate::error::{ApiError, Failure, Retry};
 use crate::events::{Event, Events};
+use crate::metrics::{ConditionSeries, Metrics};
 use crate::objects::{Kind, Target};
+use crate::recent::{Recent, fingerprint};
 use crate::watch::Undecodable;
-use crate::{Key, finalizers, managed_fields, status};
+use crate::{Key, finalizers, managed_fields, status, trace};
 
 /// The action of Events about what the status cannot show.
 const REPORTING: &str = "Reporting";
@@ -79,6 +83,11 @@ pub trait ResourceReconciler: Send + Sync + 'static {
         status: &mut Self::Status,
     ) -> Vec<Event>;
 
+    /// The conditions in a status, for [`ForResource::with_metrics`]. Their messages are not used.
+    fn conditions(_status: &Self::Status) -> Vec<Finding<'_>> {
+        Vec::new()
+    }
+
     /// Gets the object as it is after the report, to [remember](crate::watch::Cache::remember) it
     /// and to set its metrics.
     fn reported(&self, _object: &Self::Object, _findings: &Self::Findings) {}
@@ -93,6 +102,9 @@ pub struct ForResource<R> {
     client: Client,
     events: Events,
     writes: Option<WriteLog>,
+    series: Option<ConditionSeries>,
+    /// The trace context that was last linked for each object.
+    linked: Mutex<Recent<u64>>,
 }
 
 /// Why a reconcile by [`ForResource`] failed.
@@ -158,6 +170,8 @@ impl<R: ResourceReconciler> ForResource<R> {
             client,
             events,
             writes: None,
+            series: None,
+            linked: Mutex::default(),
         }
     }
 
@@ -171,14 +185,50 @@ impl<R: ResourceReconciler> ForResource<R> {
         }
     }
 
+    /// Keeps `quintet_resource_condition` in step with each object's [conditions](ResourceReconciler::conditions).
+    #[must_use]
+    pub fn with_metrics(self, metrics: &Metrics) -> Self {
+        let series = Some(metrics.collect(ConditionSeries::default()));
+        Self { series, ..self }
+    }
+
+    fn show(&self, key: Key, status: Option<&R::Status>) {
+        if let Some(series) = &self.series {
+            series.set(
+                &R::Object::kind(&()),
+                key,
+                &status.map(R::conditions).unwrap_or_default(),
+            );
+        }
+    }
+
+    /// The annotation outlives the change that it came with, so only the first reconcile to see it links.
+    fn link_author(&self, meta: &ObjectMeta) {
+        let context = meta
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get(trace::ANNOTATION));
+        if let Some(context) = context.filter(|_| trace::is_on())
+            && std::mem::replace(self.linked.lock().entry(&meta.uid), fingerprint(context))
+                != fingerprint(context)
+        {
+            trace::link(context);
+            trace::keep();
+        }
+    }
+
     async fn run_steps(&self, key: &Key, subject: &mut Subject<R>) -> Result<Next, R::Error> {
         subject.object = self.steps.get(key).await?;
         match &mut subject.object {
             Ok(Some(object)) if object.meta().deletion_timestamp.is_some() => {
                 self.finalize(object.meta(), Some(object)).await
             }
-            Ok(Some(object)) => self.steps.converge(object, &mut subject.findings).await,
+            Ok(Some(object)) => {
+                self.link_author(object.meta());
+                self.steps.converge(object, &mut subject.findings).await
+            }
             Ok(None) => {
+                self.show(key.clone(), None);
                 self.steps.forget(key);
                 Ok(Next::Wait)
             }
@@ -233,6 +283,7 @@ impl<R: ResourceReconciler> ForResource<R> {
         }
 
         let stored = status::write::<R::Object>(&self.client, meta, &old, &new).await?;
+        self.show(meta.into(), Some(&new));
         self.steps
             .reported(stored.as_ref().unwrap_or(object), findings);
         if stored.is_some() {
@@ -281,6 +332,7 @@ impl<R: ResourceReconciler> ForResource<R> {
         if written.await?.is_some() {
             self.publish(cached, events).await;
         }
+        self.show(key, Some(&new));
         Ok(())
     }
 

@@ -1,12 +1,9 @@
 //! Log lines: flat, with the fields of the spans around them and the trace id.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
-use opentelemetry::trace::TraceContextExt;
 use serde_json::{Map, Value};
-use tracing::dispatcher::WeakDispatch;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::field::RecordFields;
 use tracing_subscriber::fmt::format::{JsonFields, Writer};
@@ -15,7 +12,7 @@ use tracing_subscriber::registry::{LookupSpan, Scope};
 
 use super::MAX_FIELD_BYTES;
 use crate::flags::LogFormat;
-use crate::text;
+use crate::{text, trace};
 
 /// Fields as a run of JSON objects, of which later ones win. `JsonFields` would parse and rewrite
 /// all of a span's fields to add one, though few spans are ever logged.
@@ -27,32 +24,7 @@ impl<'writer> FormatFields<'writer> for Fields {
     }
 }
 
-#[derive(Clone)]
-pub(super) struct Lines {
-    format: LogFormat,
-    /// The subscriber that this is part of, which knows each span's trace.
-    subscriber: Arc<OnceLock<WeakDispatch>>,
-}
-
-impl Lines {
-    pub(super) fn new(format: LogFormat) -> Self {
-        Self {
-            format,
-            subscriber: Arc::default(),
-        }
-    }
-
-    pub(super) fn join(&self, subscriber: &tracing::Dispatch) {
-        self.subscriber.get_or_init(|| subscriber.downgrade());
-    }
-
-    fn trace_id(&self, span: &tracing::Id) -> Option<String> {
-        let subscriber = self.subscriber.get()?.upgrade()?;
-        let trace = tracing_opentelemetry::get_otel_context(span, &subscriber)?;
-        let span = trace.span().span_context().clone();
-        span.is_valid().then(|| span.trace_id().to_string())
-    }
-}
+pub(super) struct Lines(pub(super) LogFormat);
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, Fields> for Lines {
     fn format_event(
@@ -62,13 +34,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, Fields> for Lines {
         event: &Event<'_>,
     ) -> fmt::Result {
         let mut fields = fields_of(context, event)?;
-        let span = context.parent_span().map(|span| span.id());
-        if let Some(id) = span.and_then(|span| self.trace_id(&span)) {
+        if let Some(id) = context
+            .parent_span()
+            .and_then(|span| trace::trace_id_of(&span))
+        {
             fields.insert("trace_id".into(), id.into());
         }
         let time = format!("{:.3}", Timestamp::now());
         let level = event.metadata().level();
-        match self.format {
+        match self.0 {
             LogFormat::Json => {
                 fields.insert("time".into(), time.into());
                 fields.insert("level".into(), level.as_str().to_lowercase().into());
@@ -130,10 +104,9 @@ fn is_word(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use opentelemetry::trace::TracerProvider;
-    use opentelemetry_sdk::trace::SdkTracerProvider;
+    use std::sync::Arc;
+
     use parking_lot::Mutex;
-    use tracing_opentelemetry::OpenTelemetrySpanExt;
     use tracing_subscriber::layer::SubscriberExt;
 
     use super::*;
@@ -151,54 +124,37 @@ mod tests {
         }
     }
 
-    /// A line logged two spans deep, and its trace id.
-    fn logged(format: LogFormat) -> (String, String) {
+    /// A line logged two spans deep.
+    fn logged(format: LogFormat) -> String {
         let output = Output::default();
         let writer = output.clone();
-        let format = Lines::new(format);
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(move || writer.clone())
             .fmt_fields(Fields)
-            .event_format(format.clone());
-        let traces = tracing_opentelemetry::layer()
-            .with_tracer(SdkTracerProvider::builder().build().tracer("test"))
-            .with_context_activation(false);
-        let subscriber = tracing_subscriber::registry()
-            .with(traces)
-            .with(lines)
-            .into();
-        format.join(&subscriber);
-        let trace_id = tracing::dispatcher::with_default(&subscriber, || {
+            .event_format(Lines(format));
+        tracing::subscriber::with_default(tracing_subscriber::registry().with(lines), || {
             let reconcile =
                 tracing::info_span!("reconcile", otel.name = "hidden", name = "old").entered();
             reconcile.record("name", "web");
             tracing::info_span!("read")
                 .in_scope(|| tracing::warn!(cause = "two words", "first\nsecond"));
-            reconcile.context().span().span_context().trace_id()
         });
-        let line = String::from_utf8(output.0.lock().clone()).unwrap();
-        (line, trace_id.to_string())
+        String::from_utf8(output.0.lock().clone()).unwrap()
     }
 
     #[test]
-    fn a_json_line_is_flat_and_carries_the_trace_id() {
-        let (line, trace_id) = logged(LogFormat::Json);
-        let line: Value = serde_json::from_str(&line).unwrap();
-        assert_eq!(
-            (&line["level"], &line["message"]),
-            (&"warn".into(), &"first\nsecond".into())
-        );
-        assert_eq!(
-            (&line["name"], &line["trace_id"]),
-            (&"web".into(), &trace_id.into())
-        );
+    fn a_json_line_is_flat() {
+        let line: Value = serde_json::from_str(&logged(LogFormat::Json)).unwrap();
+        let fields = ["level", "message", "name"].map(|field| &line[field]);
+        assert_eq!(fields, ["warn", "first\nsecond", "web"]);
     }
 
     #[test]
     fn a_text_line_stays_one_line() {
-        let (line, trace_id) = logged(LogFormat::Text);
-        let expected =
-            format!(" WARN first\\nsecond cause=\"two words\" name=web trace_id={trace_id}\n");
-        assert!(line.ends_with(&expected), "{line}");
+        let line = logged(LogFormat::Text);
+        assert!(
+            line.ends_with(" WARN first\\nsecond cause=\"two words\" name=web\n"),
+            "{line}"
+        );
     }
 }

@@ -2,12 +2,10 @@
 
 mod logs;
 mod otlp;
-mod spans;
+mod settings;
 
 use std::time::Duration;
 
-use opentelemetry::trace::TracerProvider;
-use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::level_filters::LevelFilter;
 use tracing::{Level, Metadata};
 use tracing_subscriber::Layer;
@@ -16,13 +14,14 @@ use tracing_subscriber::layer::SubscriberExt;
 
 use crate::flags::LogFormat;
 use crate::identity::Identity;
+use crate::trace::{Exporter, Recorder};
 
 /// The most of one message or field that a log line or a span holds. Both can quote outside text.
-const MAX_FIELD_BYTES: usize = 8192;
+pub(crate) const MAX_FIELD_BYTES: usize = 8192;
 /// An unreachable collector must not hold up the exit.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Logging or tracing is misconfigured.
+/// Logging is misconfigured.
 #[derive(Debug, thiserror::Error)]
 pub enum TelemetryError {
     #[error("invalid value for {variable}: expected {expected}")]
@@ -30,16 +29,12 @@ pub enum TelemetryError {
         variable: &'static str,
         expected: &'static str,
     },
-    #[error("cannot set up the OTLP exporter")]
-    Exporter(#[from] opentelemetry_otlp::ExporterBuildError),
-    #[error("cannot set up TLS for the OTLP endpoint")]
-    Tls(#[source] std::io::Error),
     #[error("logging is already set up")]
     Installed(#[from] tracing::subscriber::SetGlobalDefaultError),
 }
 
 pub(crate) struct Telemetry {
-    provider: Option<SdkTracerProvider>,
+    exporter: Option<&'static Exporter>,
 }
 
 impl Telemetry {
@@ -51,25 +46,21 @@ impl Telemetry {
                 .as_deref()
                 .or(identity.debug.then_some("debug")),
         )?;
-        let provider = otlp::provider(identity, &variable)?;
-
-        let traces = provider.as_ref().map(|provider| {
-            let crates = crates.clone();
-            tracing_opentelemetry::layer()
-                .with_tracer(provider.tracer(identity.binary))
-                // That would set a thread-local value at every poll of every span, for no reader.
-                .with_context_activation(false)
-                .with_location(false)
-                .with_target(false)
-                .with_threads(false)
-                .with_tracked_inactivity(false)
-                .with_filter(filter_fn(move |site| crates.may_trace(site)))
+        // No setting of traces is worth ending the process. What is wrong is logged once that can be done.
+        let mut warnings = Vec::new();
+        let settings = settings::Settings::read(&variable, &mut warnings);
+        let exporter = settings.and_then(|settings| {
+            let failed = |error| warnings.push(format!("no traces are exported: {error}"));
+            otlp::install(identity, &settings).map_err(failed).ok()
         });
-        let lines = logs::Lines::new(format);
+        let traces = exporter.map(|exporter| {
+            let crates = crates.clone();
+            Recorder(exporter).with_filter(filter_fn(move |site| crates.may_trace(site)))
+        });
         let logs = tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)
             .fmt_fields(logs::Fields)
-            .event_format(lines.clone())
+            .event_format(logs::Lines(format))
             .with_filter(filter_fn(move |site| {
                 // Spans pass at any log level: they tell a warning which object it is about.
                 if site.is_span() {
@@ -82,18 +73,19 @@ impl Telemetry {
             .with(traces)
             .with(logs)
             .into();
-        lines.join(&subscriber);
         tracing::dispatcher::set_global_default(subscriber)?;
-        Ok(Self { provider })
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
+        Ok(Self { exporter })
     }
 
     /// Sends the last spans. The wait blocks, so it must leave the workers free for the export.
     pub(crate) async fn flush(self) {
-        let Some(provider) = self.provider else {
+        let Some(exporter) = self.exporter else {
             return;
         };
-        let flush =
-            tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT));
+        let flush = tokio::task::spawn_blocking(move || exporter.shut_down(FLUSH_TIMEOUT));
         if let Ok(Err(error)) = flush.await {
             tracing::warn!(%error, "the last spans were not exported");
         }

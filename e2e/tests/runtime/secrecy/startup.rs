@@ -1,4 +1,4 @@
-//! Settings that hold a credential and end the process.
+//! Settings that hold a credential and are wrong.
 
 use anyhow::{Result, ensure};
 use e2e::{Operator, Port};
@@ -34,6 +34,14 @@ async fn a_bad_setting_is_refused_without_its_credential() -> Result<()> {
             launch().env("HTTPS_PROXY", format!("socks://me:{token}@{closed}")),
             "HTTPS_PROXY",
         ),
+    ] {
+        let replica = launch.spawn().await?;
+        ensure!(!replica.exited().await?.success());
+        ensure!(replica.logs().contains(named), "{}", replica.logs());
+        logs.push(("the log", replica.logs()));
+    }
+    // Tracing is no reason not to work.
+    for (launch, named) in [
         (
             traced().env(
                 "OTEL_EXPORTER_OTLP_HEADERS",
@@ -49,8 +57,8 @@ async fn a_bad_setting_is_refused_without_its_credential() -> Result<()> {
             "_ENDPOINT",
         ),
     ] {
-        let replica = launch.spawn().await?;
-        ensure!(!replica.exited().await?.success());
+        let replica = launch.start().await?;
+        replica.stop().await?;
         ensure!(replica.logs().contains(named), "{}", replica.logs());
         logs.push(("the log", replica.logs()));
     }

@@ -17,7 +17,7 @@ use git_remote::{Checkout, CommitId, ProxySettings};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use operator_core::controller::Queue;
-use operator_core::{Key, fingerprint};
+use operator_core::{Key, fingerprint, trace};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
@@ -134,7 +134,7 @@ impl Native {
         })
     }
 
-    /// Starts a build in a trace of its own, which links to this reconcile as the next will to it.
+    /// Starts a build. It outlasts this reconcile, so it is a piece of work of its own in the same change.
     pub(super) fn start(
         &self,
         repo: &GitRepo,
@@ -153,14 +153,20 @@ impl Native {
         let span = info_span!(
             parent: None,
             "build Bundles",
-            otel.status_code = Empty,
             kind = "GitRepo",
             namespace = key.namespace,
             name = key.name,
             outcome = Empty,
             "vcs.ref.head.revision" = wanted.trigger.commit,
         );
-        span.follows_from(Span::current());
+        let change = trace::change();
+        span.in_scope(|| {
+            change.inspect(|change| trace::join(*change));
+            // A retry is exported if it gets further, or fails in another way.
+            if attempt.retries == 0 && !attempt.is_restoring {
+                trace::keep();
+            }
+        });
         let (sender, outcome) = oneshot::channel();
         let (queue, woken) = (self.queue.clone(), key.clone());
         let work = async move {

@@ -85,8 +85,7 @@ impl Task {
 fn failed(reason: &'static str, error: &dyn std::error::Error, is_transient: bool) -> Outcome {
     let message = describe(error);
     tracing::warn!(reason, "{message}");
-    Span::current()
-        .record("outcome", reason)
-        .record("otel.status_code", "ERROR");
+    Span::current().record("outcome", reason);
+    operator_core::trace::fail(reason, &message);
     Outcome::Failed(Fault::new(message, is_transient))
 }

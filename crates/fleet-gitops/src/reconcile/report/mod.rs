@@ -4,6 +4,7 @@ mod status;
 
 use jiff::Timestamp;
 use operator_core::events::Event;
+use operator_core::trace;
 
 pub use self::status::until_refresh;
 use super::findings::Findings;
@@ -22,8 +23,33 @@ pub fn report(
 ) -> Vec<Event> {
     let new = status::next(repo, status, findings, failure, now);
     let events = events(repo, status, &new, findings, failure);
+    if trace::is_on() {
+        shape_trace(status, &new, findings);
+    }
     *status = new;
     events
+}
+
+/// What the Events do not already say in the trace.
+fn shape_trace(old: &GitRepoStatus, new: &GitRepoStatus, findings: &Findings) {
+    let lookup = |status: &GitRepoStatus| Condition::find(&status.conditions, GIT_POLLING).cloned();
+    if let Some((sighting, failed)) = findings
+        .sighting
+        .as_ref()
+        .zip(lookup(new).filter(Condition::is_false))
+        && lookup(old).as_ref() != Some(&failed)
+    {
+        trace::attach(&sighting.work);
+        trace::fail("FailedToCheckCommit", &failed.message);
+    }
+    // A cluster that fails gets no Event, and may do so long after its rollout.
+    let trouble = &new.rollout.display;
+    if trouble.error
+        && !old.rollout.display.error
+        && matches!(&*trouble.state, "ErrApplied" | "Modified")
+    {
+        trace::fail(&trouble.state, &trouble.message);
+    }
 }
 
 /// Events follow changes of the stored status, so neither a retry nor a restart repeats one.

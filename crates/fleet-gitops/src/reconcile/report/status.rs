@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use operator_core::error::{Failure, Retry, describe};
-use operator_core::text;
+use operator_core::{text, trace};
 
 use crate::api::{
     ACCEPTED, BUNDLES_STORED, Condition, GIT_POLLING, GitRepo, GitRepoStatus, JobState, READY,
@@ -74,7 +74,11 @@ pub fn next(
         let is_old = |written: &Time| {
             answer.at.duration_since(written.0).unsigned_abs() >= POLL_TIME_REFRESH
         };
-        if status != *old || old.last_polling_triggered.as_ref().is_none_or(is_old) {
+        let is_news = status != *old;
+        if !is_news {
+            trace::routine();
+        }
+        if is_news || old.last_polling_triggered.as_ref().is_none_or(is_old) {
             status.last_polling_triggered = Some(Time(answer.at));
         }
     }

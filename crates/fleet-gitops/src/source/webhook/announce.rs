@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use kube::Client;
 use operator_core::controller::Queue;
 use operator_core::error::ApiError;
+use operator_core::trace::{self, Arrivals};
 use operator_core::{Key, objects};
 use serde_json::json;
 use tracing::{Instrument, Span};
@@ -25,6 +26,7 @@ pub struct Announcer {
     pub client: Client,
     pub watches: Watches,
     pub queue: Queue,
+    pub arrivals: Arc<Arrivals>,
     pub shard: Shard,
     pub shared_secret: Key,
     pub allows_unsigned: bool,
@@ -46,21 +48,24 @@ struct Match {
 impl Announcer {
     /// Each GitRepo is judged by its own Secret, and one's refusal never keeps another untold.
     pub async fn judge(&self, provider: Provider, delivery: &Delivery<'_>, push: &Push) -> Verdict {
-        let commit = push
-            .updates
-            .iter()
-            .find_map(|update| update.commit.as_ref());
-        Span::current().record("vcs.ref.head.revision", commit.map(CommitId::as_str));
-
-        let mut verdict = Verdict::default();
-        for (guard, matches) in self.matches(push) {
+        let (mut verdict, mut first_refused) = (Verdict::default(), None);
+        for (guard, mut matches) in self.matches(push) {
             match guard
                 .check(&self.client, &self.watches, provider, delivery)
                 .await
             {
                 Ok(()) => verdict.accepted.extend(matches),
-                Err(refusal) => verdict.refusals.push(refusal),
+                Err((refusal, cause)) => {
+                    verdict.refusals.push(refusal);
+                    first_refused.get_or_insert((matches.swap_remove(0).repo, refusal, cause));
+                }
             }
+        }
+        // Where GitRepos have Secrets of their own, each delivery is for some and fails for the rest.
+        if let Some((repo, refusal, cause)) = first_refused.filter(|_| verdict.accepted.is_empty())
+        {
+            name_object(&repo);
+            trace::fail(&format!("{refusal:?}"), &cause);
         }
         verdict
     }
@@ -71,8 +76,19 @@ impl Announcer {
             accepted,
             mut refusals,
         }: Verdict,
+        received: Timestamp,
     ) -> Result<(), Refusal> {
-        let writes: Vec<_> = accepted.into_iter().map(|found| self.tell(found)).collect();
+        if let Some(found) = accepted.iter().min_by_key(|found| found.commit.is_none()) {
+            name_object(&found.repo);
+            if let Some(commit) = found.commit.as_ref().map(CommitId::as_str) {
+                Span::current().record("vcs.ref.head.revision", commit);
+                trace::join(self.arrivals.change(commit, received));
+            }
+        }
+        let writes: Vec<_> = accepted
+            .into_iter()
+            .map(|found| self.tell(found, received))
+            .collect();
         let is_taken = !writes.is_empty();
         let stored = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE);
         let stored: Vec<_> = stored.collect().await;
@@ -110,20 +126,30 @@ impl Announcer {
         matches
     }
 
-    async fn tell(&self, Match { repo, commit }: Match) -> Result<(), Refusal> {
+    async fn tell(
+        &self,
+        Match { repo, commit }: Match,
+        received: Timestamp,
+    ) -> Result<(), Refusal> {
         let key = Key::of(&*repo);
-        let span = tracing::info_span!("announce", namespace = key.namespace, name = key.name);
+        let span = tracing::info_span!(
+            "announce",
+            kind = "GitRepo",
+            namespace = key.namespace,
+            name = key.name
+        );
         let written = self
-            .write(&key, commit.as_ref())
-            .instrument(span.clone())
+            .write(&key, commit.as_ref(), received)
+            .instrument(span)
             .await;
         if self.shard.is(repo.shard.as_ref()) {
-            // The watch brings a reconcile too, but this one links to the delivery's trace.
-            span.in_scope(|| self.queue.add(key));
+            // The watch brings a reconcile too, but later.
+            self.queue.add(key);
         }
         match written {
             Err(error) if !error.is_not_found() => {
                 tracing::warn!("{error}");
+                trace::fail("NotStored", &error.to_string());
                 Err(Refusal::NotStored)
             }
             _ => Ok(()),
@@ -131,9 +157,14 @@ impl Announcer {
     }
 
     /// Each delivery must change the GitRepo, or the leader would not hear of it.
-    async fn write(&self, key: &Key, commit: Option<&CommitId>) -> Result<(), ApiError> {
+    async fn write(
+        &self,
+        key: &Key,
+        commit: Option<&CommitId>,
+        received: Timestamp,
+    ) -> Result<(), ApiError> {
         // With its fraction, which tells two deliveries in one second apart.
-        let now = format!("{:.6}", Timestamp::now());
+        let now = format!("{received:.6}");
         let status = json!({"webhookCommit": commit.map(CommitId::as_str), "lastWebhookTime": now});
         let stored: GitRepo =
             objects::merge_status(&self.client, key, &json!({"status": status})).await?;
@@ -146,4 +177,12 @@ impl Announcer {
         }
         Ok(())
     }
+}
+
+/// A delivery may concern many GitRepos. Its span names the first.
+fn name_object(repo: &CachedGitRepo) {
+    let (span, meta) = (Span::current(), &repo.metadata);
+    span.record("kind", "GitRepo")
+        .record("namespace", &meta.namespace)
+        .record("name", &meta.name);
 }

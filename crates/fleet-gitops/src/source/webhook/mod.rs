@@ -9,11 +9,13 @@ use std::time::Duration;
 
 use git_webhook::{Delivery, Event, Provider};
 use http::{Method, StatusCode};
+use jiff::Timestamp;
 use operator_core::Key;
 use operator_core::body::{self, BodyError, Room};
 use operator_core::controller::Queue;
 use operator_core::http::{Request, Response, Server, text};
 use operator_core::process::{self, Process, Readiness};
+use operator_core::trace::{self, Arrivals};
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
@@ -38,6 +40,7 @@ pub async fn serve(
     settings: &Settings,
     watches: &Watches,
     queue: &Queue,
+    arrivals: Arc<Arrivals>,
 ) -> Result<(), process::Error> {
     let Some(server) = Server::bind("--listen", &settings.listen).await? else {
         return Ok(());
@@ -47,6 +50,7 @@ pub async fn serve(
             client: process.replica_client(),
             watches: watches.clone(),
             queue: queue.clone(),
+            arrivals,
             shard: settings.shard.clone(),
             shared_secret: Key::new(&settings.namespace, SHARED_WEBHOOK_SECRET),
             allows_unsigned: settings.allow_unsigned_webhooks,
@@ -68,16 +72,22 @@ impl Listener {
         let Some(provider) = Provider::detect(request.headers()) else {
             return text(StatusCode::OK, "");
         };
+        let received = Timestamp::now();
         let span = tracing::info_span!(
             parent: None,
             "delivery",
             otel.kind = "server",
             ?provider,
+            kind = Empty,
+            namespace = Empty,
+            name = Empty,
+            http.request.method = request.method().as_str(),
             http.response.status_code = Empty,
             vcs.ref.head.revision = Empty,
         );
         let work = async move {
-            let outcome = self.take(provider, request).await;
+            trace::link_sender(request.headers());
+            let outcome = self.take(provider, request, received).await;
             let response =
                 outcome.map_or_else(Refusal::response, |answer| text(StatusCode::OK, answer));
             Span::current().record("http.response.status_code", response.status().as_u16());
@@ -90,6 +100,7 @@ impl Listener {
         self: Arc<Self>,
         provider: Provider,
         request: Request,
+        received: Timestamp,
     ) -> Result<&'static str, Refusal> {
         let (head, body) = request.into_parts();
         if head.method != Method::POST {
@@ -113,7 +124,7 @@ impl Listener {
                 drop(body);
                 // A host that tires of waiting must not leave half of a monorepo's GitRepos untold.
                 // Only this part outlives the connection, and only an authentic delivery gives it work.
-                let announce = async move { self.announcer.announce(verdict).await };
+                let announce = async move { self.announcer.announce(verdict, received).await };
                 let announced = tokio::spawn(announce.in_current_span()).await;
                 announced
                     .unwrap_or(Err(Refusal::NotStored))

@@ -37,7 +37,7 @@ impl Guard {
         watches: &Watches,
         provider: Provider,
         delivery: &Delivery<'_>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), (Refusal, String)> {
         let (Self::Own(key) | Self::Shared { key, .. }) = self;
         self.judge(watches.webhook_secret(key).await, provider, delivery)?;
         let live = objects::get(client, key).await;
@@ -49,7 +49,7 @@ impl Guard {
         secret: Result<Option<Arc<Secret>>, ApiError>,
         provider: Provider,
         delivery: &Delivery<'_>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), (Refusal, String)> {
         let (Self::Own(key) | Self::Shared { key, .. }) = self;
         let verified = match (secret, self) {
             (
@@ -60,23 +60,25 @@ impl Guard {
                 },
             ) => return Ok(()),
             (Ok(None), Self::Shared { .. }) => {
-                tracing::warn!(
+                let cause = format!(
                     "refusing a delivery that nothing can verify; create Secret {key}, set spec.webhookSecret, or pass --allow-unsigned-webhooks"
                 );
-                return Err(Refusal::NotAuthentic);
+                tracing::warn!("{cause}");
+                return Err((Refusal::NotAuthentic, cause));
             }
             (Ok(secret), _) => verify(secret.as_deref(), key, provider, delivery),
             (Err(error), _) => Err(SecretError::Unreadable(error).into()),
         };
         verified.map_err(|fault| {
             tracing::warn!(secret = %key, "refusing a delivery: {fault}");
-            match fault {
+            let refusal = match fault {
                 Fault::Secret(SecretError::Unreadable(_)) => Refusal::NotStored,
                 Fault::Secret(_) | Fault::Verify(VerifyError::UnusableSecret) => {
                     Refusal::Misconfigured
                 }
                 Fault::Verify(_) => Refusal::NotAuthentic,
-            }
+            };
+            (refusal, format!("Secret {key}: {fault}"))
         })
     }
 }
