@@ -50,7 +50,10 @@ impl Authority {
         params
             .distinguished_name
             .push(DnType::CommonName, "Quintet test server");
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.extended_key_usages = vec![
+            ExtendedKeyUsagePurpose::ServerAuth,
+            ExtendedKeyUsagePurpose::ClientAuth,
+        ];
         let key = KeyPair::generate()?;
         Ok(Identity {
             certificate: params.signed_by(&key, &self.0)?.pem(),

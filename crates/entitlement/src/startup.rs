@@ -8,8 +8,9 @@ use kube::Client;
 use operator_core::backoff::Backoff;
 use operator_core::error::{Failure, Retry};
 use operator_core::events::{Event, Events};
-use operator_core::{objects, secrets};
+use operator_core::{objects, secrets, trace};
 use tokio::time::timeout;
+use tracing::{Instrument, info_span};
 
 use crate::api::Layout;
 use crate::error::{Error, StartError};
@@ -43,18 +44,34 @@ pub async fn register(
     backoff: Backoff,
 ) {
     let mut failures = 0_u32;
-    let registration = loop {
-        let failure = match registrar.register(&installation).await {
-            Ok(registration) => break registration,
-            Err(failure) => failure,
+    loop {
+        let attempt = async {
+            match registrar.register(&installation).await {
+                Ok(registration) => {
+                    trace::keep();
+                    report_registration(&events, &secret, &registration).await;
+                    None
+                }
+                Err(failure) => {
+                    events.publish_once(&secret, Event::failure(&failure)).await;
+                    Some(failure)
+                }
+            }
+        };
+        let span = info_span!(
+            "startup",
+            kind = secret.kind,
+            namespace = secret.namespace,
+            name = secret.name
+        );
+        let Some(failure) = attempt.instrument(span).await else {
+            return;
         };
         failures = failures.saturating_add(1);
-        events.publish_once(&secret, Event::failure(&failure)).await;
         let delay = match failure.retry() {
             Retry::Wait(delay) => delay,
             Retry::Conflict | Retry::Backoff | Retry::Stall => backoff.delay(failures),
         };
         registrar.pause(delay).await;
-    };
-    report_registration(&events, &secret, &registration).await;
+    }
 }

@@ -90,6 +90,7 @@ fn begun(ironic: &Ironic, known: Option<&Latest>) -> Option<(Change, Open)> {
     let (uid, generation) = (ironic.uid()?, ironic.metadata.generation?.to_string());
     let installation = Change::derive(&[&uid]);
     let is_first = status.installed_version.is_empty()
+        && ready.is_none_or(|ready| ready.reason != "DeploymentFailed")
         && known.is_none_or(|known| known.change == installation && known.open.is_some());
     let (change, name, start) = match (is_first, is_edited) {
         (true, _) => (

@@ -70,7 +70,7 @@ async fn deliver_forged_then_signed(
     );
     let body = json!({"ref": "refs/heads/main", "after": commit, "repository": {"clone_url": fleet.repository.url()}}).to_string();
     let traceparent = format!("00-{SENDER}-cdcdcdcdcdcdcdcd-01");
-    for (token, code) in [("forged", 404), (TOKEN, 200)] {
+    for (token, code) in [("forged", 404), (TOKEN, 202)] {
         let signature = format!("sha256={}", signature(token, &body));
         let headers = [
             ("X-GitHub-Event", "push"),
@@ -157,7 +157,7 @@ async fn a_push_is_one_trace_from_gitreceiver_to_the_last_cluster() -> Result<()
         [commit[..32].to_owned()].into()
     );
     jaeger
-        .wait_error("gitreceiver-operator", "hook", "signature")
+        .wait_error("gitreceiver-operator", "hook", "does not match")
         .await?;
 
     let events = front.events(GIT_REPO, "app").await?;
@@ -210,12 +210,7 @@ async fn idle_polls_add_no_trace_and_a_forced_sync_or_a_rollback_has_its_own() -
     let is_forced =
         |trace: &Trace| has_root("edit")(trace) && trace.root().unwrap().tag(REVISION) == commit;
     let forced = jaeger.wait_trace(SERVICE, is_forced).await?;
-    assert_eq!(forced.ensure_one_timeline()?.links, [&*push.id]);
-    ensure!(
-        forced.spans.iter().any(|span| span.links == [SENDER]),
-        "{}",
-        forced.outline()
-    );
+    assert_eq!(forced.ensure_one_timeline()?.links, [&push.id, SENDER]);
 
     let next = fleet.push().await?;
     fleet.wait_built("app", &next).await?;
@@ -311,7 +306,7 @@ async fn each_ordinary_failure_is_found_by_its_objects_name_and_only_once() -> R
         (
             "password",
             json!({"repo": repository.url(), "clientSecretName": "login"}),
-            "credential",
+            "rejected the password",
         ),
     ];
     for (name, spec, _) in &failures {
@@ -319,7 +314,7 @@ async fn each_ordinary_failure_is_found_by_its_objects_name_and_only_once() -> R
     }
     let forged = push_body(&fleet, "refs/heads/main", &"f".repeat(40));
     assert_eq!(github(&operator, &forged, Some("forged")).await?, 401);
-    jaeger.wait_error(SERVICE, "app", "signature").await?;
+    jaeger.wait_error(SERVICE, "app", "does not match").await?;
     ensure!(
         jaeger
             .query(&format!("traces/{}", "f".repeat(32)))
@@ -343,5 +338,51 @@ async fn each_ordinary_failure_is_found_by_its_objects_name_and_only_once() -> R
     };
     fleet.wait_lookups(15).await?;
     assert_eq!(lasting().await?, [1; 4]);
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn an_unsigned_delivery_stays_out_and_an_overtaken_push_shows_its_clusters() -> Result<()> {
+    let (fleet, jaeger) = tokio::try_join!(Fleet::new(), Jaeger::start())?;
+    let launch = fleet.native().arg("--allow-unsigned-webhooks");
+    let operator = launch.traced(&jaeger, Protocol::Grpc).start().await?;
+    fleet.add("app", json!({"pollingInterval": "1h"})).await?;
+    fleet.wait_built("app", &fleet.first).await?;
+    report_deployment(&fleet, fleet.namespace(), "offline", json!({})).await?;
+    let mut commits = Vec::new();
+    for _ in 0..2 {
+        let commit = fleet.push().await?;
+        let body = push_body(&fleet, "refs/heads/main", &commit);
+        assert_eq!(github(&operator, &body, None).await?, 200);
+        fleet.wait_built("app", &commit).await?;
+        commits.push(commit);
+    }
+    let steps = ["cluster fleet-default/offline"];
+    let trace = jaeger
+        .wait_whole(&commits[0][..32], has_spans(&steps))
+        .await?;
+    assert_eq!(
+        trace.span("deploy GitRepo").unwrap().tag("outcome"),
+        "Overtaken"
+    );
+    ensure!(trace.span("delivery").is_none(), "{}", trace.outline());
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_build_with_more_spans_than_the_exporter_takes_still_ends() -> Result<()> {
+    let (fleet, closed) = (Fleet::new().await?, e2e::Port::reserve()?);
+    let names: Vec<_> = (0..260)
+        .map(|number| format!("{number}/fleet.yaml"))
+        .collect();
+    let files: Vec<_> = names.iter().map(|name| (name.as_str(), "{}")).collect();
+    let commit = fleet.repository.commit(&files).await?;
+    let launch = fleet
+        .native()
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", closed.url());
+    let operator = launch.env("OTEL_BSP_MAX_QUEUE_SIZE", "64").start().await?;
+    fleet.add("app", json!({})).await?;
+    fleet.wait_built("app", &commit).await?;
+    operator.wait_log("dropped").await?;
     fleet.finish().await
 }

@@ -73,7 +73,7 @@ async fn an_installation_an_upgrade_and_a_failed_rollout_are_a_trace_each() -> R
         Some(1.0)
     );
 
-    spec["images"] = json!({"ironic": "registry.example/ironic:broken"});
+    spec["extraConfig"] = json!([{"group": "api", "name": "max_limit", "value": "broken"}]);
     site.put(&spec).await?;
     site.wait_pending("to roll out").await?;
     let mut status = workloads::rolled_out(&site.get(DEPLOYMENT, WORKLOAD).await?);

@@ -59,6 +59,7 @@ impl ResourceReconciler for Context {
             return Ok(AFTER_RELIST);
         }
 
+        self.timeline.join(&Key::of(repo));
         // A GitRepo that cannot go on still has its running Job seen to the end, and its rollout shown.
         let wanted = want(self, repo, findings).await;
         if let Some(commit) = findings.commit() {
@@ -75,6 +76,9 @@ impl ResourceReconciler for Context {
             findings,
         )
         .await;
+        if let Err(error) = &advanced {
+            self.timeline.met(&Key::of(repo), error);
+        }
         let annotated = gitrepo::annotate(&self.client, repo, findings).await;
         findings.rollout = sum_up(children, &Key::of(repo));
         wanted.and(advanced).and(annotated)?;

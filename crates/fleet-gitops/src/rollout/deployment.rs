@@ -45,8 +45,27 @@ pub struct Deployment {
     /// The cluster's namespace and name.
     pub cluster: String,
     pub report: Arc<Report>,
-    /// When this version reached us.
-    pub seen_at: Timestamp,
+    pub seen_at: SeenAt,
+}
+
+/// When a deployment's report first reached us.
+#[derive(Debug)]
+pub struct SeenAt(Mutex<Timestamp>);
+
+impl SeenAt {
+    pub fn get(&self) -> Timestamp {
+        *self.0.lock()
+    }
+
+    pub fn keep(&self, earlier: &Self) {
+        *self.0.lock() = earlier.get();
+    }
+}
+
+impl Clone for SeenAt {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.get()))
+    }
 }
 
 /// The part that is the same on most of a Bundle's clusters.
@@ -148,7 +167,7 @@ impl From<BundleDeployment> for Deployment {
                 force_sync: options.map_or(0, |options| options.force_sync_generation),
                 status,
             }),
-            seen_at: Timestamp::now(),
+            seen_at: SeenAt(Mutex::new(Timestamp::now())),
             metadata: identity(object.metadata),
         }
     }

@@ -44,7 +44,7 @@ impl<'a> Clusters<'a> {
             let worst = clusters
                 .entry(&*deployment.cluster)
                 .or_insert((stand, &**deployment));
-            if (stand, deployment.seen_at) > (worst.0, worst.1.seen_at) {
+            if (stand, deployment.seen_at.get()) > (worst.0, worst.1.seen_at.get()) {
                 *worst = (stand, deployment);
             }
         }
@@ -56,7 +56,7 @@ impl<'a> Clusters<'a> {
         self.clusters
             .values()
             .try_fold(self.stored, |latest, (stand, deployment)| {
-                (*stand != Stand::Waiting).then(|| latest.max(deployment.seen_at))
+                (*stand != Stand::Waiting).then(|| latest.max(deployment.seen_at.get()))
             })
     }
 
@@ -81,32 +81,28 @@ impl<'a> Clusters<'a> {
         }
         let rollout = deploy.part("rollout");
         let mut all: Vec<_> = self.clusters.values().collect();
-        all.sort_by_key(|(stand, deployment)| Reverse((*stand, deployment.seen_at)));
+        all.sort_by_key(|(stand, deployment)| Reverse((*stand, deployment.seen_at.get())));
         let (unready, ready) =
             all.split_at(all.partition_point(|(stand, _)| *stand != Stand::Ready));
-        for (
-            stand,
-            Deployment {
+        let shown = [unready, ready]
+            .into_iter()
+            .flat_map(|some| some.iter().take(MOST_SPANS));
+        let is_late = now.duration_since(self.stored).unsigned_abs() >= PATIENCE;
+        for (stand, deployment) in shown {
+            let Deployment {
                 cluster,
                 report,
                 seen_at,
                 ..
-            },
-        ) in [unready, ready]
-            .into_iter()
-            .flat_map(|some| some.iter().take(MOST_SPANS))
-        {
-            let message = match (stand, report.message.as_str()) {
-                (Stand::Waiting, "") => &format!(
-                    "not ready at this commit after {} minutes",
-                    PATIENCE.as_secs() / 60
-                ),
-                (_, message) => message,
+            } = deployment;
+            let message = match report.message.as_str() {
+                "" => "it is not ready at this commit",
+                message => message,
             };
             let (end, failure) = match stand {
-                Stand::Ready => (*seen_at, None),
-                Stand::Failed => (*seen_at, Some((report.state.as_str(), message))),
-                Stand::Waiting => (now, Some(("Timeout", message))),
+                Stand::Ready => (seen_at.get(), None),
+                Stand::Failed => (seen_at.get(), Some((report.state.as_str(), message))),
+                Stand::Waiting => (now, is_late.then_some(("Timeout", message))),
             };
             // A cluster may be quicker than the write of the GitRepo's status.
             let interval = Interval::new(
@@ -116,7 +112,8 @@ impl<'a> Clusters<'a> {
             );
             let interval = interval
                 .about("GitRepo", gitrepo)
-                .tag("k8s.cluster.name", cluster);
+                .tag("k8s.cluster.name", cluster)
+                .tag("state", report.state.as_str());
             rollout
                 .part(cluster)
                 .record(Some(rollout), interval.failure(failure));

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use operator_core::Key;
+use operator_core::error::{Failure, Retry, describe};
 use operator_core::trace::{self, Arrivals, Change, Interval};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -32,7 +33,9 @@ const REVISION: &str = "vcs.ref.head.revision";
 /// A rollout counts as over once nothing has moved for this long. By then Fleet has made the
 /// deployments of a new Bundle, and the GitRepo's status has caught up.
 const QUIET: Duration = Duration::from_secs(5);
-/// No cluster is waited for any longer.
+/// A failure may be left over from the commit before, which the agent has yet to replace.
+const QUIET_AFTER_FAILURE: Duration = Duration::from_secs(30);
+/// No build or cluster is waited for any longer.
 const PATIENCE: Duration = Duration::from_mins(15);
 const TICK: Duration = Duration::from_secs(1);
 
@@ -41,7 +44,7 @@ pub struct Timeline {
     children: Children,
     metrics: Arc<Metrics>,
     state: Mutex<State>,
-    stored: Notify,
+    opened: Notify,
 }
 
 #[derive(Default)]
@@ -77,7 +80,7 @@ impl Timeline {
             children,
             metrics,
             state: Mutex::default(),
-            stored: Notify::new(),
+            opened: Notify::new(),
         }
     }
 
@@ -91,16 +94,47 @@ impl Timeline {
                 state
                     .seen
                     .insert(key.clone(), (target.fingerprint(), false));
+                if let Some(
+                    deploy @ Deploy {
+                        stored: Some(stored),
+                        ..
+                    },
+                ) = state.open.get(&key)
+                {
+                    let deployments = self.children.deployments_of(&key);
+                    Clusters::of(&deployments, &deploy.commit, *stored).record(
+                        deploy.span,
+                        &key,
+                        Timestamp::now(),
+                    );
+                }
                 state.end(&key, "Overtaken", None);
                 let is_open = |change| state.roots.contains_key(&change);
                 if let Some(origin) = target.origin(self, sighting, is_open) {
                     let root = state.begin(&key, origin, commit);
                     sighting.inspect(|sighting| sighting.work.export_into(root));
+                    self.opened.notify_one();
                 }
             }
         }
         if let Some(deploy) = state.open.get(&key) {
             trace::join(deploy.span);
+        }
+    }
+
+    /// Makes the current reconcile a part of the GitRepo's change, if one is under way.
+    pub fn join(&self, key: &Key) {
+        if let Some(deploy) = self.state.lock().open.get(key) {
+            trace::join(deploy.span);
+        }
+    }
+
+    /// Ends the GitRepo's change if no retry will cure `error`.
+    pub fn met(&self, key: &Key, error: &impl Failure) {
+        if error.retry() == Retry::Stall {
+            self.state
+                .lock()
+                .end(key, "Failed", Some((error.reason(), &describe(error))));
         }
     }
 
@@ -123,6 +157,7 @@ impl Timeline {
         let job = JobState::of(status);
         if std::mem::replace(has_failed, job == JobState::Failed) && job != JobState::Failed {
             state.begin(&key, Origin::retry(target), &status.commit);
+            self.opened.notify_one();
         }
         match (job, state.open.get_mut(&key)) {
             (JobState::Failed, Some(_)) => {
@@ -146,7 +181,6 @@ impl Timeline {
                     self.metrics
                         .push_stored(now.duration_since(origin.at).as_secs_f64());
                 }
-                self.stored.notify_one();
             }
             _ => {}
         }
@@ -161,14 +195,11 @@ impl Timeline {
     /// Ends each rollout when it is over. It looks at the caches, which costs no request.
     pub async fn run(&self) {
         loop {
-            let rolling: Vec<_> = (self.state.lock().open.iter())
-                .filter(|(_, deploy)| deploy.stored.is_some())
-                .map(|(key, _)| key.clone())
-                .collect();
-            if rolling.is_empty() {
-                self.stored.notified().await;
+            let open: Vec<_> = self.state.lock().open.keys().cloned().collect();
+            if open.is_empty() {
+                self.opened.notified().await;
             }
-            for key in rolling.iter().filter(|_| self.children.is_complete()) {
+            for key in open.iter().filter(|_| self.children.is_complete()) {
                 self.check(key, Timestamp::now());
             }
             tokio::time::sleep(TICK).await;
@@ -182,18 +213,30 @@ impl Timeline {
         let Some(deploy) = state.open.get(key) else {
             return;
         };
+        if deploy.stored.is_none() && age(deploy.began) >= PATIENCE {
+            return state.end(
+                key,
+                "Failed",
+                Some(("Timeout", "its Bundles have not been stored")),
+            );
+        }
         let Some(stored) = deploy.stored.filter(|stored| age(*stored) >= QUIET) else {
             return;
         };
         let deployments = self.children.deployments_of(key);
         let clusters = Clusters::of(&deployments, &deploy.commit, stored);
+        let failure = clusters.failure();
+        let quiet = if failure.is_some() {
+            QUIET_AFTER_FAILURE
+        } else {
+            QUIET
+        };
         let is_over = clusters
             .settled_at()
-            .is_some_and(|settled| age(settled) >= QUIET);
+            .is_some_and(|settled| age(settled) >= quiet);
         if !is_over && age(stored) < PATIENCE {
             return;
         }
-        let failure = clusters.failure();
         if deploy.origin.cause == Cause::Push && failure.is_none() && !deployments.is_empty() {
             let ready = clusters.settled_at().unwrap_or(now);
             self.metrics
@@ -280,7 +323,9 @@ impl State {
             } = root;
             let own = Change::of_commit(&commit);
             let interval = Interval::new(origin.name, origin.at, origin.at).tag(REVISION, commit);
-            let interval = interval.link((own != origin.root).then_some(own));
+            let interval = interval
+                .link((own != origin.root).then_some(own))
+                .link(origin.author);
             origin.root.record(
                 None,
                 interval.failure(

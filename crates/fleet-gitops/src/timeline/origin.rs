@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use operator_core::trace::Change;
+use operator_core::trace::{self, Change};
 use operator_core::{Key, fingerprint};
 
 use super::{PATIENCE, Timeline};
@@ -25,6 +25,8 @@ pub(super) struct Origin {
     pub(super) name: &'static str,
     pub(super) root: Change,
     pub(super) at: Timestamp,
+    /// The span of whoever made an edit.
+    pub(super) author: Option<Change>,
 }
 
 /// One version of a GitRepo's spec, at one commit.
@@ -41,6 +43,7 @@ impl Origin {
         Self {
             cause: Cause::Other,
             name: "retry",
+            author: None,
             root,
             at,
         }
@@ -75,6 +78,10 @@ impl Target<'_> {
             Origin {
                 cause,
                 name: "edit",
+                author: repo
+                    .annotations()
+                    .get(trace::ANNOTATION)
+                    .and_then(|text| Change::parse(text)),
                 root,
                 at,
             }
@@ -100,6 +107,7 @@ impl Target<'_> {
             Origin {
                 cause,
                 name: "push",
+                author: None,
                 root,
                 at,
             }

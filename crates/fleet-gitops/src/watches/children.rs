@@ -156,6 +156,8 @@ fn deployments(router: Router) -> Watch<Deployment> {
                 || change.touches(|deployment| &deployment.cluster)
             {
                 router.wake_soon(change.versions().filter_map(owner));
+            } else if let Some((old, new)) = change.old.zip(change.new) {
+                new.seen_at.keep(&old.seen_at);
             }
         })
 }

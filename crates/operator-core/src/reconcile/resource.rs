@@ -213,7 +213,6 @@ impl<R: ResourceReconciler> ForResource<R> {
                 != fingerprint(context)
         {
             trace::link(context);
-            trace::keep();
         }
     }
 

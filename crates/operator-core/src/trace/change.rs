@@ -53,7 +53,8 @@ impl Change {
         }
     }
 
-    pub(super) fn parse(traceparent: &str) -> Option<Self> {
+    /// The span that a W3C `traceparent` names.
+    pub fn parse(traceparent: &str) -> Option<Self> {
         let mut parts = traceparent.trim().split('-');
         let [version, trace, span, flags] = [(); 4].map(|()| parts.next().unwrap_or_default());
         let is_hex = |part: &str, digits| {

@@ -91,7 +91,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
             .and_then(|span| span.extensions_mut().remove());
         if let Some(Open { work, mut record }) = open {
             record.end = SystemTime::now();
-            work.edit(|work| work.add(self.0, record));
+            work.add(self.0, record);
         }
     }
 }

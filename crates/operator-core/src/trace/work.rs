@@ -1,5 +1,6 @@
 //! The spans of one piece of work, held until it is known whether they are news and whose trace they are in.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -54,6 +55,40 @@ impl Work {
         Self(Some(Arc::new(Mutex::new(state))))
     }
 
+    /// Takes a span that has ended. A root ends last.
+    pub(super) fn add(&self, exporter: &Exporter, span: Record) {
+        let Some(mut work) = self.0.as_ref().map(|state| state.lock()) else {
+            return;
+        };
+        let root = span.parent.is_none().then_some(span.id);
+        work.is_kept |= root.is_some() && exporter.is_new_fault(&span);
+        if work.spans.len() < MAX_HELD_SPANS || work.is_kept || root.is_some() {
+            work.spans.push(span);
+        }
+        let (trace, parent) = (work.trace, work.parent);
+        let is_due = work.is_kept && (root.is_some() || work.spans.len() >= MAX_HELD_SPANS);
+        let batch = is_due.then(|| {
+            work.sent_to = vec![trace];
+            take(&mut work.spans)
+        });
+        let rest = root.map(|span| (span, take(&mut work.attached), take(&mut work.intervals)));
+        // A full queue is logged, and a log line asks this work for its trace's id.
+        drop(work);
+
+        if let Some(batch) = batch {
+            exporter.export_work(trace, parent, batch);
+        }
+        let Some((span, attached, intervals)) = rest else {
+            return;
+        };
+        for earlier in attached.iter().filter(|_| is_due) {
+            earlier.export_into(Change { trace, span });
+        }
+        for (trace, interval) in intervals {
+            exporter.export_covering(trace, interval);
+        }
+    }
+
     pub(super) fn edit<T>(&self, edit: impl FnOnce(&mut State) -> T) -> Option<T> {
         self.0.as_ref().map(|state| edit(&mut state.lock()))
     }
@@ -63,31 +98,6 @@ impl State {
     pub(super) fn join(&mut self, parent: Option<u64>, trace: u128) {
         if self.sent_to.is_empty() {
             (self.parent, self.trace) = (parent, trace);
-        }
-    }
-
-    /// Takes a span that has ended. A root ends last.
-    pub(super) fn add(&mut self, exporter: &Exporter, span: Record) {
-        let root = span.parent.is_none().then_some(span.id);
-        if root.is_some() {
-            self.is_kept |= exporter.is_new_fault(&span);
-        }
-        if self.spans.len() < MAX_HELD_SPANS || self.is_kept || root.is_some() {
-            self.spans.push(span);
-        }
-        if self.is_kept && (root.is_some() || self.spans.len() >= MAX_HELD_SPANS) {
-            self.sent_to = vec![self.trace];
-            exporter.export_work(self.trace, self.parent, std::mem::take(&mut self.spans));
-        }
-        let Some(span) = root else { return };
-        for earlier in self.attached.drain(..).filter(|_| self.is_kept) {
-            earlier.export_into(Change {
-                trace: self.trace,
-                span,
-            });
-        }
-        for (trace, interval) in self.intervals.drain(..) {
-            exporter.export_covering(trace, interval);
         }
     }
 }

@@ -319,6 +319,9 @@ impl Steps<'_> {
             Err(error) => {
                 let message = describe(&error);
                 tracing::warn!(reason = error.reason(), "{message}");
+                product
+                    .span
+                    .in_scope(|| operator_core::trace::fail(error.reason(), &message));
                 run.phase = Phase::Failed(Fault::new(message, true));
                 // The next plan says when to try again.
                 self.findings.look_again_in(Duration::ZERO);

@@ -3,6 +3,7 @@
 mod status;
 
 use jiff::Timestamp;
+use kube::api::ObjectMeta;
 use operator_core::events::Event;
 use operator_core::trace;
 
@@ -23,15 +24,15 @@ pub fn report(
 ) -> Vec<Event> {
     let new = status::next(repo, status, findings, failure, now);
     let events = events(repo, status, &new, findings, failure);
-    if trace::is_on() {
-        shape_trace(status, &new, findings);
+    if let Some(repo) = repo.filter(|_| trace::is_on()) {
+        shape_trace(&repo.metadata, status, &new, findings);
     }
     *status = new;
     events
 }
 
 /// What the Events do not already say in the trace.
-fn shape_trace(old: &GitRepoStatus, new: &GitRepoStatus, findings: &Findings) {
+fn shape_trace(meta: &ObjectMeta, old: &GitRepoStatus, new: &GitRepoStatus, findings: &Findings) {
     let lookup = |status: &GitRepoStatus| Condition::find(&status.conditions, GIT_POLLING).cloned();
     if let Some((sighting, failed)) = findings
         .sighting
@@ -45,10 +46,18 @@ fn shape_trace(old: &GitRepoStatus, new: &GitRepoStatus, findings: &Findings) {
     // A cluster that fails gets no Event, and may do so long after its rollout.
     let trouble = &new.rollout.display;
     if trouble.error
-        && !old.rollout.display.error
+        && (&trouble.state, &trouble.message)
+            != (&old.rollout.display.state, &old.rollout.display.message)
         && matches!(&*trouble.state, "ErrApplied" | "Modified")
     {
-        trace::fail(&trouble.state, &trouble.message);
+        let span = tracing::info_span!(
+            "cluster failure",
+            kind = "GitRepo",
+            namespace = meta.namespace,
+            name = meta.name
+        );
+        span.in_scope(|| trace::fail(&trouble.state, &trouble.message));
+        trace::keep();
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Announcer {
 #[derive(Default)]
 pub struct Verdict {
     accepted: Vec<Match>,
+    /// Whether some Secret vouches for the delivery.
+    is_verified: bool,
     refusals: Vec<Refusal>,
 }
 
@@ -54,7 +56,10 @@ impl Announcer {
                 .check(&self.client, &self.watches, provider, delivery)
                 .await
             {
-                Ok(()) => verdict.accepted.extend(matches),
+                Ok(is_verified) => {
+                    verdict.is_verified |= is_verified;
+                    verdict.accepted.extend(matches);
+                }
                 Err((refusal, cause)) => {
                     verdict.refusals.push(refusal);
                     first_refused.get_or_insert((matches.swap_remove(0).repo, refusal, cause));
@@ -74,6 +79,7 @@ impl Announcer {
         &self,
         Verdict {
             accepted,
+            is_verified,
             mut refusals,
         }: Verdict,
         received: Timestamp,
@@ -82,7 +88,9 @@ impl Announcer {
             name_object(&found.repo);
             if let Some(commit) = found.commit.as_ref().map(CommitId::as_str) {
                 Span::current().record("vcs.ref.head.revision", commit);
-                trace::join(self.arrivals.change(commit, received));
+                if is_verified && trace::is_on() {
+                    trace::join(self.arrivals.change(commit, received));
+                }
             }
         }
         let writes: Vec<_> = accepted

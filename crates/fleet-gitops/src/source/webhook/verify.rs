@@ -31,13 +31,14 @@ enum Fault {
 
 impl Guard {
     /// Anyone can send a delivery, so the Secret is read afresh only for one that its cached copy admits.
+    /// Returns whether it was verified, and not just let through unsigned.
     pub async fn check(
         &self,
         client: &Client,
         watches: &Watches,
         provider: Provider,
         delivery: &Delivery<'_>,
-    ) -> Result<(), (Refusal, String)> {
+    ) -> Result<bool, (Refusal, String)> {
         let (Self::Own(key) | Self::Shared { key, .. }) = self;
         self.judge(watches.webhook_secret(key).await, provider, delivery)?;
         let live = objects::get(client, key).await;
@@ -49,7 +50,7 @@ impl Guard {
         secret: Result<Option<Arc<Secret>>, ApiError>,
         provider: Provider,
         delivery: &Delivery<'_>,
-    ) -> Result<(), (Refusal, String)> {
+    ) -> Result<bool, (Refusal, String)> {
         let (Self::Own(key) | Self::Shared { key, .. }) = self;
         let verified = match (secret, self) {
             (
@@ -58,7 +59,7 @@ impl Guard {
                     allows_unsigned: true,
                     ..
                 },
-            ) => return Ok(()),
+            ) => return Ok(false),
             (Ok(None), Self::Shared { .. }) => {
                 let cause = format!(
                     "refusing a delivery that nothing can verify; create Secret {key}, set spec.webhookSecret, or pass --allow-unsigned-webhooks"
@@ -69,7 +70,7 @@ impl Guard {
             (Ok(secret), _) => verify(secret.as_deref(), key, provider, delivery),
             (Err(error), _) => Err(SecretError::Unreadable(error).into()),
         };
-        verified.map_err(|fault| {
+        verified.map(|()| true).map_err(|fault| {
             tracing::warn!(secret = %key, "refusing a delivery: {fault}");
             let refusal = match fault {
                 Fault::Secret(SecretError::Unreadable(_)) => Refusal::NotStored,
