@@ -373,7 +373,7 @@ async fn an_unsigned_delivery_stays_out_and_an_overtaken_push_shows_its_clusters
 async fn a_build_with_more_spans_than_the_exporter_takes_still_ends() -> Result<()> {
     let (fleet, closed) = (Fleet::new().await?, e2e::Port::reserve()?);
     let names: Vec<_> = (0..260)
-        .map(|number| format!("{number}/fleet.yaml"))
+        .flat_map(|number| ["fleet", "app"].map(|file| format!("{number}/{file}.yaml")))
         .collect();
     let files: Vec<_> = names.iter().map(|name| (name.as_str(), "{}")).collect();
     let commit = fleet.repository.commit(&files).await?;
