@@ -107,7 +107,7 @@ impl Server {
     }
 }
 
-/// A real SOCKS proxy, with an `/etc/hosts` of its own in which [`NAME`] is loopback.
+/// A real SOCKS proxy, with an `/etc/hosts` of its own in which the test host's name is loopback.
 pub async fn microsocks(has_login: bool) -> Result<(Port, (Process, Scratch))> {
     let (scratch, port) = (Scratch::new()?, Port::reserve()?);
     let mut command = Command::new("unshare");
