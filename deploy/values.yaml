@@ -20,12 +20,25 @@ monitoring:
 networkPolicy:
   enabled: false
 
+# Further objects, installed as they are written.
+extraObjects: []
+
 # Each operator also takes:
 #   namespace                  an existing namespace, instead of a new quintet-<operator>
 #   args                       flags to append; the last of a repeated flag wins
 #   env                        a list of variables, as in a pod
 #   resources                  merged into the default requests and limits
-#   nodeSelector, tolerations, priorityClassName
+#   replicas, highAvailability.enabled
+#   crds.enabled               install its CRDs, which no uninstall deletes
+#   image                      repository, tag, digest and pullPolicy
+#   podLabels, podAnnotations
+#   nodeSelector, tolerations, priorityClassName, affinity, topologySpreadConstraints
+#   volumes, volumeMounts      added, or replacing one of the same name or path
+#   podSecurityContext, securityContext
+#   service                    type and annotations: of the webhook's Service, else of the only one
+# and the two Git operators:
+#   ingress                    enabled, host, ingressClassName, annotations, and secretName for TLS
+#   httpRoute                  enabled, host and parentRefs
 #   serviceAccountAnnotations  such as an IAM role
 entitlement:
   enabled: false
@@ -33,6 +46,9 @@ capi-kubeconfig:
   enabled: false
 gitreceiver:
   enabled: false
+  # Rotate tokens at once, at the price of the right to read every Secret.
+  watchSecrets:
+    enabled: false
 ironic:
   enabled: false
 fleet-gitops:

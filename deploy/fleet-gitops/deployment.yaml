@@ -18,8 +18,6 @@ spec:
       serviceAccountName: fleet-gitops-operator
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:

@@ -18,8 +18,6 @@ spec:
       serviceAccountName: ironic-operator
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:

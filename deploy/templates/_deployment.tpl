@@ -2,20 +2,38 @@
 {{- define "quintet.configure" }}
   {{- $values := .root.Values }}
   {{- $name := .deployment.metadata.name }}
-  {{- if $values.highAvailability.enabled }}
+  {{- if .isAvailable }}
     {{- $patch := .root.Files.Get "components/high-availability/deployment.yaml" | replace "OPERATOR" $name | fromYaml }}
     {{- $_ := mergeOverwrite .deployment $patch }}
   {{- end }}
 
+  {{- $_ := mergeOverwrite .deployment.spec (pick .own "replicas") }}
+
+  {{- $metadata := .deployment.spec.template.metadata }}
+  {{- /* The selector's label stays. */}}
+  {{- $_ := merge $metadata.labels (default dict .own.podLabels) }}
+  {{- with .own.podAnnotations }}
+    {{- $_ := set $metadata "annotations" . }}
+  {{- end }}
+
   {{- $pod := .deployment.spec.template.spec }}
-  {{- $_ := mergeOverwrite $pod (pick .own "nodeSelector" "tolerations" "priorityClassName") }}
+  {{- $_ := mergeOverwrite $pod (pick .own "nodeSelector" "tolerations" "priorityClassName" "affinity" "topologySpreadConstraints") }}
+  {{- $_ := mergeOverwrite $pod.securityContext (default dict .own.podSecurityContext) }}
+  {{- include "quintet.add" (dict "to" $pod "field" "volumes" "by" "name" "items" .own.volumes) }}
   {{- range $values.image.pullSecrets }}
     {{- $_ := set $pod "imagePullSecrets" (append (default list $pod.imagePullSecrets) (dict "name" .)) }}
   {{- end }}
 
   {{- $container := first $pod.containers }}
-  {{- $repository := list (trimSuffix "/" $values.image.registry) $name | compact | join "/" }}
-  {{- $_ := set $container "image" (printf "%s:%s" $repository (default .root.Chart.AppVersion $values.image.tag)) }}
+  {{- $image := default dict .own.image }}
+  {{- $repository := default (list (trimSuffix "/" $values.image.registry) $name | compact | join "/") $image.repository }}
+  {{- $tagged := printf "%s:%s" $repository (coalesce $image.tag $values.image.tag .root.Chart.AppVersion) }}
+  {{- $_ := set $container "image" (list $tagged $image.digest | compact | join "@") }}
+  {{- with $image.pullPolicy }}
+    {{- $_ := set $container "imagePullPolicy" . }}
+  {{- end }}
+  {{- $_ := mergeOverwrite $container.securityContext (default dict .own.securityContext) }}
+  {{- include "quintet.add" (dict "to" $container "field" "volumeMounts" "by" "mountPath" "items" .own.volumeMounts) }}
   {{- $_ := set $container "args" (concat $container.args (default list .own.args)) }}
   {{- $_ := mergeOverwrite $container.resources (default dict .own.resources) }}
 
@@ -25,17 +43,23 @@
           (dict "name" "OTEL_EXPORTER_OTLP_ENDPOINT" "value" $values.otlp.endpoint)
           (dict "name" "OTEL_EXPORTER_OTLP_PROTOCOL" "value" $values.otlp.protocol) }}
   {{- end }}
-  {{- /* Server-side apply refuses a repeated name, so a variable replaces its namesake. */}}
-  {{- $env := list }}
-  {{- range $variable := concat $added (default list $container.env) (default list .own.env) }}
-    {{- range $env }}
-      {{- if eq .name $variable.name }}
-        {{- $env = without $env . }}
+  {{- $_ := set $container "env" (concat $added (default list $container.env)) }}
+  {{- include "quintet.add" (dict "to" $container "field" "env" "by" "name" "items" .own.env) }}
+{{- end }}
+
+{{- /* Adds .items to a list of .to. Server-side apply refuses a repeated key, so an item replaces its namesake. */ -}}
+{{- define "quintet.add" }}
+  {{- $all := list }}
+  {{- range $item := concat (default list (get .to .field)) (default list .items) }}
+    {{- range $all }}
+      {{- if eq (get . $.by) (get $item $.by) }}
+        {{- $all = without $all . }}
       {{- end }}
     {{- end }}
-    {{- $env = append $env $variable }}
+    {{- $all = append $all $item }}
   {{- end }}
-  {{- if $env }}
-    {{- $_ := set $container "env" $env }}
+  {{- $_ := set .to .field $all }}
+  {{- if not $all }}
+    {{- $_ := unset .to .field }}
   {{- end }}
 {{- end }}

@@ -11,7 +11,7 @@ use crate::{Api, Object, Operator, eventually, kinds, manifests, workspace_root}
 /// Names a folder whose CRDs replace ours. `cargo xtask test --crds` sets it.
 pub const REPLACEMENTS_VARIABLE: &str = "QUINTET_CRDS";
 
-/// With this group served, a cluster counts as OpenShift.
+/// With this group served, a cluster counts as OpenShift. Release 0.1.0 has stand-ins for it under `deploy/`.
 const OPENSHIFT_GROUP: &str = "config.openshift.io";
 
 /// A set of CRDs. Under `cargo xtask test --crds DIR`, each gives way to its namesake in DIR.
@@ -44,7 +44,12 @@ impl Crds {
         Ok(crds)
     }
 
-    /// Everything in `deploy/<operator>/crds`, OpenShift's included.
+    /// Stand-ins for the kinds of OpenShift that capi-kubeconfig uses.
+    pub fn openshift() -> Result<Self> {
+        Self::none().with_folder(&workspace_root().join("e2e/openshift-crds"))
+    }
+
+    /// Everything in `deploy/<operator>/crds`.
     pub fn shipped(operator: Operator) -> Result<Self> {
         Self::none().with_shipped(operator)
     }

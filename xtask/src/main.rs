@@ -39,7 +39,7 @@ enum Task {
     /// Give the same input to an operator and to the program that it replaces
     #[command(disable_help_flag = true)]
     Compare(Forwarded),
-    /// Write the CRDs under deploy/ from the Rust types
+    /// Write the CRDs, their JSON Schemas and their reference from the Rust types
     GenCrds(gen_crds::Options),
     /// Check formatting, Clippy, documentation, dependencies and the generated CRDs
     Lint,

@@ -1,12 +1,9 @@
 //! The Secret that Cluster API looks for, and the parts of OpenShift's `config.openshift.io/v1` that
 //! this operator uses.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::{CustomResource, CustomResourceExt, KubeSchema};
+use kube::CustomResource;
 use operator_core::Key;
-use operator_core::crd::keep_unknown_fields;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const GROUP: &str = "config.openshift.io";
@@ -22,26 +19,19 @@ pub fn secret_key(namespace: &str, cluster: &str) -> Key {
     Key::new(namespace, format!("{cluster}-kubeconfig"))
 }
 
-/// Stand-ins for OpenShift's CRDs, for trying its mode on another cluster.
-pub fn crds() -> Vec<CustomResourceDefinition> {
-    [Infrastructure::crd(), ClusterOperator::crd()]
-        .map(keep_unknown_fields)
-        .into()
-}
-
 /// Cluster-wide facts about the platform. The only instance is named `cluster`.
-#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize)]
 #[kube(
     group = "config.openshift.io",
     version = "v1",
     kind = "Infrastructure",
     status = "InfrastructureStatus",
-    doc = "Cluster-wide facts about the platform. The only instance is named `cluster`."
+    schema = "disabled"
 )]
 pub struct InfrastructureSpec {}
 
 /// What the installer found.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct InfrastructureStatus {
     /// The cluster's name in Cluster API.
@@ -51,7 +41,7 @@ pub struct InfrastructureStatus {
 }
 
 /// The platform that the cluster runs on.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct PlatformStatus {
     /// For example `AWS` or `BareMetal`.
     #[serde(rename = "type")]
@@ -59,24 +49,22 @@ pub struct PlatformStatus {
 }
 
 /// The health of one OpenShift component.
-#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize)]
 #[kube(
     group = "config.openshift.io",
     version = "v1",
     kind = "ClusterOperator",
-    shortname = "co",
     status = "ClusterOperatorStatus",
-    doc = "The health of one OpenShift component."
+    schema = "disabled"
 )]
 pub struct ClusterOperatorSpec {}
 
 /// Shared by all controllers of the component.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, KubeSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterOperatorStatus {
     /// The component's state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[x_kube(merge_strategy = ListMerge::Map(vec!["type".into()]))]
     pub conditions: Vec<OperatorCondition>,
     /// The versions of the operator and of what it runs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -93,7 +81,7 @@ impl ClusterOperatorStatus {
 }
 
 /// Unlike the standard condition, this has no `observedGeneration` and needs no reason.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OperatorCondition {
     /// The aspect that is reported.
@@ -112,7 +100,7 @@ pub struct OperatorCondition {
 }
 
 /// The version of one part of the component.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct OperandVersion {
     /// `operator` stands for the operator itself.
     pub name: String,
@@ -121,7 +109,7 @@ pub struct OperandVersion {
 }
 
 /// One object, or all objects of a resource.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct RelatedObject {
     /// Empty for the core group.
     pub group: String,

@@ -29,7 +29,6 @@ use operator_core::controller::{Controller, Queue};
 use operator_core::events::Events;
 use operator_core::process::{Identity, Process};
 
-pub use self::api::crds;
 pub use self::args::Args;
 use self::args::TokenSource;
 use self::cluster::ClusterSource;

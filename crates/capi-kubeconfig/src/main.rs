@@ -1,8 +1,8 @@
 //! The `capi-kubeconfig-operator` binary.
 
-use capi_kubeconfig_operator::{crds, run};
+use capi_kubeconfig_operator::run;
 use operator_core::{flags, process};
 
 fn main() -> anyhow::Result<()> {
-    Ok(process::block_on(run(flags::parse(crds)))??)
+    Ok(process::block_on(run(flags::parse(Vec::new)))??)
 }

@@ -59,6 +59,7 @@ mod yaml;
 pub use budget::Bounds;
 pub use build::{Build, Outcome, build};
 pub use bundle::Bundle;
+pub use config::fleet_yaml_schema;
 pub use content::Deployed;
 pub use deploy_settings::{Setting, SettingField, deploy_settings};
 pub use empty_path::EmptyPath;

@@ -43,8 +43,13 @@ const BINARY: &str = env!("CARGO_PKG_NAME");
 
 /// Runs the operator until it is told to stop, or else the command that was given.
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    if let Some(Command::Bundle(args)) = &args.command {
-        return Ok(cli::run(args).await?);
+    match &args.command {
+        Some(Command::Bundle(args)) => return Ok(cli::run(args).await?),
+        Some(Command::Schema) => {
+            let schema = fleet_bundle::fleet_yaml_schema();
+            return Ok(serde_json::to_writer_pretty(std::io::stdout(), &schema)?);
+        }
+        None => {}
     }
     let settings = Settings::new(args, |name| std::env::var(name).ok())?;
     let identity = Identity::new(BINARY, env!("CARGO_PKG_VERSION"))

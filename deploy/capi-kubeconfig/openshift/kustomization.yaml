@@ -4,16 +4,12 @@ resources:
   - ../base
   - rbac.yaml
 patches:
-  # The binary's default names are OpenShift's. OpenShift assigns the user itself.
+  # The binary's default names are OpenShift's.
   - target: {kind: Deployment}
     patch: |-
       - op: replace
         path: /spec/template/spec/containers/0/args
         value: [--leader-elect]
-      - op: remove
-        path: /spec/template/spec/securityContext/runAsUser
-      - op: remove
-        path: /spec/template/spec/securityContext/runAsGroup
   # Cluster API lives in openshift-cluster-api.
   - target: {kind: Role|RoleBinding, name: capi-kubeconfig-operator}
     patch: |-

@@ -26,7 +26,7 @@ const KINDS: [(&str, &str); 4] = [
 pub async fn stage(options: &Options) -> Result<Stage> {
     let stage = Stage::new(options, Operator::CapiKubeconfig).await?;
     let crds = KINDS.map(|(api_version, kind)| stand_in(api_version, kind, "Namespaced"));
-    let openshift = Crds::shipped(Operator::CapiKubeconfig)?;
+    let openshift = Crds::openshift()?;
     let crds = crds.into_iter().fold(openshift, Crds::with);
     crds.install(&stage).await?;
 

@@ -196,6 +196,19 @@ pub const COREDNS: Program = Program {
     release: None,
 };
 
+/// A JSON Schema validator.
+pub const CHECK_JSONSCHEMA: Program = Program {
+    name: "check-jsonschema",
+    version_args: &["--version"],
+    accepted_version: "version 0.",
+    conda: Some(Conda {
+        package: "check-jsonschema",
+        version: "0.35.0",
+    }),
+    go: None,
+    release: None,
+};
+
 /// Renders and installs the chart.
 pub const HELM: Program = Program {
     name: "helm",

@@ -103,7 +103,7 @@ async fn start_plane() -> Result<ControlPlane> {
     let crds = ["Metal3Machine", "AWSMachine"]
         .map(provider_crd)
         .into_iter()
-        .fold(Crds::shipped(Operator::CapiKubeconfig)?, Crds::with);
+        .fold(Crds::openshift()?, Crds::with);
     let flags = ExtraFlags {
         api_server: &["--service-account-max-token-expiration=1h"],
         ..ExtraFlags::default()

@@ -4,6 +4,7 @@ mod alerts;
 mod chart;
 mod kustomize;
 mod removal;
+mod schemas;
 
 use std::collections::BTreeMap;
 

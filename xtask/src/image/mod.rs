@@ -27,6 +27,9 @@ pub struct Options {
     /// Put this before each name, such as registry.example.com/team
     #[arg(long, value_name = "PREFIX")]
     registry: Option<String>,
+    /// The images' tag [default: the version]
+    #[arg(long, value_parser = tag)]
+    tag: Option<String>,
     /// Where to write the archives [default: target/images]
     #[arg(long, value_name = "DIR")]
     output: Option<PathBuf>,
@@ -50,6 +53,17 @@ impl Options {
             ..Self::default()
         }
     }
+}
+
+fn tag(text: &str) -> Result<String> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+    ensure!(
+        (1..=128).contains(&text.len())
+            && !text.starts_with(['.', '-'])
+            && text.bytes().all(is_allowed),
+        "expected up to 128 letters, digits, `_`, `.` and `-`, with neither of the last two first"
+    );
+    Ok(text.to_owned())
 }
 
 /// Where the binaries came from.
@@ -128,10 +142,11 @@ async fn assemble(
         .into_iter()
         .filter_map(|(key, value)| Some((format!("org.opencontainers.image.{key}"), value?.into())))
         .collect();
+    let tag = options.tag.as_deref().unwrap_or(version);
     Ok(Image {
         name: match &options.registry {
-            Some(prefix) => format!("{}/{name}:{version}", prefix.trim_end_matches('/')),
-            None => format!("{name}:{version}"),
+            Some(prefix) => format!("{}/{name}:{tag}", prefix.trim_end_matches('/')),
+            None => format!("{name}:{tag}"),
         },
         entrypoint,
         created: origin.created,

@@ -9,6 +9,7 @@ use super::*;
 async fn archive() -> Vec<u8> {
     let options = Options {
         registry: Some("registry.example.com/team/".into()),
+        tag: Some(super::tag("rc-1").unwrap()),
         ..Options::default()
     };
     let package = json!({"name": "app", "version": "1.2.3", "license": "Apache-2.0"});
@@ -58,7 +59,7 @@ async fn an_image_holds_the_program_its_libraries_and_roots_and_no_more() {
     let parse = |content| serde_json::from_slice::<Value>(content).unwrap();
     let entry = &parse(&archive["index.json"])["manifests"][0];
     let name = &entry["annotations"]["io.containerd.image.name"];
-    assert_eq!(name, "registry.example.com/team/app:1.2.3");
+    assert_eq!(name, "registry.example.com/team/app:rc-1");
     let manifest = parse(blob(entry));
 
     let config = &parse(blob(&manifest["config"]))["config"];

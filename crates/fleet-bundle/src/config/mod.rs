@@ -1,8 +1,11 @@
 //! fleet.yaml: a Bundle's spec, with a few fields that shape it.
 
 mod decode;
+mod json_schema;
 mod schema;
 mod unknown;
+
+pub use self::json_schema::fleet_yaml_schema;
 
 use std::collections::BTreeMap;
 

@@ -9,7 +9,9 @@ use operator_core::flags::dns_subdomain;
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Print the Bundles and values Secrets that a directory gives; needs no cluster
-    Bundle(BundleArgs),
+    Bundle(Box<BundleArgs>),
+    /// Print a JSON Schema of fleet.yaml
+    Schema,
 }
 
 #[derive(Debug, clap::Args)]

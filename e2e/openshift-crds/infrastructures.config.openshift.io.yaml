@@ -1,4 +1,4 @@
-# Generated from the Rust types by `cargo xtask gen-crds`. Do not edit.
+# A stand-in for OpenShift's CRD, for tests. It makes any cluster look like OpenShift.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
