@@ -22,7 +22,7 @@ pub async fn many_bundles(options: &Options) -> Result<Vec<Figure>> {
     let bench = Bench::start(options).await?;
     let repository = bench.git.create("app").await?;
     let (mut files, mut kept) = (small_bundles(300), Vec::new());
-    for round in 0..5 {
+    for round in 0..15 {
         files[0].1.push('\n');
         let commit = commit(&repository, &files).await?;
         if round == 0 {
@@ -34,13 +34,16 @@ pub async fn many_bundles(options: &Options) -> Result<Vec<Figure>> {
         kept.push(Memory::of(bench.replica.pid())?.data);
     }
     let peak = Memory::of(bench.replica.pid())?.peak;
+    eprintln!("    MiB of data after each commit: {kept:.2?}; at the peak, {peak:.1} MiB resident");
     Ok(vec![
         Figure::new("300 Bundles with 200 targets: peak", "MiB", vec![peak]).within(96.0),
-        Figure::new("Its data after five commits", "MiB", vec![kept[4]]).against(
-            "after two",
-            vec![kept[1]],
-            Target::AtMost(1.1),
-        ),
+        // One sample varies with the allocator's arena that the build happened to use.
+        Figure::new(
+            "Its data after commits 11 to 15",
+            "MiB",
+            kept[10..].to_vec(),
+        )
+        .against("after 1 to 5", kept[..5].to_vec(), Target::AtMost(1.1)),
     ])
 }
 
