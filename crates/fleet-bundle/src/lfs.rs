@@ -1,7 +1,5 @@
 //! Git LFS: a commit has only a pointer to such a file, and neither we nor Fleet follow it.
 
-use crate::tree;
-
 pub(crate) const PROBLEM: &str =
     "this is a Git LFS pointer, and LFS is not fetched; store the file in Git itself";
 
@@ -15,8 +13,8 @@ pub(crate) fn is_parsed(file: &str, renders: bool) -> bool {
     let extension = file.rsplit_once('.').map(|(_, extension)| extension);
     let is_of_renderer = |name| matches!(name, "templates" | "crds" | "kustomization.yaml");
     match extension {
-        Some("yaml" | "yml" | "json") => !renders || tree::components(file).any(is_of_renderer),
-        Some("tgz") => renders && tree::components(file).any(|name| name == "charts"),
+        Some("yaml" | "yml" | "json") => !renders || file.split('/').any(is_of_renderer),
+        Some("tgz") => renders && file.split('/').any(|name| name == "charts"),
         _ => false,
     }
 }

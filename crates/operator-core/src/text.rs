@@ -1,5 +1,8 @@
 //! Outside text, made fit to show: it cannot forge a line or drive a terminal, and it has a limit.
 
+/// The most of one message or field that a log line or a span holds. Both can quote outside text.
+pub(crate) const MAX_FIELD_BYTES: usize = 8192;
+
 /// `text` in at most `max_bytes`, with line breaks and other control characters written as escapes.
 pub fn one_line(text: &str, max_bytes: usize) -> String {
     escaped(text, max_bytes, &[])

@@ -10,8 +10,8 @@ use tracing_subscriber::fmt::format::{JsonFields, Writer};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
 use tracing_subscriber::registry::{LookupSpan, Scope};
 
-use super::MAX_FIELD_BYTES;
 use crate::flags::LogFormat;
+use crate::text::MAX_FIELD_BYTES;
 use crate::{text, trace};
 
 /// Fields as a run of JSON objects, of which later ones win. `JsonFields` would parse and rewrite

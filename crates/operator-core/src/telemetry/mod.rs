@@ -16,8 +16,6 @@ use crate::flags::LogFormat;
 use crate::identity::Identity;
 use crate::trace::{Exporter, Recorder};
 
-/// The most of one message or field that a log line or a span holds. Both can quote outside text.
-pub(crate) const MAX_FIELD_BYTES: usize = 8192;
 /// An unreachable collector must not hold up the exit.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -17,8 +17,7 @@ use parking_lot::Mutex;
 
 use super::Change;
 use crate::recent::{Recent, fingerprint};
-use crate::telemetry::MAX_FIELD_BYTES;
-use crate::text;
+use crate::text::{self, MAX_FIELD_BYTES};
 
 /// Our names for the object that a span is about, and OpenTelemetry's.
 const OBJECT_NAMES: [(&str, &str); 3] = [
