@@ -30,6 +30,7 @@ const MAX_LIFETIME: Duration = Duration::from_hours(1);
 const MAX_ANSWER_BYTES: usize = 4 * 1024 * 1024;
 
 /// A host without an API at that address answers alike.
+const NO_TOKEN: &str = "its answer lacks a token or an expiry time";
 const NO_INSTALLATION: &str = "the App has no installation with this id";
 
 /// Held while a token is requested, so that concurrent lookups wait for the same one.
@@ -170,7 +171,7 @@ impl Installation<'_> {
             .ok()
             .and_then(|answer| Some((answer.token, answer.expires_at.parse().ok()?)));
         let Some((token, expires_at)) = parsed else {
-            let detail = "its answer lacks a token or an expiry time".into();
+            let detail = NO_TOKEN.into();
             return Err(Error::GitHubApp { host, detail });
         };
         Ok(Token {
@@ -183,7 +184,12 @@ impl Installation<'_> {
 /// Of the failures at both addresses, the one that comes from the API.
 fn clearer(first: Error, other: Error) -> Error {
     match (&first, &other) {
-        (Error::GitHubApp { detail, .. }, _) if detail != NO_INSTALLATION => first,
+        // Any web server can answer 404, or with a page.
+        (Error::GitHubApp { detail, .. }, _)
+            if ![NO_INSTALLATION, NO_TOKEN].contains(&&**detail) =>
+        {
+            first
+        }
         (_, Error::GitHubApp { .. } | Error::RateLimited { .. } | Error::TooLarge { .. }) => other,
         _ => first,
     }

@@ -71,22 +71,25 @@ async fn a_push_to_gitea_wakes_its_targets_and_is_traced() -> Result<()> {
         last_wake = requested_at(&repository).to_owned();
     }
 
-    let trace = eventually("the push's trace", async || {
+    // The branch and the tag each bring the commit, and the tag's delivery is the later one.
+    let (trace, root) = eventually("both deliveries", async || {
         let traces = jaeger
             .traces_tagged(SERVICE, &[("vcs.ref.head.revision", &commit)])
             .await?;
-        let trace = traces
-            .into_iter()
-            .find(|trace| format!("{:0>32}", trace.id) == commit[..32]);
-        let trace = trace.context("no whole trace")?;
-        ensure!(trace.span("delivery").is_some(), "{trace:?}");
-        Ok(trace)
+        let all = traces
+            .iter()
+            .flat_map(|trace| trace.spans.iter().map(move |span| (trace, span)));
+        let mut deliveries: Vec<_> = all.filter(|(_, span)| span.name == "delivery").collect();
+        deliveries.sort_by_key(|(_, span)| span.time.start);
+        let (trace, span) = *deliveries.get(1).context("there are fewer")?;
+        ensure!(format!("{:0>32}", deliveries[0].0.id) == commit[..32]);
+        Ok((trace.clone(), span.clone()))
     })
     .await?;
-    let (root, outline) = (trace.span("delivery").unwrap(), format!("{trace:#?}"));
+    let outline = format!("{trace:#?}");
     assert_eq!((&*root.name, root.tag("outcome")), ("delivery", "notified"));
     let steps: Vec<_> = trace
-        .descendants(root)
+        .descendants(&root)
         .iter()
         .map(|span| &span.name)
         .collect();
