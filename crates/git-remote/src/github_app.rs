@@ -29,7 +29,7 @@ const MAX_LIFETIME: Duration = Duration::from_hours(1);
 /// The answer lists the installation's permissions, and can list its repositories.
 const MAX_ANSWER_BYTES: usize = 4 * 1024 * 1024;
 
-/// A host without an API at that address answers alike.
+// A host without an API at that address gives one of these two.
 const NO_TOKEN: &str = "its answer lacks a token or an expiry time";
 const NO_INSTALLATION: &str = "the App has no installation with this id";
 
@@ -184,7 +184,6 @@ impl Installation<'_> {
 /// Of the failures at both addresses, the one that comes from the API.
 fn clearer(first: Error, other: Error) -> Error {
     match (&first, &other) {
-        // Any web server can answer 404, or with a page.
         (Error::GitHubApp { detail, .. }, _)
             if ![NO_INSTALLATION, NO_TOKEN].contains(&&**detail) =>
         {

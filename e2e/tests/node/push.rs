@@ -36,6 +36,9 @@ async fn a_gitea_push_becomes_a_bundle_with_traces_and_series() -> Result<()> {
         let hook = Hook::create(cluster, "gitea").await?;
         repository.add_hook(&hook.url, &hook.token, "json").await?;
 
+        // A rate needs a sample from before the push.
+        prometheus::wait_series(cluster, "quintet_push_to_bundle_seconds_count == 0").await?;
+
         // The next poll is an hour away, so only the delivery can bring this one.
         let commit = gitea::push(&repository, "pushed through the Service").await?;
         let bundle = bundle_at(cluster, repository.name(), &commit).await?;
