@@ -36,14 +36,27 @@ extraObjects: []
 #   volumes, volumeMounts      added, or replacing one of the same name or path
 #   podSecurityContext, securityContext
 #   service                    type and annotations: of the webhook's Service, else of the only one
+#   serviceAccountAnnotations
 # and the two Git operators:
 #   ingress                    enabled, host, ingressClassName, annotations, and secretName for TLS
 #   httpRoute                  enabled, host and parentRefs
-#   serviceAccountAnnotations  such as an IAM role
+#   tls                        enabled, and secretName (webhook-tls): TLS on the listener itself
 entitlement:
   enabled: false
+  # AWS Marketplace. It also takes productCode, roleArn, and publicKeyConfigMap (aws-public-key), with key.pem.
+  aws:
+    enabled: false
+  # Signed licences. It also takes publicKeyConfigMap (license-public-key), with key.pem.
+  license:
+    enabled: false
 capi-kubeconfig:
   enabled: false
+  # Take the cluster's name from OpenShift, and report to its ClusterOperator.
+  openshift:
+    enabled: false
+  # Let the kubeconfig do what kubeadm's bootstrap provider needs, as components/kubeadm does.
+  kubeadm:
+    enabled: false
 gitreceiver:
   enabled: false
   # Rotate tokens at once, at the price of the right to read every Secret.
@@ -56,3 +69,5 @@ fleet-gitops:
   # Build with Fleet's Job, as components/job-builder does.
   jobBuilder:
     enabled: false
+  # Further Deployments, each with an id and optionally a nodeSelector.
+  shards: []

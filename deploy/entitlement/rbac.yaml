@@ -38,6 +38,11 @@ rules:
     resources: [secrets]
     resourceNames: [flux-operator-entitlement]
     verbs: [get, list, watch, update]
+  # The customer's licence, with --marketplace-type=license.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [flux-operator-license]
+    verbs: [get, list, watch]
   # Kubernetes cannot limit create by name.
   - apiGroups: [""]
     resources: [secrets]

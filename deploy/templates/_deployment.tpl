@@ -11,7 +11,7 @@
 
   {{- $metadata := .deployment.spec.template.metadata }}
   {{- /* The selector's label stays. */}}
-  {{- $_ := merge $metadata.labels (default dict .own.podLabels) }}
+  {{- $_ := merge $metadata.labels (deepCopy (default dict .own.podLabels)) }}
   {{- with .own.podAnnotations }}
     {{- $_ := set $metadata "annotations" . }}
   {{- end }}
@@ -26,7 +26,7 @@
 
   {{- $container := first $pod.containers }}
   {{- $image := default dict .own.image }}
-  {{- $repository := default (list (trimSuffix "/" $values.image.registry) $name | compact | join "/") $image.repository }}
+  {{- $repository := default (list (trimSuffix "/" $values.image.registry) .binary | compact | join "/") $image.repository }}
   {{- $tagged := printf "%s:%s" $repository (coalesce $image.tag $values.image.tag .root.Chart.AppVersion) }}
   {{- $_ := set $container "image" (list $tagged $image.digest | compact | join "@") }}
   {{- with $image.pullPolicy }}
@@ -34,7 +34,31 @@
   {{- end }}
   {{- $_ := mergeOverwrite $container.securityContext (default dict .own.securityContext) }}
   {{- include "quintet.add" (dict "to" $container "field" "volumeMounts" "by" "mountPath" "items" .own.volumeMounts) }}
-  {{- $_ := set $container "args" (concat $container.args (default list .own.args)) }}
+  {{- if dig "openshift" "enabled" false .own }}
+    {{- /* The binary's default names are OpenShift's. */}}
+    {{- $_ := set $container "args" (list "--leader-elect") }}
+  {{- end }}
+  {{- $_ := set $container "args" (concat $container.args .own.args) }}
+  {{- with .shard }}
+    {{- $_ := set $container "args" (append $container.args (print "--shard-id=" .id)) }}
+    {{- $_ := set $metadata.labels "fleet.cattle.io/shard-id" .id }}
+    {{- $_ := unset $metadata.labels "fleet.cattle.io/shard-default" }}
+    {{- with .nodeSelector }}
+      {{- $_ := set $pod "nodeSelector" (merge (deepCopy .) (default dict $pod.nodeSelector)) }}
+      {{- $_ := set $container "args" (append $container.args (print "--shard-node-selector=" (toJson .))) }}
+    {{- end }}
+  {{- end }}
+  {{- /* Probes and Services find a listener by its port's name. */}}
+  {{- range $port := $container.ports }}
+    {{- $flag := get (dict "metrics" "metrics-bind-address|metrics-addr" "health" "health-probe-bind-address|health-addr" "receiver" "receiver-bind-address" "webhook" "listen") .name }}
+    {{- $address := include "quintet.setting" (list $.own $flag (ternary "GITOPS_METRICS_BIND_ADDRESS" "" (eq .name "metrics"))) }}
+    {{- if regexMatch ":[1-9][0-9]*$" $address }}
+      {{- $_ := set $port "containerPort" (splitList ":" $address | last | int) }}
+    {{- end }}
+    {{- if and (eq .name "health") (regexMatch "^(0$|127[.]|localhost:|\\[::1])" $address) }}
+      {{- fail (printf "the kubelet could not probe %s: give --health-probe-bind-address as :PORT" $name) }}
+    {{- end }}
+  {{- end }}
   {{- $_ := mergeOverwrite $container.resources (default dict .own.resources) }}
 
   {{- $added := list }}

@@ -12,8 +12,8 @@ chart 0.1.0 do not say so, and therefore stay in the release even when their ope
         (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) $.Release.Name)
         (eq (dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $live) $.Release.Namespace)
         (not (dig "metadata" "deletionTimestamp" "" $live)) }}
-  {{- /* Named in the values, it may be someone else's. Otherwise Helm refuses one that is. */}}
-  {{- $isNeeded := and $own.enabled (or (not $own.namespace) (and (eq $own.namespace $home) (not $live))) }}
+  {{- /* One that was made beforehand, such as for a pull Secret, is used and stays its maker's. */}}
+  {{- $isNeeded := and $own.enabled (eq (default $home $own.namespace) $home) (not $live) }}
   {{- if or $isOwned $isNeeded }}
     {{- range $path, $_ := $.Files.Glob (printf "{%s,%s/base}/namespace.yaml" $operator $operator) }}
 ---

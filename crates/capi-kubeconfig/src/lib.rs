@@ -27,7 +27,7 @@ use operator_core::apply::Applier;
 use operator_core::backoff::Backoff;
 use operator_core::controller::{Controller, Queue};
 use operator_core::events::Events;
-use operator_core::process::{Identity, Process};
+use operator_core::process::{Identity, Process, Rights};
 
 pub use self::args::Args;
 use self::args::TokenSource;
@@ -70,6 +70,11 @@ async fn start(args: Args) -> Result<(), StartError> {
         return Ok(());
     };
 
+    process.require(
+        Rights::within(Some(&args.namespace))
+            .to(&["get", "create", "patch"], "secrets")
+            .to_publish_events(),
+    );
     // There is one job, whatever the cluster turns out to be called.
     let (queue, job) = (Queue::new(), Key::new(&args.namespace, "kubeconfig"));
     queue.add(job.clone());

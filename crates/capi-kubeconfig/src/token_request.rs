@@ -10,7 +10,7 @@ use kube::{Api, Client};
 use operator_core::Key;
 use operator_core::controller::Queue;
 use operator_core::error::ApiError;
-use operator_core::process::Process;
+use operator_core::process::{Process, Rights};
 use operator_core::watch::{Cache, Watch};
 use parking_lot::Mutex;
 use secrecy::SecretString;
@@ -40,6 +40,7 @@ pub struct TokenRequester {
 impl TokenRequester {
     pub fn watch(process: &mut Process, args: &Args, queue: &Queue, job: &Key) -> Self {
         let account = Key::new(&args.namespace, &args.request.service_account);
+        process.require(Rights::on(&account).to(&["create"], "serviceaccounts/token"));
         let ca = account.sibling(&args.request.ca_config_map);
         Self {
             client: process.client(),

@@ -24,7 +24,7 @@ use operator_core::apply::Applier;
 use operator_core::backoff::Backoff;
 use operator_core::controller::{Controller, Queue};
 use operator_core::events::Events;
-use operator_core::process::{Identity, Process};
+use operator_core::process::{Identity, Process, Rights};
 use operator_core::watch::Watch;
 
 use self::api::Layout;
@@ -62,6 +62,12 @@ async fn start(args: Args) -> Result<(), StartError> {
         return Ok(());
     };
 
+    process.require(Rights::on(&layout.key).to(&["get", "update"], "secrets"));
+    process.require(
+        Rights::within(Some(&args.namespace))
+            .to(&["create"], "secrets")
+            .to_publish_events(),
+    );
     let metrics = Metrics::register(process.metrics(), vendor.name());
     let registrar = Registrar::new(vendor, metrics.clone(), args.max_retry_delay);
     let registrar = Arc::new(registrar);

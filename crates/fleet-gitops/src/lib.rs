@@ -22,6 +22,7 @@ mod error;
 mod metrics;
 mod reconcile;
 mod restrictions;
+mod rights;
 mod rollout;
 mod source;
 mod timeline;
@@ -59,15 +60,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         .debug(settings.job.debug);
     let mut process = Process::start(identity, &settings.process).await?;
 
-    let (client, replica_client) = (process.client(), process.replica_client());
-    let check = async {
-        config::check(&client, &settings.namespace).await?;
-        anyhow::Ok(builder::check_rights(&replica_client, settings.bundle_builder).await?)
-    };
+    let client = process.client();
+    let check = config::check(&client, &settings.namespace);
     let Some(checked) = process.unless_stopped(check).await else {
         return Ok(());
     };
     checked?;
+    process.require(rights::needed(settings.bundle_builder));
 
     let queue = Queue::new();
     let context = Arc::new(Context::new(&mut process, BINARY, settings, &queue)?);

@@ -2,6 +2,7 @@
 
 use clap::{Parser, ValueEnum};
 use operator_core::flags::{self, BindAddress, ProcessArgs};
+use operator_core::http::Certificate;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -13,6 +14,10 @@ pub struct Args {
     /// Where to serve webhooks: host:port, :port, or 0 for off
     #[arg(long, value_name = "ADDRESS", default_value = "0")]
     pub(crate) receiver_bind_address: BindAddress,
+
+    /// Serve webhooks over TLS, with this folder's tls.crt and tls.key, which may change at any time
+    #[arg(long, value_name = "DIR", value_parser = Certificate::load)]
+    pub(crate) webhook_cert_dir: Option<Certificate>,
 
     /// Serve only the GitReceivers of this namespace; all unless set
     #[arg(long, value_name = "NAME", value_parser = flags::namespace_or_all)]
@@ -35,6 +40,12 @@ pub struct Args {
 }
 
 impl Args {
+    /// The one namespace in which objects are woken, if there is only one.
+    pub(crate) fn wake_namespace(&self) -> Option<&str> {
+        self.namespace()
+            .filter(|_| self.wake_scope == WakeScope::Namespace)
+    }
+
     pub(crate) fn namespace(&self) -> Option<&str> {
         self.namespace.as_deref().filter(|name| !name.is_empty())
     }

@@ -19,7 +19,7 @@ mod targets;
 
 use operator_core::controller::{Controller, Queue};
 use operator_core::http::Server;
-use operator_core::process::{self, Identity, Process};
+use operator_core::process::{self, Identity, Process, Rights};
 
 pub use crate::api::crds;
 pub use crate::args::Args;
@@ -34,6 +34,10 @@ pub async fn run(args: Args) -> Result<(), process::Error> {
     let mut process = Process::start(identity, &args.process).await?;
     let server = Server::bind("--receiver-bind-address", &args.receiver_bind_address).await?;
 
+    // Tokens may be granted namespace by namespace, so each GitReceiver reports on its own.
+    let rights =
+        Rights::within(args.namespace()).to(&["patch"], "gitreceivers.configbutler.ai/status");
+    process.require(rights.to_publish_events());
     let queue = Queue::new();
     let receivers = Receivers::watch(&mut process, &args, &queue);
 
@@ -44,6 +48,7 @@ pub async fn run(args: Args) -> Result<(), process::Error> {
 
     if let Some(server) = server {
         let listener = Listener::new(&mut process, &args, receivers);
+        let server = server.certificate(args.webhook_cert_dir.clone());
         let task = listener.serve(server, process.readiness(), process.shutdown());
         process.spawn("webhook listener", task);
     }

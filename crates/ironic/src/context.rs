@@ -14,7 +14,7 @@ use operator_core::controller::Queue;
 use operator_core::events::Events;
 use operator_core::objects::Kind;
 use operator_core::ownership::Claim;
-use operator_core::process::Process;
+use operator_core::process::{Process, Rights};
 use operator_core::references::References;
 use operator_core::watch::{Cache, Watch};
 
@@ -57,6 +57,7 @@ pub struct Context {
 impl Context {
     pub fn new(process: &mut Process, args: &Args, queue: &Queue) -> Self {
         let namespace = args.namespace();
+        process.require(rights(namespace));
         let ironics = process.watch(Watch::<Ironic>::within(namespace).enqueue(queue));
         let wake = || {
             let queue = queue.clone();
@@ -99,6 +100,25 @@ impl Context {
         jobs.retain(|job| Claim::ControlledBy(uid).covers(&job.metadata));
         jobs
     }
+}
+
+fn rights(namespace: Option<&str>) -> Rights {
+    let (applied, updated) = (
+        ["get", "create", "patch", "delete"],
+        ["get", "create", "update", "patch", "delete"],
+    );
+    Rights::within(namespace)
+        .to(&["patch"], "ironics.ironic.metal3.io")
+        .to(&["patch"], "ironics.ironic.metal3.io/status")
+        .to(&["get"], "configmaps")
+        .to(&applied, "secrets")
+        .to(&applied, "services")
+        .to(&applied, "ingresses.networking.k8s.io")
+        .to(&applied, "servicemonitors.monitoring.coreos.com")
+        .to(&updated, "deployments.apps")
+        .to(&updated, "daemonsets.apps")
+        .to(&["create", "delete"], "jobs.batch")
+        .to_publish_events()
 }
 
 fn owned<K: Kind>(namespace: Option<&str>, selector: &str, queue: &Queue) -> Watch<K> {

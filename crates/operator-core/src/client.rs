@@ -12,7 +12,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
 use tower::BoxError;
 use tracing::Span;
@@ -114,6 +114,8 @@ pub(crate) struct Connection {
     timeout: Duration,
     host: String,
     page_sizes: PageSizes,
+    /// Told of each 403.
+    pub(crate) refused: Arc<Notify>,
     requests: Family<[(&'static str, String); 3], Counter>,
 }
 
@@ -152,6 +154,7 @@ impl Connection {
             timeout,
             host,
             page_sizes: PageSizes::default(),
+            refused: Arc::default(),
             requests,
         })
     }
@@ -225,6 +228,9 @@ impl Connection {
             .ok()
             .map(|response| response.status().as_u16());
         span.record("http.response.status_code", code.map(i64::from));
+        if code == Some(403) {
+            self.refused.notify_one();
+        }
         // Not found, conflict and throttling are ordinary answers, which would paint most traces red.
         if !matches!(code, Some(..400 | 404 | 409 | 429)) {
             span.record("otel.status_code", "ERROR");

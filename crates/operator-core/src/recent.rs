@@ -32,6 +32,10 @@ impl<V: Default> Recent<V> {
 }
 
 impl<V> Recent<V> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub(crate) fn take(&mut self, key: impl Hash) -> Option<V> {
         self.entries
             .remove(&fingerprint(key))

@@ -27,7 +27,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [get]

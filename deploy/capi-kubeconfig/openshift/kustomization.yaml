@@ -34,5 +34,5 @@ patches:
         value:
           apiGroups: [""]
           resources: [secrets]
-          resourceNames: [cluster-capi-operator-secret]
+          resourceNames: [cluster-capi-operator-secret, capi-controllers-token]
           verbs: [delete]

@@ -91,6 +91,8 @@ enum Scenario {
     Bundles,
     /// A 500 MiB repository, with and without filters
     Monorepo,
+    /// Memory from commit to commit, with 300 Bundles
+    Commits,
     /// Memory under each input that once exhausted it, and a push beside slow servers and senders
     Limits,
     /// Delivery time, refusal rate and memory under large bodies
@@ -146,6 +148,7 @@ impl Scenario {
             Self::Rollout => fleet::rollout::run(options, peers).await,
             Self::Scale => fleet::scale::run(options).await,
             Self::Monorepo => limits::monorepo::run(options, peers).await,
+            Self::Commits => limits::many_bundles(options).await,
             Self::Limits => limits::run(options).await,
             Self::Bundles => bundles::run(options, peers).await,
             Self::Gitreceiver => gitreceiver::run(options).await,

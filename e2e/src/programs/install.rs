@@ -16,6 +16,7 @@ pub(super) enum Route {
     Conda(Conda),
     Go(GoBuild),
     Release(Release),
+    Cargo(&'static str),
 }
 
 impl Route {
@@ -25,6 +26,7 @@ impl Route {
             program.conda.map(Self::Conda),
             program.go.map(Self::Go),
             program.release.map(Self::Release),
+            program.cargo.map(Self::Cargo),
         ];
         routes.into_iter().flatten().collect()
     }
@@ -34,6 +36,7 @@ impl Route {
         match self {
             Self::Conda(_) => &["micromamba", "mamba", "conda"],
             Self::Go(_) => &["go"],
+            Self::Cargo(_) => &["cargo"],
             Self::Release(_) => &[],
         }
     }
@@ -42,6 +45,7 @@ impl Route {
     pub(super) fn cache_entry(self, program: &Program) -> String {
         match self {
             Self::Conda(conda) => format!("conda-{}-{}", conda.package, conda.version),
+            Self::Cargo(version) => format!("cargo-{}-{version}", program.name),
             Self::Go(build) => format!("go-{}-{}", program.name, build.version),
             Self::Release(release) => {
                 let pin = release::sha256(release.url.as_bytes());
@@ -58,6 +62,7 @@ impl Route {
                     conda.package, conda.version
                 )
             }
+            Self::Cargo(_) => format!("Building {} with Cargo (once)", program.name),
             Self::Go(_) => format!("Building {} with Go (minutes, once)", program.name),
             Self::Release(release) => {
                 format!("Downloading {}", release::fill(release.url, program))
@@ -74,6 +79,18 @@ impl Route {
         let binary = entry.join("bin").join(program.name);
         match self {
             Self::Conda(conda) => conda_create(&tool, conda, entry).await,
+            Self::Cargo(version) => {
+                let mut cargo = crate::cargo::command(&[
+                    "install",
+                    "--locked",
+                    "--debug",
+                    program.name,
+                    "--version",
+                    version,
+                ]);
+                cargo.arg("--root").arg(entry);
+                process::run_within(cargo, DEADLINE).await.map(drop)
+            }
             Self::Go(build) => go_build(&tool, build, &binary).await,
             Self::Release(release) => release::download(release, program, &binary).await,
         }

@@ -35,6 +35,8 @@ pub struct Program {
     conda: Option<Conda>,
     go: Option<GoBuild>,
     release: Option<Release>,
+    /// The version of the crate of its name, for `cargo install`.
+    cargo: Option<&'static str>,
 }
 
 /// A conda-forge package.

@@ -19,6 +19,7 @@ pub const KUBE_APISERVER: Program = Program {
     conda: Some(KUBERNETES_SERVER),
     go: None,
     release: Some(KUBERNETES_RELEASE),
+    cargo: None,
 };
 
 /// The Kubernetes controller manager.
@@ -53,6 +54,7 @@ pub const ETCD: Program = Program {
         url: "https://github.com/etcd-io/etcd/releases/download/v3.6.4/etcd-v3.6.4-{os}-{arch}.tar.gz",
         checksums: "https://github.com/etcd-io/etcd/releases/download/v3.6.4/SHA256SUMS",
     }),
+    cargo: None,
 };
 
 /// Jaeger 2.12. Its Go module carries the tag of the last 1.x line: v1.75.0 is the same commit.
@@ -70,6 +72,7 @@ pub const JAEGER: Program = Program {
         url: "https://github.com/jaegertracing/jaeger/releases/download/v1.75.0/jaeger-2.12.0-{os}-{arch}.tar.gz",
         checksums: "https://github.com/jaegertracing/jaeger/releases/download/v1.75.0/jaeger-2.12.0.sha256sum.txt",
     }),
+    cargo: None,
 };
 
 /// Jaeger 1.31, which takes no OTLP. It lends its UI to a [`JAEGER`] built with Go, which has none.
@@ -83,6 +86,7 @@ pub const JAEGER_WITH_UI: Program = Program {
     }),
     go: None,
     release: None,
+    cargo: None,
 };
 
 /// Git, with `git http-backend`.
@@ -96,6 +100,7 @@ pub const GIT: Program = Program {
     }),
     go: None,
     release: None,
+    cargo: None,
 };
 
 /// Gitea, a real Git host.
@@ -112,6 +117,7 @@ pub const GITEA: Program = Program {
         url: "https://dl.gitea.com/gitea/1.25.5/gitea-1.25.5-{os}-{arch}",
         checksums: "https://dl.gitea.com/gitea/1.25.5/gitea-1.25.5-{os}-{arch}.sha256",
     }),
+    cargo: None,
 };
 
 /// OpenSSH's server.
@@ -125,6 +131,7 @@ pub const SSHD: Program = Program {
     }),
     go: None,
     release: None,
+    cargo: None,
 };
 
 /// OpenSSH's key generator. It cannot print a version, so any will do.
@@ -146,6 +153,7 @@ pub const OPENSSL: Program = Program {
     }),
     go: None,
     release: None,
+    cargo: None,
 };
 
 /// Checks the dependencies' licences and sources.
@@ -159,6 +167,7 @@ pub const CARGO_DENY: Program = Program {
     }),
     go: None,
     release: None,
+    cargo: None,
 };
 
 /// The Kubernetes scheduler.
@@ -194,6 +203,7 @@ pub const COREDNS: Program = Program {
     }),
     go: None,
     release: None,
+    cargo: None,
 };
 
 /// A JSON Schema validator.
@@ -207,6 +217,7 @@ pub const CHECK_JSONSCHEMA: Program = Program {
     }),
     go: None,
     release: None,
+    cargo: None,
 };
 
 /// Renders and installs the chart.
@@ -223,6 +234,7 @@ pub const HELM: Program = Program {
         url: "https://get.helm.sh/helm-v4.2.0-{os}-{arch}.tar.gz",
         checksums: "https://get.helm.sh/helm-v4.2.0-{os}-{arch}.tar.gz.sha256sum",
     }),
+    cargo: None,
 };
 
 /// A real Prometheus, to scrape the operators on the node.
@@ -239,6 +251,7 @@ pub const PROMETHEUS: Program = Program {
         url: "https://github.com/prometheus/prometheus/releases/download/v2.34.0/prometheus-2.34.0.{os}-{arch}.tar.gz",
         checksums: "https://github.com/prometheus/prometheus/releases/download/v2.34.0/sha256sums.txt",
     }),
+    cargo: None,
 };
 
 /// Prometheus's rule checker, on a system other than Debian.
@@ -247,4 +260,29 @@ pub const PROMTOOL: Program = Program {
     accepted_version: "promtool, version",
     conda: None,
     ..PROMETHEUS
+};
+
+/// Builds a binary that carries the list of its dependencies.
+pub const CARGO_AUDITABLE: Program = Program {
+    name: "cargo-auditable",
+    version_args: &[],
+    accepted_version: "",
+    conda: None,
+    go: None,
+    release: None,
+    cargo: Some("0.7.7"),
+};
+
+/// `gpg`, to sign commits as people do.
+pub const GPG: Program = Program {
+    name: "gpg",
+    version_args: &["--version"],
+    accepted_version: "(GnuPG) 2.",
+    conda: Some(Conda {
+        package: "gnupg",
+        version: "2.5.18",
+    }),
+    go: None,
+    release: None,
+    cargo: None,
 };

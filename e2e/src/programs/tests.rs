@@ -15,6 +15,7 @@ const TOOL: Program = Program {
     conda: None,
     go: None,
     release: None,
+    cargo: None,
 };
 const CONTENT: &[u8] = b"the program";
 

@@ -66,6 +66,20 @@ impl Replica {
         self.process().wait_until("to be ready", probe).await
     }
 
+    /// Waits until `/readyz` fails and names `cause`, and returns its answer.
+    pub async fn wait_not_ready(&self, cause: &str) -> Result<String> {
+        let url = format!("{}/readyz", self.probe_url());
+        let probe = async || {
+            let reply = web::get(&url).await?;
+            ensure!(
+                reply.status == 503 && reply.text().contains(cause),
+                "{reply:?}"
+            );
+            Ok(reply.text())
+        };
+        eventually(&format!("/readyz to name {cause:?}"), probe).await
+    }
+
     /// The base URL of `/healthz` and `/readyz`.
     pub fn probe_url(&self) -> String {
         self.0.recipe.listeners.probes.url()
@@ -178,10 +192,16 @@ impl Replica {
 
     /// Stops it unless the test has ended it already, starts it as before, and waits for `/readyz`.
     pub async fn restart(&self) -> Result<()> {
+        self.respawn().await?;
+        self.ready().await
+    }
+
+    /// [`Self::restart`], without the wait.
+    pub async fn respawn(&self) -> Result<()> {
         self.stop_unless_ended().await?;
         *self.0.process.lock() = self.0.recipe.spawn()?;
         self.0.exit_seen.store(false, Ordering::Relaxed);
-        self.ready().await
+        Ok(())
     }
 
     pub(super) async fn stop_unless_ended(&self) -> Result<()> {

@@ -198,9 +198,12 @@ async fn a_failed_renewal_keeps_the_working_kubeconfig_and_shows() -> Result<()>
     wait_note(&scenario, "TokenRequestFailed", "forbidden").await?;
     let kept = published(&scenario).await?;
 
-    operator.restart().await?;
     wait_synced(&operator, false).await?;
     assert!(operator.metrics().await?.value(EXPIRY, &[]).is_some());
+    operator.respawn().await?;
+    operator
+        .wait_not_ready("create serviceaccounts/token")
+        .await?;
     assert_eq!(published(&scenario).await?.token, kept.token);
     probe(&kept).await?;
 

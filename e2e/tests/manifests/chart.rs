@@ -14,7 +14,7 @@ async fn helm(args: &[&str], values: &Value) -> Result<String> {
     process::run(helm).await
 }
 
-async fn template(values: &Value) -> Result<Vec<Value>> {
+pub async fn template(values: &Value) -> Result<Vec<Value>> {
     manifests::parse(&helm(&["template", "quintet"], values).await?)
 }
 
@@ -65,7 +65,9 @@ async fn the_job_builders_value_or_flag_gives_what_its_component_gives() -> Resu
 async fn a_namespace_of_ones_own_choosing_is_used_and_not_created() -> Result<()> {
     let values = json!({"entitlement": {"enabled": true, "namespace": "flux-system"}});
     let chart = template(&values);
-    let overlay = Overlay::new(&json!({"resources": ["deploy/replace-upstream/entitlement"]}))?;
+    let overlay = Overlay::new(
+        &json!({"resources": ["deploy/replace-upstream/entitlement"], "transformers": ["deploy/side-by-side"]}),
+    )?;
     assert_eq!(
         by_identity(chart.await?),
         by_identity(overlay.render().await?)
@@ -202,10 +204,20 @@ async fn a_setting_that_needs_other_rights_gets_them() -> Result<()> {
         ("env", variable),
     ] {
         let objects = template(&json!({"ironic": {"enabled": true, key: value}})).await?;
-        let binding = only(&objects, "RoleBinding");
-        assert_eq!(only(&objects, "Role")["metadata"]["namespace"], "metal3");
-        assert_eq!(binding["metadata"]["namespace"], "metal3");
-        assert_eq!(binding["subjects"][0]["namespace"], "quintet-ironic");
+        let rbac: Vec<_> = objects
+            .iter()
+            .filter(|object| object.text("/kind").contains("Role"))
+            .collect();
+        assert_eq!(rbac.len(), 4);
+        for object in rbac {
+            assert_eq!(object["metadata"]["namespace"], "metal3", "{object}");
+            assert!(
+                object
+                    .items("/subjects")
+                    .iter()
+                    .all(|subject| subject["namespace"] == "quintet-ironic")
+            );
+        }
     }
 
     let values = json!({"entitlement": {"enabled": true, "args": ["--manager-name=acme"]}});
@@ -302,6 +314,18 @@ async fn mistaken_values_are_refused_by_name() {
         (
             json!({"gitreceiver": {"enabled": true, "ingress": {"enabled": true}}}),
             "gitreceiver.ingress.host",
+        ),
+        (
+            json!({"ironic": {"enabled": true, "shards": []}}),
+            "only for fleet-gitops",
+        ),
+        (
+            json!({"ironic": {"enabled": true, "replicas": 2, "args": ["--leader-elect=false"]}}),
+            "would work at once",
+        ),
+        (
+            json!({"entitlement": {"enabled": true, "aws": {"enabled": true}}}),
+            "entitlement.aws.productCode",
         ),
         (json!({"otlp": {"protocol": "udp"}}), "otlp/protocol"),
     ] {

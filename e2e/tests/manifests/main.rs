@@ -2,6 +2,9 @@
 
 mod alerts;
 mod chart;
+mod chart_options;
+mod cluster;
+mod installing;
 mod kustomize;
 mod removal;
 mod schemas;

@@ -5,43 +5,21 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use e2e::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DEPLOYMENT, NAMESPACE, SECRET};
-use e2e::programs::{HELM, KUBECTL, Program};
-use e2e::{
-    Api, ControlPlane, Crds, Object, Operator, Revision, manifests, process, workspace_root,
-};
+use e2e::programs::{HELM, KUBECTL};
+use e2e::{Object, Operator, Revision, manifests, workspace_root};
 use serde_json::Value;
+
+use crate::cluster::Cluster;
 
 /// Release 0.1.0, whose chart did not tell Helm to keep its Namespaces.
 const FIRST_RELEASE: &str = "e0efff5";
 const USERS_SECRET: &str = "gitjob-webhook";
-
-/// A control plane of its own, since the manifests have fixed names.
-struct Cluster {
-    plane: ControlPlane,
-    admin: Api,
-}
 
 fn home(operator: Operator) -> String {
     format!("quintet-{operator}")
 }
 
 impl Cluster {
-    async fn start() -> Result<Self> {
-        let plane = ControlPlane::start(&Crds::none()).await?;
-        let admin = plane.admin()?;
-        Ok(Self { plane, admin })
-    }
-
-    async fn run(&self, program: Program, args: &[&str]) -> Result<()> {
-        let kubeconfig = self.plane.kubeconfig_file();
-        let command = program.command_on(&kubeconfig, args).await?;
-        process::run(command).await.map(drop)
-    }
-
-    async fn helm(&self, line: &str) -> Result<()> {
-        self.run(HELM, &line.split(' ').collect::<Vec<_>>()).await
-    }
-
     /// Installs every operator from a chart, and gives each namespace a user's Secret.
     async fn install_chart(&self, chart: &Path) -> Result<()> {
         let switches = Operator::ALL
@@ -134,7 +112,7 @@ impl Cluster {
 
 #[tokio::test]
 async fn helm_keeps_every_namespace_and_installs_into_it_again() -> Result<()> {
-    let cluster = Cluster::start().await?;
+    let cluster = Cluster::with_crds().await?;
     let chart = workspace_root().join("deploy");
     cluster.install_chart(&chart).await?;
 
@@ -151,12 +129,9 @@ async fn helm_keeps_every_namespace_and_installs_into_it_again() -> Result<()> {
 
     cluster.upgrade_and_uninstall().await?;
 
-    // Another release is let into a kept namespace only if its values name it, and does not own it.
-    let other = "install other deploy --set ironic.enabled=true";
-    let refusal = cluster.helm(other).await.err().context("it was let in")?;
-    ensure!(refusal.to_string().contains("quintet-ironic"), "{refusal}");
+    // Another release uses a kept namespace, and does not own it.
     cluster
-        .helm(&format!("{other} --set ironic.namespace=quintet-ironic"))
+        .helm("install other deploy --set ironic.enabled=true")
         .await?;
     cluster.helm("uninstall other").await?;
     cluster.ensure_nothing_is_lost().await?;
@@ -166,7 +141,7 @@ async fn helm_keeps_every_namespace_and_installs_into_it_again() -> Result<()> {
 #[tokio::test]
 async fn helm_keeps_every_namespace_of_the_first_release_too() -> Result<()> {
     let release = Revision::unpack(FIRST_RELEASE).await?;
-    let cluster = Cluster::start().await?;
+    let cluster = Cluster::with_crds().await?;
     cluster
         .install_chart(&release.path().join("deploy"))
         .await?;
@@ -192,7 +167,7 @@ fn documented_deletions() -> Result<Vec<Vec<String>>> {
 #[tokio::test]
 async fn each_documented_kubectl_delete_takes_the_operator_and_leaves_its_namespace() -> Result<()>
 {
-    let cluster = Cluster::start().await?;
+    let cluster = Cluster::with_crds().await?;
     let mut tried = 0;
     for command in documented_deletions()? {
         let mut args: Vec<_> = command.iter().map(String::as_str).collect();

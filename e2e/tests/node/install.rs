@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use e2e::kinds::{
     BUNDLE, CRD, DEPLOYMENT, GIT_RECEIVER, GIT_REPO, IRONIC, LEASE, NAMESPACE, POD, SECRET, SERVICE,
 };
-use e2e::{Object, Operator, consistently, eventually};
+use e2e::{Object, Operator, Overlay, consistently, eventually};
+use serde_json::json;
 
 use crate::cluster::{self, Cluster, home};
 use crate::duties;
@@ -77,7 +78,13 @@ async fn works_alone(operator: Operator) -> Result<()> {
 #[tokio::test]
 async fn all_work_together_and_the_others_go_on_when_one_is_removed() -> Result<()> {
     cluster::run(async |cluster| {
-        cluster.install("deploy/all").await?;
+        // As OpenShift does, which gives each namespace a range of ids.
+        let patch = json!([{"op": "add", "path": "/spec/template/spec/securityContext/runAsUser", "value": 1_000_680_000}]);
+        let any_user = Overlay::new(&json!({
+            "resources": ["deploy/all"],
+            "patches": [{"target": {"kind": "Deployment"}, "patch": patch.to_string()}],
+        }))?;
+        cluster.install(any_user.path()).await?;
         duties::all_done(cluster, Operator::ALL).await?;
 
         let gone = Operator::FleetGitops;

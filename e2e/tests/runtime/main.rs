@@ -13,10 +13,12 @@ mod marks;
 mod outside_text;
 mod quiet;
 mod recorder;
+mod rights;
 mod secrecy;
 mod shutdown;
 mod subject;
 mod throttling;
+mod tls;
 mod workflows;
 
 /// Makes one test for each operator out of an `async fn name(Subject) -> Result<()>`.

@@ -58,15 +58,12 @@ async fn find_reconcile(scenario: &Scenario, protocol: Protocol, path: &str) -> 
         reconcile.tag("k8s.namespace.name") == scenario.namespace(),
         "{outline}"
     );
-    let is_phase = |span: &&Span| ["apply", "report"].contains(&span.name.as_str());
-    let mut below_phases = trace
-        .spans
-        .iter()
-        .filter(is_phase)
-        .flat_map(|phase| trace.descendants(phase));
+    let reconciles = trace.spans.iter().filter(is_reconcile);
     ensure!(
-        below_phases.any(is_write),
-        "the write is in no phase:\n{outline}"
+        reconciles
+            .flat_map(|each| trace.descendants(each))
+            .any(is_write),
+        "the write is in no reconcile:\n{outline}"
     );
     Ok(trace)
 }

@@ -20,6 +20,9 @@ use serde_json::Value;
 use self::oci::{Image, Layer};
 use crate::Selection;
 
+/// The ELF section in which scanners look for a binary's dependencies.
+const DEPENDENCIES: &[u8] = b".dep-v0";
+
 #[derive(Args, Default)]
 pub struct Options {
     /// The operators to pack [default: all]
@@ -97,7 +100,26 @@ pub async fn run(options: Options) -> Result<()> {
             operator.binary()?
         } else {
             // Built together, each binary would get the features that only the others need.
-            let build = cargo::command(&["build", "--release", "--locked", "--package", &name]);
+            let mut build = cargo::command(&[
+                "auditable",
+                "build",
+                "--release",
+                "--locked",
+                "--package",
+                &name,
+            ]);
+            let auditable = e2e::programs::CARGO_AUDITABLE.path().await?;
+            let path = env::var_os("PATH").unwrap_or_default();
+            build.env(
+                "PATH",
+                env::join_paths(
+                    auditable
+                        .parent()
+                        .map(Path::to_owned)
+                        .into_iter()
+                        .chain(env::split_paths(&path)),
+                )?,
+            );
             process::run_visibly(build).await?;
             target.join("release").join(&name)
         };
@@ -126,7 +148,15 @@ async fn assemble(
     base.file(system::CA_BUNDLES[0], roots);
     let entrypoint = Path::new("/usr/local/bin").join(name);
     let mut own = Layer::default();
-    own.executable(&entrypoint, stripped(binary).await?);
+    let content = stripped(binary).await?;
+    ensure!(
+        options.debug
+            || content
+                .windows(DEPENDENCIES.len())
+                .any(|name| name == DEPENDENCIES),
+        "{name} lacks its list of dependencies"
+    );
+    own.executable(&entrypoint, content);
 
     let created = origin.created.to_string();
     let labels = [

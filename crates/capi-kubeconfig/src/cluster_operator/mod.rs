@@ -12,7 +12,7 @@ use kube::{Client, Resource};
 use operator_core::controller::Queue;
 use operator_core::error::ApiError;
 use operator_core::ownership::Claim;
-use operator_core::process::Process;
+use operator_core::process::{Process, Rights};
 use operator_core::watch::{Cache, Watch};
 use operator_core::{Key, objects};
 
@@ -37,6 +37,9 @@ pub struct StatusReporter {
 impl StatusReporter {
     pub fn watch(process: &mut Process, name: &str, args: &Args, queue: &Queue, job: &Key) -> Self {
         let key = Key::cluster(name);
+        process.require(
+            Rights::on(&key).to(&["patch"], "clusteroperators.config.openshift.io/status"),
+        );
         let (queue, job) = (queue.clone(), job.clone());
         let watch = Watch::one(&key).optional().on_change(move |change| {
             let [old, new] = [change.old, change.new].map(|o| o.map(own_condition));

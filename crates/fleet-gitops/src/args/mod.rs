@@ -12,6 +12,7 @@ use operator_core::flags::{
     BindAddress, InvalidAddress, InvalidName, ProcessArgs, dns_label, duration, positive_duration,
     switch,
 };
+use operator_core::http::Certificate;
 
 pub use self::bundle::{BundleArgs, Command, Format};
 use crate::api::Shard;
@@ -76,6 +77,10 @@ pub struct Args {
     /// Where to receive webhooks: host:port, :port, or 0 for off
     #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
     listen: BindAddress,
+
+    /// Serve webhooks over TLS, with this folder's tls.crt and tls.key, which may change at any time
+    #[arg(long, value_name = "DIR", value_parser = Certificate::load)]
+    webhook_cert_dir: Option<Certificate>,
 
     /// Take deliveries from anyone for GitRepos that no webhook Secret guards
     #[arg(long)]
@@ -159,7 +164,7 @@ pub struct Args {
 pub enum BundleBuilder {
     /// Fleet's own Job, in a pod for each commit
     Job,
-    /// The operator itself, which starts a Job only for what it cannot build
+    /// The operator itself
     Native,
 }
 
@@ -206,6 +211,7 @@ pub struct Settings {
     pub workers: usize,
     pub sync_period: Duration,
     pub listen: BindAddress,
+    pub certificate: Option<Certificate>,
     pub allow_unsigned_webhooks: bool,
     pub webhook_stale_timeout: Duration,
     pub bundle_builder: BundleBuilder,
@@ -241,6 +247,7 @@ impl Settings {
             workers: args.workers.get(),
             sync_period: args.sync_period,
             listen: args.listen,
+            certificate: args.webhook_cert_dir,
             allow_unsigned_webhooks: args.allow_unsigned_webhooks,
             webhook_stale_timeout: args.webhook_stale_timeout,
             bundle_builder: args.bundle_builder,

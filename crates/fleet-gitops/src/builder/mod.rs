@@ -6,7 +6,6 @@
 mod job;
 mod native;
 mod options;
-mod rights;
 mod run;
 
 use std::collections::BTreeSet;
@@ -17,7 +16,6 @@ use operator_core::Key;
 pub use self::job::{Demand, Jobs, Neighbours};
 pub use self::native::{Native, Product, Storage};
 pub use self::options::options;
-pub use self::rights::check_rights;
 pub use self::run::{Attempt, Fault, Phase, Run, Wanted};
 use crate::api::{GitRepo, JobState, Record, Trigger};
 use crate::args::BundleBuilder;

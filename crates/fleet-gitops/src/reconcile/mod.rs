@@ -18,7 +18,7 @@ use operator_core::conditions::Finding;
 use operator_core::controller::Next;
 use operator_core::events::Event;
 use operator_core::reconcile::{Lookup, ResourceReconciler};
-use tracing::{Span, info_span};
+use tracing::Span;
 
 use self::apply::bundles::Bundles;
 use self::apply::{gitrepo, redeploy, runs};
@@ -154,12 +154,12 @@ async fn want(
     findings: &mut Findings,
 ) -> Result<Option<Wanted>, Error> {
     let (key, client) = (Key::of(repo), &context.client);
-    let validated = info_span!("validate").in_scope(|| {
+    let validate = || {
         let rules = read::rules(&context.watches, &repo.metadata)?;
         let spec = rules.admit(&repo.spec)?;
         Ok::<_, Error>((validate::interval(&spec)?, spec, rules))
-    });
-    let (interval, spec, rules) = validated.inspect_err(|_| context.poller.forget(&key))?;
+    };
+    let (interval, spec, rules) = validate().inspect_err(|_| context.poller.forget(&key))?;
     let settings = &context.settings;
     findings.ignored_fields =
         validate::ignored_fields(&spec, settings.job.oci_storage, &settings.namespace);

@@ -54,7 +54,6 @@ impl From<WithRawStatus> for GitRepo {
 }
 
 /// The GitRepo as the API server has it now. One of another shard counts as gone.
-#[tracing::instrument(name = "read", skip_all)]
 pub async fn gitrepo(
     client: &Client,
     watches: &Watches,

@@ -11,7 +11,7 @@ use git_webhook::{CommitId, Push, Ref, RefUpdate, RepoUrl};
 use kube::api::ObjectMeta;
 use operator_core::Key;
 use operator_core::objects::Kind;
-use operator_core::process::Process;
+use operator_core::process::{Process, Rights};
 use operator_core::watch::{Cache, Watch};
 
 use self::fleet::GitRepo;
@@ -109,6 +109,10 @@ pub struct Targets {
 
 impl Targets {
     pub fn watch(process: &mut Process, args: &Args) -> Self {
+        let rights = Rights::within(args.wake_namespace())
+            .to(&["patch"], "gitrepositories.source.toolkit.fluxcd.io")
+            .to(&["patch"], "gitrepos.fleet.cattle.io/status");
+        process.require(rights);
         Self {
             scope: args.wake_scope,
             flux: process.watch(followers(args)),
@@ -135,8 +139,8 @@ impl Targets {
 
 fn followers<K: Follower>(args: &Args) -> Watch<K> {
     let scope = args.wake_scope;
-    let namespace = args.namespace().filter(|_| scope == WakeScope::Namespace);
-    Watch::<K>::within(namespace)
+
+    Watch::<K>::within(args.wake_namespace())
         .optional()
         .trim(|object| trim(object.meta_mut()))
         .index(BY_REPOSITORY, move |object| {

@@ -97,7 +97,9 @@ impl Election {
     }
 
     /// Returns once this replica leads.
-    pub(crate) async fn acquire(&mut self) {
+    ///
+    /// `obstruct` is told what keeps it from ever leading, or that nothing does.
+    pub(crate) async fn acquire(&mut self, obstruct: impl Fn(Option<String>)) {
         tracing::info!(lease = %self.key, "waiting for the Lease");
         let mut observer = Observer::default();
         let mut failures = 0;
@@ -107,16 +109,20 @@ impl Election {
                     Ok(Ok(true)) => break,
                     Ok(Err(error)) if !error.is_conflict() => {
                         tracing::warn!(%error, "cannot take part in the election");
+                        let lasts = error.is_forbidden() || error.is_not_found();
+                        obstruct(lasts.then(|| format!("it cannot lead: {error}")));
                         failures += 1;
                         STANDBY_BACKOFF.delay(failures)
                     }
                     _ => {
+                        obstruct(None);
                         failures = 0;
                         self.timing.retry_period.min(STANDBY_PERIOD)
                     }
                 };
             sleep(pause).await;
         }
+        obstruct(None);
         tracing::info!(lease = %self.key, identity = self.identity, "became the leader");
     }
 

@@ -86,16 +86,12 @@ impl Admin {
     }
 
     fn readyz(&self) -> Response {
-        let pending = self.readiness.pending();
-        if self.shutdown.is_cancelled() {
-            text(StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
-        } else if pending.is_empty() {
-            text(StatusCode::OK, "ok\n")
-        } else {
-            text(
-                StatusCode::SERVICE_UNAVAILABLE,
-                format!("waiting for {}\n", pending.join(", ")),
-            )
+        match self.readiness.complaint() {
+            _ if self.shutdown.is_cancelled() => {
+                text(StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+            }
+            Some(complaint) => text(StatusCode::SERVICE_UNAVAILABLE, complaint),
+            None => text(StatusCode::OK, "ok\n"),
         }
     }
 

@@ -2,9 +2,11 @@
 
 mod admin;
 mod readiness;
+mod rights;
 mod supervisor;
 mod tasks;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,9 +15,11 @@ use kube::api::PartialObjectMeta;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 pub use self::readiness::Readiness;
+pub use self::rights::Rights;
 use self::supervisor::Supervisor;
 use crate::Key;
 use crate::client::{self, Connection};
@@ -31,6 +35,8 @@ use crate::reconcile::{self, Reconciler};
 use crate::references::References;
 use crate::telemetry::{self, Telemetry};
 use crate::watch::{self, Cache, Query, Sink, Watch};
+
+const LEASES: &str = "leases.coordination.k8s.io";
 
 /// Runs an operator's `run` on a runtime that stays small on a large node and never holds up the exit.
 pub fn block_on<T>(run: impl Future<Output = T>) -> std::io::Result<T> {
@@ -90,6 +96,8 @@ pub struct Process {
     telemetry: Telemetry,
     supervisor: Supervisor,
     stop: CancellationToken,
+    rights: BTreeSet<rights::Right>,
+    refused: Arc<Notify>,
 }
 
 impl Process {
@@ -116,13 +124,21 @@ impl Process {
         let connection = Connection::new(config, &user_agent, args.api_timeout, &metrics)?;
         let replica_client = connection.client(None);
 
-        let mut supervisor = Supervisor::default();
+        let (mut supervisor, mut rights) = (Supervisor::default(), BTreeSet::new());
         if args.leader_elect {
             let namespace = identity
                 .lease_namespace
                 .as_deref()
                 .unwrap_or(replica_client.default_namespace());
             let lease = Key::new(namespace, &identity.lease_name);
+            let remedy = "no replica can lead without the Role for its Lease in that namespace";
+            let to_create = Rights::within(Some(namespace))
+                .remedy(remedy)
+                .to(&["create"], LEASES);
+            let to_renew = Rights::on(&lease)
+                .remedy(remedy)
+                .to(&["get", "update"], LEASES);
+            rights.extend([to_create, to_renew].into_iter().flat_map(Rights::into_vec));
             let fence = supervisor.fence.clone();
             supervisor.election = Some(Election::new(
                 replica_client.clone(),
@@ -166,6 +182,8 @@ impl Process {
             telemetry,
             supervisor,
             stop,
+            rights,
+            refused: connection.refused,
         })
     }
 
@@ -202,6 +220,12 @@ impl Process {
     /// Awaits a step of start-up, unless a signal comes first; `run` should then return.
     pub async fn unless_stopped<T>(&self, step: impl Future<Output = T>) -> Option<T> {
         self.stop.run_until_cancelled(step).await
+    }
+
+    /// Keeps the process from leading and from being Ready until it has these rights, and has it say
+    /// which it lacks. Those for its Lease and its watches are required already.
+    pub fn require(&mut self, rights: Rights) {
+        self.rights.extend(rights.into_vec());
     }
 
     /// Adds a watch, and returns its cache.
@@ -266,7 +290,19 @@ impl Process {
     }
 
     /// Runs until SIGTERM or SIGINT. It fails if a task ends or the Lease is lost.
-    pub async fn run(self) -> Result<(), Error> {
+    pub async fn run(mut self) -> Result<(), Error> {
+        let readiness = self.readiness();
+        let checked = readiness.expect("its rights".into());
+        let guard = rights::guard(
+            self.replica_client,
+            self.rights,
+            readiness,
+            self.refused,
+            checked,
+        );
+        self.supervisor
+            .background
+            .push(("rights check".into(), Box::pin(guard)));
         let result = self.supervisor.run(self.stop.cancelled()).await;
         self.telemetry.flush().await;
         result.map_err(Error)
@@ -275,7 +311,14 @@ impl Process {
     fn follow(&mut self, mut query: Query, sink: Box<dyn Sink>) {
         query.config.timeout = Some(self.watch_timeout);
         let plural = query.resource.plural.clone();
-        let synced = self.supervisor.readiness.expect(plural.clone());
+        let resource = format!("{plural}.{}", query.resource.group);
+        self.require(Rights::on(&query.place()).to(&["list", "watch"], &resource));
+        let awaited = if query.resource.group.contains('.') {
+            format!("{resource} and its CRD")
+        } else {
+            plural.clone()
+        };
+        let synced = self.supervisor.readiness.expect(awaited);
         let task = watch::follow(self.replica_client(), query, sink, synced);
         self.supervisor
             .background

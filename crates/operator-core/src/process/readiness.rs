@@ -1,5 +1,9 @@
-//! Whether every watch has completed its first list.
+//! Whether every watch has completed its first list, and what else keeps the process from working.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 /// A cheap handle that tells when the caches can be trusted.
@@ -7,6 +11,8 @@ use tokio::sync::watch;
 pub struct Readiness {
     /// What has not synced yet.
     pending: watch::Sender<Vec<String>>,
+    /// What a person must put right, by its subject.
+    obstacles: Arc<Mutex<BTreeMap<String, String>>>,
 }
 
 impl Readiness {
@@ -21,8 +27,25 @@ impl Readiness {
         self.pending.subscribe().wait_for(Vec::is_empty).await.ok();
     }
 
-    pub(super) fn pending(&self) -> Vec<String> {
-        self.pending.borrow().clone()
+    /// Why the process is not Ready, if it is not.
+    pub(super) fn complaint(&self) -> Option<String> {
+        let mut lines: Vec<_> = self.obstacles.lock().values().cloned().collect();
+        let pending = self.pending.borrow();
+        lines.extend((!pending.is_empty()).then(|| format!("waiting for {}", pending.join(", "))));
+        (!lines.is_empty()).then(|| lines.join("\n") + "\n")
+    }
+
+    /// Fails the readiness probe with this explanation, until it is `None` again.
+    pub(super) fn set_obstacle(&self, subject: &str, explanation: Option<String>) {
+        let mut obstacles = self.obstacles.lock();
+        match explanation {
+            Some(text) if obstacles.get(subject) != Some(&text) => {
+                tracing::error!("not ready, because {text}");
+                obstacles.insert(subject.to_owned(), text);
+            }
+            Some(_) => {}
+            None => drop(obstacles.remove(subject)),
+        }
     }
 
     /// Holds readiness back until the returned function is first called.

@@ -65,7 +65,11 @@ impl Supervisor {
         self.readiness.wait().await;
         tracing::info!("caches are synced");
         match &mut self.election {
-            Some(election) => election.acquire().await,
+            Some(election) => {
+                election
+                    .acquire(|why| self.readiness.set_obstacle("Lease", why))
+                    .await;
+            }
             None => self.fence.open(),
         }
         self.is_leader.set(1);

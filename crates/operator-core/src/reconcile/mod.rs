@@ -6,8 +6,6 @@
 
 mod resource;
 
-use tracing::{Instrument, info_span};
-
 pub use self::resource::{ForResource, Lookup, ResourceError, ResourceReconciler};
 use crate::Key;
 use crate::controller::Next;
@@ -45,7 +43,7 @@ pub async fn run<R: Reconciler>(reconciler: &R, key: &Key) -> Result<Next, R::Er
     }
     let report = reconciler.report(findings, failure);
     // A lost report decides the retry: after a stall, nothing else would bring it back.
-    if let Err(unreported) = report.instrument(info_span!("report")).await {
+    if let Err(unreported) = report.await {
         if let Some(failure) = failure {
             tracing::warn!(reason = failure.reason(), "{}", describe(failure));
         }

@@ -121,8 +121,12 @@ impl Exporter {
 
     /// Whether this root failed, and not as the last one of its name about that object did.
     pub(super) fn is_new_fault(&self, root: &Record) -> bool {
+        let mut faults = self.faults.lock();
+        if root.error.is_none() && faults.is_empty() {
+            return false;
+        }
         let object = OBJECT_NAMES.map(|(key, _)| root.get(key).map(Value::as_str));
-        let (subject, mut faults) = ((&root.name, object), self.faults.lock());
+        let subject = (&root.name, object);
         let Some(message) = &root.error else {
             faults.take(subject);
             return false;

@@ -40,6 +40,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
             parent,
             ..Record::new(span.name().into())
         };
+        record.attributes.reserve(attributes.fields().len());
         attributes.record(&mut Fields(|name, value| set(&mut record, name, value)));
         let work = work.unwrap_or_else(Work::new);
         span.extensions_mut().insert(Open { work, record });

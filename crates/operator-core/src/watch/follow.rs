@@ -48,6 +48,16 @@ impl Query {
         }
     }
 
+    /// The namespace and the name that it is limited to, each empty if it is not.
+    pub(crate) fn place(&self) -> crate::Key {
+        let name = (self.config.field_selector.as_deref())
+            .and_then(|fields| fields.strip_prefix("metadata.name="));
+        crate::Key::new(
+            self.namespace.clone().unwrap_or_default(),
+            name.unwrap_or_default(),
+        )
+    }
+
     fn open<const METADATA_ONLY: bool>(
         &self,
         client: Client,

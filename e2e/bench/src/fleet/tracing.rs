@@ -1,8 +1,9 @@
-//! The CPU that it costs to send every span to Jaeger, while 1,000 GitRepos get their Jobs.
+//! The CPU that it costs to send every span to Jaeger, while 1,000 GitRepos get their Bundles.
 
 use std::fs;
 
 use anyhow::{Result, bail, ensure};
+use e2e::kinds::BUNDLE;
 use e2e::{Jaeger, Operator, Protocol, progress};
 use tokio::try_join;
 
@@ -59,15 +60,15 @@ async fn pair(options: &Options, traced_goes_first: bool) -> Result<(f64, f64)> 
 
 async fn cpu_until_rest(site: &Site, jaeger: Option<&Jaeger>, count: usize) -> Result<f64> {
     let launch = match jaeger {
-        Some(jaeger) => (site.launch().traced(jaeger, Protocol::Http))
+        Some(jaeger) => (site.stage.launch().traced(jaeger, Protocol::Http))
             .env("OTEL_BSP_MAX_QUEUE_SIZE", QUEUED_SPANS),
-        None => site.launch(),
+        None => site.stage.launch(),
     };
-    let processes = site.until_jobs(vec![launch], count).await?;
-    site.until_each_has("/status/commit", count, &processes)
-        .await?;
-    let process = &processes[0];
-    settle(LULL, process).await?;
+    let process = &launch.spawn().await?;
+    site.stage.wait_count(BUNDLE, count, &[process]).await?;
+    // Each push's spans end with its rollout, five seconds after the last change.
+    settle(LULL * 2, process).await?;
+
     // Spans that were dropped would cost less than those that arrive.
     let logs = process.logs();
     if let Some(complaint) = logs

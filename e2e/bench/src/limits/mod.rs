@@ -13,15 +13,14 @@ use anyhow::Result;
 use e2e::git::Repository;
 use e2e::progress;
 
+pub use self::memory::many_bundles;
 use crate::Options;
 use crate::figure::Figure;
 
 const MIB: usize = 1024 * 1024;
 
 pub async fn run(options: &Options) -> Result<Vec<Figure>> {
-    let mut figures =
-        progress::step("300 Bundles", Box::pin(memory::many_bundles(options))).await?;
-    figures.extend(Box::pin(memory::costly_inputs(options)).await?);
+    let mut figures = Box::pin(memory::costly_inputs(options)).await?;
     figures.push(progress::step("Slow neighbours", Box::pin(fairness::run(options))).await?);
     Ok(figures)
 }

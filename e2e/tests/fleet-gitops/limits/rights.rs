@@ -14,13 +14,14 @@ async fn the_job_builder_without_its_rights_says_so_at_start() -> Result<()> {
         .without_test_flags()
         .arg("--bundle-builder=job");
     let operator = launch.spawn().await?;
-    assert!(!operator.exited().await?.success());
-    let logs = operator.logs();
-    let missing = "create jobs, serviceaccounts, roles, rolebindings";
-    assert!(
-        logs.contains(missing) && logs.contains("job-builder"),
-        "{logs}"
-    );
+    let complaint = operator.wait_not_ready("create jobs.batch").await?;
+    for named in [
+        "create serviceaccounts",
+        "create rolebindings",
+        "job-builder",
+    ] {
+        assert!(complaint.contains(named), "{complaint}");
+    }
     fleet.finish().await
 }
 

@@ -60,6 +60,7 @@ pub async fn serve(
     });
     let handler = move |request| Arc::clone(&listener).answer(request);
     let task = server
+        .certificate(settings.certificate.clone())
         .header_timeout(HEADER_TIMEOUT)
         .serve(process.shutdown(), handler);
     process.spawn("webhook listener", task);

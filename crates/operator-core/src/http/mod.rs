@@ -1,5 +1,7 @@
 //! A small HTTP/1 server with limits, for probes, metrics and webhooks.
 
+mod tls;
+
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -13,12 +15,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
-use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+pub use self::tls::{BadCertificate, Certificate};
 use crate::flags::BindAddress;
 
 /// At this many, one gives way to each new client.
@@ -62,6 +65,7 @@ pub struct BindError {
 pub struct Server {
     listener: TcpListener,
     header_timeout: Duration,
+    certificate: Option<Certificate>,
 }
 
 impl Server {
@@ -83,6 +87,7 @@ impl Server {
         Ok(Some(Self {
             listener,
             header_timeout: Duration::from_secs(10),
+            certificate: None,
         }))
     }
 
@@ -91,6 +96,15 @@ impl Server {
     pub fn header_timeout(self, header_timeout: Duration) -> Self {
         Self {
             header_timeout,
+            ..self
+        }
+    }
+
+    /// Speaks TLS, if there is a certificate.
+    #[must_use]
+    pub fn certificate(self, certificate: Option<Certificate>) -> Self {
+        Self {
+            certificate,
             ..self
         }
     }
@@ -127,7 +141,20 @@ impl Server {
                         }
                         let activity = Arc::new(Mutex::new(Activity::Asking(Instant::now())));
                         let (handler, own) = (Arc::clone(&handler), Arc::clone(&activity));
-                        let task = connections.spawn(converse(stream, self.header_timeout, shutdown.clone(), own, handler));
+                        // Only latency depends on it.
+                        stream.set_nodelay(true).ok();
+                        let tls = self.certificate.as_ref().map(Certificate::acceptor);
+                        let (patience, shutdown) = (self.header_timeout, shutdown.clone());
+                        let task = connections.spawn(async move {
+                            let stream: Box<dyn Stream> = match tls {
+                                None => Box::new(stream),
+                                Some(tls) => match timeout(patience, Box::pin(tls.accept(stream))).await {
+                                    Ok(Ok(stream)) => Box::new(stream),
+                                    _ => return,
+                                },
+                            };
+                            converse(stream, patience, shutdown, own, handler).await;
+                        });
                         open.insert(task.id(), (task, activity));
                     }
                     Err(error) => {
@@ -167,8 +194,12 @@ fn least_active(open: &HashMap<Id, (AbortHandle, Arc<Mutex<Activity>>)>) -> Opti
         .map(|(_, id)| id)
 }
 
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
 async fn converse<H, F>(
-    mut stream: TcpStream,
+    mut stream: Box<dyn Stream>,
     header_timeout: Duration,
     shutdown: CancellationToken,
     activity: Arc<Mutex<Activity>>,
@@ -177,8 +208,6 @@ async fn converse<H, F>(
     H: Fn(Request) -> F,
     F: Future<Output = Response>,
 {
-    // Only latency depends on it.
-    stream.set_nodelay(true).ok();
     let service = service_fn(move |request| {
         *activity.lock() = Activity::Handled(Instant::now());
         let (response, activity) = (handler(request), Arc::clone(&activity));
@@ -209,7 +238,7 @@ async fn converse<H, F>(
 
     // Closing with input unread resets the connection, and a client that is still sending the body
     // of a refused request would lose the answer.
-    stream.shutdown().await.ok();
+    timeout(LINGER, stream.shutdown()).await.ok();
     let mut discarded = tokio::io::sink();
     let linger = timeout(LINGER, tokio::io::copy(&mut stream, &mut discarded));
     shutdown.run_until_cancelled(linger).await;
@@ -219,6 +248,8 @@ async fn converse<H, F>(
 mod tests {
     use tokio::io::AsyncReadExt;
     use tokio::sync::mpsc;
+
+    use tokio::net::TcpStream;
 
     use super::*;
 
