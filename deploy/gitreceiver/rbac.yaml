@@ -9,9 +9,10 @@ kind: ClusterRole
 metadata:
   name: gitreceiver-operator
 rules:
+  # A patch records the path of a previous token, for the other replicas.
   - apiGroups: [configbutler.ai]
     resources: [gitreceivers]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [configbutler.ai]
     resources: [gitreceivers/status]
     verbs: [patch]
@@ -21,6 +22,9 @@ rules:
     verbs: [get]
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [gitrepositories]
+    verbs: [list, watch, patch]
+  - apiGroups: [argoproj.io]
+    resources: [applications, applicationsets]
     verbs: [list, watch, patch]
   - apiGroups: [fleet.cattle.io]
     resources: [gitrepos]

@@ -26,6 +26,17 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch]
+  # Why a pod or a migration fails.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # A restart waits for hosts that are being worked on.
+  - apiGroups: [metal3.io]
+    resources: [baremetalhosts]
+    verbs: [list, watch]
   # Update is for the pods that upstream started, and for repeated variables, which apply refuses.
   - apiGroups: [apps]
     resources: [deployments, daemonsets]

@@ -77,7 +77,8 @@ pub struct Audit {
 }
 
 impl Audit {
-    pub(crate) fn starting_now(file: PathBuf, user: String) -> Self {
+    /// The requests of `user` from now on.
+    pub fn starting_now(file: PathBuf, user: String) -> Self {
         let start = file.metadata().map_or(0, |metadata| metadata.len());
         Self { file, start, user }
     }

@@ -153,7 +153,8 @@ impl ControlPlane {
         Ok(())
     }
 
-    pub(crate) fn audit_log(&self) -> PathBuf {
+    /// The file in which the API server records every request.
+    pub fn audit_log(&self) -> PathBuf {
         self.dir.join(AUDIT_LOG)
     }
 }

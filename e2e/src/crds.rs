@@ -14,6 +14,26 @@ pub const REPLACEMENTS_VARIABLE: &str = "QUINTET_CRDS";
 /// With this group served, a cluster counts as OpenShift. Release 0.1.0 has stand-ins for it under `deploy/`.
 const OPENSHIFT_GROUP: &str = "config.openshift.io";
 
+/// A stand-in for another project's CRD, which accepts any content.
+pub fn stand_in(kind: crate::Kind) -> Value {
+    let (group, version) = kind.api_version.split_once('/').unwrap_or_default();
+    let plural = format!("{}s", kind.kind.to_lowercase());
+    serde_json::json!({
+        "apiVersion": kinds::CRD.api_version,
+        "kind": kinds::CRD.kind,
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group,
+            "names": {"kind": kind.kind, "plural": plural},
+            "scope": "Namespaced",
+            "versions": [{
+                "name": version, "served": true, "storage": true, "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            }],
+        },
+    })
+}
+
 /// A set of CRDs. Under `cargo xtask test --crds DIR`, each gives way to its namesake in DIR.
 #[derive(Clone, Default)]
 pub struct Crds {

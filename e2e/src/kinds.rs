@@ -24,6 +24,7 @@ macro_rules! kinds {
 }
 
 kinds! {
+    BARE_METAL_HOST = "metal3.io/v1alpha1" "BareMetalHost";
     BUNDLE = "fleet.cattle.io/v1alpha1" "Bundle";
     IMAGE_SCAN = "fleet.cattle.io/v1alpha1" "ImageScan";
     BUNDLE_DEPLOYMENT = "fleet.cattle.io/v1alpha1" "BundleDeployment";

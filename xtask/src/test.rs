@@ -66,7 +66,6 @@ pub async fn run(mut options: Options) -> Result<()> {
         .await;
     }
     if options.peers.is_some() {
-        options.selection.only = vec![Operator::FleetGitops];
         options.targets = vec![peers::TARGET.to_owned()];
     }
     if let Some(dir) = &mut options.crds {

@@ -52,6 +52,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = optional_name, default_value = "cluster-api")]
     pub(crate) cluster_operator: String,
 
+    /// OpenShift: how long reconciles must keep failing before the ClusterOperator is Degraded
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "2m")]
+    pub(crate) degraded_after: Duration,
+
     /// OpenShift: the version to report in the ClusterOperator
     #[arg(long, value_name = "VERSION", env = "RELEASE_VERSION")]
     pub(crate) release_version: Option<String>,
@@ -85,7 +89,7 @@ pub struct RequestArgs {
     reason = "the names are those of the flags"
 )]
 pub struct SecretArgs {
-    /// secret: the service-account token Secret; cluster-capi-operator-secret unless given
+    /// secret: the service-account token Secret; either of OpenShift's names unless given
     #[arg(long, value_name = "NAME", value_parser = dns_subdomain)]
     token_secret: Option<String>,
 
@@ -126,9 +130,12 @@ impl Args {
 }
 
 impl SecretArgs {
-    pub fn token_secret(&self) -> &str {
-        let given = self.token_secret.as_deref();
-        given.unwrap_or("cluster-capi-operator-secret")
+    /// The first that exists is used. OpenShift has renamed it.
+    pub fn token_secrets(&self) -> Vec<&str> {
+        match &self.token_secret {
+            Some(given) => vec![given],
+            None => vec!["capi-controllers-token", "cluster-capi-operator-secret"],
+        }
     }
 }
 
@@ -209,7 +216,10 @@ mod tests {
     fn defaults_are_cluster_capi_operators() {
         let args = Args::parse_from(["operator"]);
         assert_eq!(args.namespace, "openshift-cluster-api");
-        assert_eq!(args.secret.token_secret(), "cluster-capi-operator-secret");
+        assert_eq!(
+            args.secret.token_secrets(),
+            ["capi-controllers-token", "cluster-capi-operator-secret"]
+        );
         assert_eq!(args.secret.token_max_age, Duration::from_mins(30));
         assert_eq!(args.process.leader_elect_lease_duration.as_secs(), 137);
         let probes = args.process.health_probe_bind_address;

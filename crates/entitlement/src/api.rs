@@ -10,7 +10,10 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::vendor::{InvalidToken, Vendor};
 
 const VENDOR: &str = "vendor";
-const TOKEN: &str = "token";
+pub const TOKEN: &str = "token";
+/// These two go with a licence only.
+pub const STATE: &str = "state";
+pub const CLAIMS: &str = "claims";
 
 /// What the `token` key holds.
 #[derive(Debug)]
@@ -96,6 +99,12 @@ impl Layout {
         let data = secret.data.get_or_insert_default();
         let vendor = ByteString(self.vendor.clone().into());
         let previous_vendor = data.insert(VENDOR.into(), vendor.clone());
+        if previous_vendor
+            .as_ref()
+            .is_some_and(|other| other.0.ends_with(b"license") && *other != vendor)
+        {
+            data.retain(|key, _| key != STATE && key != CLAIMS);
+        }
         if let Some(token) = token {
             data.insert(TOKEN.into(), ByteString(token.expose_secret().into()));
         } else if previous_vendor.is_some_and(|other| !other.0.is_empty() && other != vendor) {

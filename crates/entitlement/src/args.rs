@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, value_parser};
-use operator_core::flags::{InvalidName, ProcessArgs, dns_label, positive_duration, switch};
+use operator_core::flags::{
+    InvalidName, ProcessArgs, dns_label, dns_subdomain, duration, positive_duration, switch,
+};
 
 const DEFAULT_NAMESPACE: &str = "flux-system";
 const DEFAULT_VENDOR: &str = "controlplane";
@@ -20,6 +22,9 @@ const DEFAULT_VENDOR: &str = "controlplane";
     mut_arg("register_on_start", switch)
 )]
 pub struct Args {
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+
     /// Holds the Secret and the FluxReport; its UID identifies the installation
     #[arg(long, env = "RUNTIME_NAMESPACE", value_parser = namespace, default_value = DEFAULT_NAMESPACE)]
     pub(crate) namespace: String,
@@ -32,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     vendor: Option<String>,
 
-    /// Where the token comes from: controlplane (computed offline, the default) or aws. Another
+    /// Where the token comes from: controlplane (computed offline, the default), aws or license. Another
     /// vendor's token is replaced only if this or --vendor is given
     #[arg(long, value_name = "TYPE", env = "MARKETPLACE_TYPE", value_parser = marketplace)]
     marketplace_type: Option<Setting>,
@@ -48,6 +53,18 @@ pub struct Args {
     /// The version of that key
     #[arg(long, value_name = "NUMBER", value_parser = value_parser!(i32).range(1..), default_value = "1")]
     pub(crate) aws_public_key_version: i32,
+
+    /// license: the vendor's Ed25519 public keys, in PEM; repeat it for several files
+    #[arg(long, value_name = "FILE")]
+    pub(crate) license_public_key_file: Vec<PathBuf>,
+
+    /// license: the Secret whose key `license` holds the customer's licence; MANAGER-NAME-license unless given
+    #[arg(long, value_name = "NAME", value_parser = dns_subdomain)]
+    pub(crate) license_secret: Option<String>,
+
+    /// license: how long an expired licence still gives a token; none unless given
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub(crate) license_grace: Option<Duration>,
 
     /// Register each replica when it starts, even if a token is stored; AWS then bills each pod
     #[arg(long)]
@@ -69,7 +86,20 @@ pub struct Args {
     pub(crate) process: ProcessArgs,
 }
 
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Make keys, and issue and verify signed licences; needs no cluster
+    #[command(subcommand)]
+    License(crate::license::Command),
+}
+
 impl Args {
+    pub(crate) fn license_vendor(&self) -> String {
+        self.vendor
+            .as_ref()
+            .map_or("license".into(), |name| format!("{name}-license"))
+    }
+
     pub(crate) fn vendor(&self) -> &str {
         self.vendor.as_deref().unwrap_or(DEFAULT_VENDOR)
     }
@@ -91,6 +121,7 @@ type Setting = Option<MarketplaceType>;
 pub enum MarketplaceType {
     Offline,
     Aws,
+    License,
 }
 
 fn marketplace(text: &str) -> Result<Setting, &'static str> {
@@ -98,7 +129,8 @@ fn marketplace(text: &str) -> Result<Setting, &'static str> {
         "" => Ok(None),
         "controlplane" => Ok(Some(MarketplaceType::Offline)),
         _ if text.eq_ignore_ascii_case("aws") => Ok(Some(MarketplaceType::Aws)),
-        _ => Err("MARKETPLACE_TYPE must be controlplane, aws or empty"),
+        _ if text.eq_ignore_ascii_case("license") => Ok(Some(MarketplaceType::License)),
+        _ => Err("MARKETPLACE_TYPE must be controlplane, aws, license or empty"),
     }
 }
 

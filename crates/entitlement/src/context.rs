@@ -14,17 +14,23 @@ use crate::flux_report::FluxReport;
 use crate::metrics::Metrics;
 use crate::registrar::Registrar;
 
+/// For a vendor that is asked for its tokens.
 pub struct Context {
+    pub output: Output,
+    pub registrar: Arc<Registrar>,
+    /// Whether a setting names the vendor, which is the consent to replace another vendor's token.
+    pub vendor_is_chosen: bool,
+    /// The last token seen to verify. With it, a repair does not depend on the vendor.
+    pub last_verified: Mutex<Option<SecretString>>,
+}
+
+/// The Secret and the reports on it, whoever the vendor is.
+pub struct Output {
     pub client: Client,
     pub applier: Applier,
     pub events: Events,
     pub metrics: Metrics,
     pub flux_report: FluxReport,
     pub layout: Layout,
-    pub registrar: Arc<Registrar>,
-    /// Whether a setting names the vendor, which is the consent to replace another vendor's token.
-    pub vendor_is_chosen: bool,
     pub recheck_interval: Duration,
-    /// The last token seen to verify. With it, a repair does not depend on the vendor.
-    pub last_verified: Mutex<Option<SecretString>>,
 }

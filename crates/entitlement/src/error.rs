@@ -17,6 +17,8 @@ pub struct Fatal(#[from] StartError);
 pub enum StartError {
     #[error("--min-retry-delay must not be longer than --max-retry-delay")]
     RetryDelays,
+    #[error("{0:#}")]
+    License(anyhow::Error),
     #[error(transparent)]
     Vendor(#[from] SetupError),
     #[error(transparent)]

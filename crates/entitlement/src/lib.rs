@@ -1,7 +1,7 @@
 //! Keeps a verified entitlement token in a Secret, as flux-operator's entitlement controller does.
 //!
 //! The token is tied to the UID of the Secret's namespace and comes from a vendor: computed
-//! offline, or issued by AWS Marketplace. A token is verified before it is stored, and a stored one
+//! offline, issued by AWS Marketplace, or a signed licence. A token is verified before it is stored, and a stored one
 //! is replaced only by a verified one.
 
 mod api;
@@ -9,6 +9,8 @@ mod args;
 mod context;
 mod error;
 mod flux_report;
+mod key_file;
+mod license;
 mod metrics;
 mod reconcile;
 mod registrar;
@@ -29,84 +31,144 @@ use operator_core::watch::Watch;
 
 use self::api::Layout;
 pub use self::args::Args;
-use self::context::Context;
+use self::args::Command;
+use self::context::{Context, Output};
 pub use self::error::Fatal;
 use self::error::StartError;
 use self::flux_report::FluxReport;
+use self::license::Licensing;
 use self::metrics::Metrics;
 use self::registrar::Registrar;
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 
-/// Runs the operator until it is told to stop.
+/// Runs the operator until it is told to stop, or else the command that was given.
 pub async fn run(args: Args) -> Result<(), Fatal> {
     Ok(start(args).await?)
 }
 
 async fn start(args: Args) -> Result<(), StartError> {
+    if let Some(Command::License(command)) = &args.command {
+        return command.run().map_err(StartError::License);
+    }
     if args.min_retry_delay > args.max_retry_delay {
         return Err(StartError::RetryDelays);
     }
-    let backoff = Backoff::new(args.min_retry_delay, args.max_retry_delay);
-    let choice = vendor::Choice::from_args(&args)?;
+    match license::Settings::from_args(&args).map_err(StartError::License)? {
+        Some(settings) => license(&args, settings).await,
+        None => register(&args, vendor::Choice::from_args(&args)?).await,
+    }
+}
 
-    let identity = Identity::new(NAME, env!("CARGO_PKG_VERSION"));
-    let mut process = Process::start(identity, &args.process).await?;
-    let prepared = process.unless_stopped(async {
-        let vendor = Box::pin(choice.into_vendor(args.vendor())).await?;
-        let layout = Layout::new(&args.namespace, &args.manager_name, vendor.name());
-        let installation = startup::prepare(&process.replica_client(), &layout).await?;
-        Ok::<_, StartError>((vendor, layout, installation))
-    });
-    let Some((vendor, layout, installation)) = prepared.await.transpose()? else {
+async fn license(args: &Args, settings: license::Settings) -> Result<(), StartError> {
+    let (mut process, queue) = (process(args).await?, Queue::new());
+    let Some((output, _)) = prepare(&mut process, args, &args.license_vendor()).await? else {
         return Ok(());
     };
+    watch(&mut process, &queue, &output.layout.key, || ());
+    process.require(Rights::on(&settings.secret).to(&["get"], "secrets"));
+    let customers = Watch::<PartialObjectMeta<Secret>>::one(&settings.secret);
+    process.watch(customers.enqueue_key(&queue, output.layout.key.clone()));
+    process.reconcile(controller(args, &queue), Licensing::new(output, settings));
+    Ok(process.run().await?)
+}
 
-    process.require(Rights::on(&layout.key).to(&["get", "update"], "secrets"));
-    process.require(
-        Rights::within(Some(&args.namespace))
-            .to(&["create"], "secrets")
-            .to_publish_events(),
-    );
-    let metrics = Metrics::register(process.metrics(), vendor.name());
-    let registrar = Registrar::new(vendor, metrics.clone(), args.max_retry_delay);
-    let registrar = Arc::new(registrar);
+async fn register(args: &Args, choice: vendor::Choice) -> Result<(), StartError> {
+    let (mut process, queue) = (process(args).await?, Queue::new());
+    let vendor = process.unless_stopped(Box::pin(choice.into_vendor(args.vendor())));
+    let Some(vendor) = vendor.await.transpose()? else {
+        return Ok(());
+    };
+    let Some((output, installation)) = prepare(&mut process, args, vendor.name()).await? else {
+        return Ok(());
+    };
+    let registrar = Arc::new(Registrar::new(
+        vendor,
+        output.metrics.clone(),
+        args.max_retry_delay,
+    ));
     if args.register_on_start {
         let events = Events::new(process.replica_client(), NAME);
-        let (registrar, secret) = (Arc::clone(&registrar), layout.reference());
-        let register = startup::register(registrar, installation, events, secret, backoff);
+        let (registrar, secret) = (Arc::clone(&registrar), output.layout.reference());
+        let register = startup::register(registrar, installation, events, secret, backoff(args));
         let shutdown = process.shutdown();
         process.spawn("registration", async move {
             shutdown.run_until_cancelled(register).await;
             shutdown.cancelled().await;
         });
     }
-
-    let queue = Queue::new();
-    watch(&mut process, &queue, &layout.key, Arc::clone(&registrar));
-
-    let client = process.client();
+    let refused = Arc::clone(&registrar);
+    watch(&mut process, &queue, &output.layout.key, move || {
+        refused.lift_refusal();
+    });
     let context = Context {
+        output,
+        registrar,
+        vendor_is_chosen: args.vendor_is_chosen(),
+        last_verified: Default::default(),
+    };
+    process.reconcile(controller(args, &queue), context);
+    Ok(process.run().await?)
+}
+
+async fn process(args: &Args) -> Result<Process, StartError> {
+    let identity = Identity::new(NAME, env!("CARGO_PKG_VERSION"));
+    Ok(Process::start(identity, &args.process).await?)
+}
+
+/// Makes sure of the Secret, and finds the installation. `None` if a signal came first.
+async fn prepare(
+    process: &mut Process,
+    args: &Args,
+    vendor: &str,
+) -> Result<Option<(Output, String)>, StartError> {
+    let (layout, replica) = (
+        Layout::new(&args.namespace, &args.manager_name, vendor),
+        process.replica_client(),
+    );
+    let Some(installation) = process
+        .unless_stopped(startup::prepare(&replica, &layout))
+        .await
+        .transpose()?
+    else {
+        return Ok(None);
+    };
+    process.require(Rights::on(&layout.key).to(&["get", "update"], "secrets"));
+    process.require(
+        Rights::within(Some(&args.namespace))
+            .to(&["create"], "secrets")
+            .to_publish_events(),
+    );
+    let client = process.client();
+    let output = Output {
         applier: Applier::new(client.clone(), NAME),
         events: Events::new(client.clone(), NAME),
         flux_report: FluxReport::new(client.clone(), &args.namespace, &args.manager_name),
         client,
-        metrics,
+        metrics: Metrics::register(process.metrics(), vendor),
         layout,
-        registrar,
-        vendor_is_chosen: args.vendor_is_chosen(),
         recheck_interval: args.recheck_interval,
-        last_verified: Default::default(),
     };
-    let controller = Controller::new("entitlement", "Secret", &queue)
+    Ok(Some((output, installation)))
+}
+
+fn backoff(args: &Args) -> Backoff {
+    Backoff::new(args.min_retry_delay, args.max_retry_delay)
+}
+
+fn controller(args: &Args, queue: &Queue) -> Controller {
+    Controller::new("entitlement", "Secret", queue)
         .concurrency(1)
-        .backoff(backoff);
-    process.reconcile(controller, context);
-    Ok(process.run().await?)
+        .backoff(backoff(args))
 }
 
 /// Queues a reconcile now, when the Secret changes, and when its Namespace is annotated, comes or goes.
-fn watch(process: &mut Process, queue: &Queue, secret: &Key, registrar: Arc<Registrar>) {
+fn watch(
+    process: &mut Process,
+    queue: &Queue,
+    secret: &Key,
+    try_again: impl Fn() + Send + Sync + 'static,
+) {
     queue.add(secret.clone());
     let secrets = Watch::<PartialObjectMeta<Secret>>::one(secret);
     process.watch(secrets.enqueue_key(queue, secret.clone()));
@@ -117,7 +179,7 @@ fn watch(process: &mut Process, queue: &Queue, secret: &Key, registrar: Arc<Regi
         let annotated = change.touches(|namespace| &namespace.metadata.annotations);
         // An annotation is how a person says "try again now".
         if annotated && change.old.is_some() {
-            registrar.lift_refusal();
+            try_again();
         }
         if annotated || change.touches(|namespace| &namespace.metadata.uid) {
             queue.add(secret.clone());

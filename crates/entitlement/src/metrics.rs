@@ -14,6 +14,7 @@ pub struct Metrics {
     vendor: [(&'static str, String); 1],
     valid: Labelled<Gauge>,
     key_retired: Labelled<Gauge>,
+    license_expiry: Labelled<Gauge>,
     registrations: Labelled<Counter>,
 }
 
@@ -31,6 +32,11 @@ impl Metrics {
                 "When the vendor retired the configured public key",
                 Family::default(),
             ),
+            license_expiry: registry.register(
+                "entitlement_license_expiry_timestamp_seconds",
+                "When the licence in force expires, not counting any grace",
+                Family::default(),
+            ),
             registrations: registry.register(
                 "entitlement_registrations",
                 "Calls to the vendor, by result",
@@ -46,6 +52,16 @@ impl Metrics {
     pub fn set_key_retired(&self, at: Timestamp) {
         let series = self.key_retired.get_or_create(&self.vendor);
         series.set(at.as_second());
+    }
+
+    pub fn set_license_expiry(&self, expiry: Option<Timestamp>) {
+        if let Some(at) = expiry {
+            self.license_expiry
+                .get_or_create(&self.vendor)
+                .set(at.as_second());
+        } else {
+            self.license_expiry.remove(&self.vendor);
+        }
     }
 
     pub fn count_registration(&self, result: &str) {

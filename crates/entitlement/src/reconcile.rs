@@ -24,7 +24,7 @@ const REGISTERING: &str = "Registering";
 const RECONCILING: &str = "Reconciling";
 
 /// `--manager-name` reserves the Secret's name, and [`validate`] looks for another vendor's token.
-const CLAIM: Claim<'static> = Claim::Named;
+pub const CLAIM: Claim<'static> = Claim::Named;
 
 /// What a reconcile found and did, also when it then failed.
 #[derive(Default)]
@@ -39,10 +39,10 @@ impl Reconciler for Context {
     type Error = Error;
 
     async fn converge(&self, key: &Key, findings: &mut Findings) -> Result<Next, Error> {
-        let (installation, secret) = read(&self.client, key).await?;
+        let (installation, secret) = read(&self.output.client, key).await?;
         let vendor = self.registrar.vendor();
         match validate(
-            &self.layout,
+            &self.output.layout,
             vendor,
             self.vendor_is_chosen,
             secret.as_ref(),
@@ -63,31 +63,31 @@ impl Reconciler for Context {
             *self.last_verified.lock() = Some(registration.token.clone());
             findings.registered = Some(registration);
         }
-        Ok(Next::After(self.recheck_interval))
+        Ok(Next::After(self.output.recheck_interval))
     }
 
     async fn report(&self, findings: Findings, failure: Option<&Error>) -> Result<(), Error> {
-        let secret = self.layout.reference();
+        let secret = self.output.layout.reference();
         // A failed read says nothing about the token.
         if !matches!(failure, Some(Error::Api(_))) {
-            self.metrics.set_valid(failure.is_none());
+            self.output.metrics.set_valid(failure.is_none());
         }
         if findings.wrote {
-            self.flux_report.refresh().await;
+            self.output.flux_report.refresh().await;
         }
         if let Some(why) = findings.invalid {
             let note = format!("The stored token must be replaced, because {why}");
             let event = Event::warning("TokenInvalid", note).action(VERIFYING);
-            self.events.publish_once(&secret, event).await;
+            self.output.events.publish_once(&secret, event).await;
         }
         match failure {
             // There is nowhere to put an Event.
             Some(Error::NamespaceMissing(_)) => {}
             Some(failure) => {
                 let event = Event::failure(failure).action(RECONCILING);
-                self.events.publish_once(&secret, event).await;
+                self.output.events.publish_once(&secret, event).await;
             }
-            None => report_success(&self.events, &secret, &findings).await,
+            None => report_success(&self.output.events, &secret, &findings).await,
         }
         Ok(())
     }
@@ -95,7 +95,7 @@ impl Reconciler for Context {
 
 /// Reconciles are rare, so they ask the API server and never act on a stale cache.
 #[instrument(skip_all)]
-async fn read(client: &Client, secret: &Key) -> Result<(String, Option<Secret>), Error> {
+pub async fn read(client: &Client, secret: &Key) -> Result<(String, Option<Secret>), Error> {
     let installation = read_installation(client, &secret.namespace).await?;
     Ok((installation, objects::get(client, secret).await?))
 }
@@ -133,7 +133,7 @@ async fn apply(
     token: Option<&SecretString>,
     findings: &mut Findings,
 ) -> Result<Arc<Secret>, Error> {
-    let layout = &context.layout;
+    let layout = &context.output.layout;
     if let Some(live) = &live {
         let needs_repair = layout.needs_repair(live, token);
         // Refused even before there is a token, because registering may start billing.
@@ -147,6 +147,7 @@ async fn apply(
     let desired = info_span!("build").in_scope(|| layout.build(token));
     let repair = |secret: &mut Secret| layout.repair(secret, token);
     let applied = context
+        .output
         .applier
         .create_or_update(&desired, live, CLAIM, repair)
         .instrument(info_span!("apply"))
@@ -155,7 +156,7 @@ async fn apply(
     Ok(applied.object)
 }
 
-fn check_writable(key: &Key, secret: &Secret) -> Result<(), Error> {
+pub fn check_writable(key: &Key, secret: &Secret) -> Result<(), Error> {
     if !CLAIM.permits(&secret.metadata) {
         let owner = ownership::owner_name(&secret.metadata).unwrap_or_default();
         Err(Error::NotOwned(key.clone(), owner))

@@ -46,6 +46,17 @@ impl Deployed {
         }
     }
 
+    /// Each file's name and bytes. One that is damaged or too large is given as it is stored.
+    pub fn files(&self) -> impl Iterator<Item = (&str, Vec<u8>)> {
+        self.resources.iter().map(|file| {
+            let bytes = file.decode(crate::limits::BUNDLE_CONTENT);
+            (
+                &*file.name,
+                bytes.unwrap_or_else(|| file.content.clone().into()),
+            )
+        })
+    }
+
     /// Whether its files are out of sight.
     pub fn is_opaque(&self) -> bool {
         self.contents_id.is_some() && self.resources.is_empty()

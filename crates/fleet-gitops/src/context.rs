@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use git_remote::ProxySettings;
 use kube::Client;
 use operator_core::apply::Applier;
 use operator_core::controller::Queue;
@@ -10,9 +9,11 @@ use operator_core::events::Events;
 use operator_core::process::Process;
 
 use crate::args::Settings;
-use crate::builder::{Builder, Jobs, Native, Neighbours};
+use crate::builder::{Builder, Jobs, Native, Neighbours, Workshop};
+use crate::commit_status::Reporter;
 use crate::config::Config;
 use crate::metrics::Metrics;
+use crate::signatures::Verifier;
 use crate::source::Poller;
 use crate::timeline::Timeline;
 use crate::watches::Watches;
@@ -25,7 +26,9 @@ pub struct Context {
     pub metrics: Arc<Metrics>,
     pub watches: Watches,
     pub poller: Arc<Poller>,
+    pub verifier: Verifier,
     pub builder: Builder,
+    pub reporter: Reporter,
     pub timeline: Arc<Timeline>,
 }
 
@@ -38,12 +41,13 @@ impl Context {
         queue: &Queue,
     ) -> Result<Self, git_remote::Error> {
         let client = process.client();
-        let git = git_remote::Client::new(&ProxySettings::from_env())?;
+        let workshop = Workshop::new(process.server(), &settings)?;
+        let git = workshop.git.clone();
         let config = Config::watch(process, &settings.namespace);
         let applier = Applier::new(client.clone(), manager);
         let events = Events::new(client.clone(), settings.shard.qualify("fleet-gitops"));
         let metrics = Arc::new(Metrics::register(process.metrics()));
-        let watches = Watches::start(process, &settings.namespace, &settings.shard, queue);
+        let watches = Watches::start(process, &settings.shard, queue);
 
         let neighbours = Neighbours {
             client: client.clone(),
@@ -56,15 +60,11 @@ impl Context {
         let builder = Builder {
             mode: settings.bundle_builder,
             jobs: Jobs::new(&settings, neighbours),
-            native: Native::new(
-                git.clone(),
-                process.server(),
-                &settings,
-                Arc::clone(&metrics),
-                queue.clone(),
-            )?,
+            native: Native::new(workshop.clone(), Arc::clone(&metrics), queue.clone()),
         };
         Ok(Self {
+            verifier: Verifier::new(workshop, queue.clone()),
+            reporter: Reporter::new(git.clone(), settings.trace_url.clone(), queue.clone()),
             timeline: Arc::new(Timeline::new(
                 watches.children.clone(),
                 Arc::clone(&metrics),

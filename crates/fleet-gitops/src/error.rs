@@ -10,6 +10,7 @@ use operator_core::watch::Undecodable;
 
 use crate::credentials::BadSecret;
 use crate::restrictions::Violation;
+use crate::signatures::Unverified;
 
 /// Where Fleet has a message for the same fault, this starts with it.
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +33,8 @@ pub enum Error {
 
     #[error(transparent)]
     Remote(#[from] git_remote::Error),
+    #[error(transparent)]
+    Unverified(#[from] Unverified),
     #[error("the commit {0:?} is not a hash")]
     NoHash(String),
     #[error(transparent)]
@@ -79,6 +82,7 @@ impl Failure for Error {
             }
             Self::Secret(_) => "FailedValidatingSecret",
             Self::Remote(error) => error.reason(),
+            Self::Unverified(error) => error.reason(),
             Self::Bundle(error) => error.reason(),
             Self::Cache(_) => "CacheUnusable",
             Self::BundleTerminating(_) => "BundleTerminating",

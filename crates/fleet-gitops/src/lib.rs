@@ -3,8 +3,10 @@
 //! There is one controller, with one queue and one status writer:
 //!
 //! - `source` finds the commit. Its poller asks the remotes, and a webhook only says when to ask.
+//! - `signatures` holds it back until a listed key is known to have signed it.
 //! - `builder` turns a commit into Bundles, by itself or by Fleet's Job.
 //! - `rollout` sums up what the clusters report.
+//! - `commit_status` tells the Git host.
 //! - `timeline` follows a commit from its push to its last cluster.
 //! - `reconcile` compares all that with what is stored, closes the gap and reports.
 //!
@@ -15,6 +17,7 @@ mod api;
 mod args;
 mod builder;
 mod cli;
+mod commit_status;
 mod config;
 mod context;
 mod credentials;
@@ -24,10 +27,12 @@ mod reconcile;
 mod restrictions;
 mod rights;
 mod rollout;
+mod signatures;
 mod source;
 mod timeline;
 mod watches;
 
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,16 +48,21 @@ use crate::context::Context;
 const BINARY: &str = env!("CARGO_PKG_NAME");
 
 /// Runs the operator until it is told to stop, or else the command that was given.
-pub async fn run(args: Args) -> anyhow::Result<()> {
-    match &args.command {
-        Some(Command::Bundle(args)) => return Ok(cli::run(args).await?),
+pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    let command = args.command.take();
+    let settings = || Ok(Settings::new(args, |name| std::env::var(name).ok())?);
+    match command {
+        Some(Command::Diff(args)) => return Ok(cli::diff::run(&args, settings()).await),
+        Some(Command::Bundle(args)) => cli::bundle::run(&args).await?,
         Some(Command::Schema) => {
-            let schema = fleet_bundle::fleet_yaml_schema();
-            return Ok(serde_json::to_writer_pretty(std::io::stdout(), &schema)?);
+            serde_json::to_writer_pretty(std::io::stdout(), &fleet_bundle::fleet_yaml_schema())?;
         }
-        None => {}
+        None => operate(settings()?).await?,
     }
-    let settings = Settings::new(args, |name| std::env::var(name).ok())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn operate(settings: Settings) -> anyhow::Result<()> {
     let identity = Identity::new(BINARY, env!("CARGO_PKG_VERSION"))
         .lease_name(settings.shard.qualify("fleet-gitops-leader-election-shard"))
         .lease_namespace(Some(&settings.namespace))

@@ -8,15 +8,12 @@ pub fn needed(builder: BundleBuilder) -> Rights {
     let common = Rights::within(None)
         .to(&["get", "patch"], "gitrepos.fleet.cattle.io")
         .to(&["patch"], "gitrepos.fleet.cattle.io/status")
-        .to(
-            &["get", "create", "update", "delete"],
-            "bundles.fleet.cattle.io",
-        )
-        .to(&["get", "create", "update", "delete"], "secrets")
+        .to(&["get", "delete"], "bundles.fleet.cattle.io")
+        .to(&["get", "create"], "secrets")
         .to(&["get", "delete"], "jobs.batch")
         .to_publish_events();
     match builder {
-        BundleBuilder::Native => common,
+        BundleBuilder::Native => common.to(&["create", "update"], "bundles.fleet.cattle.io").to(&["update", "delete"], "secrets"),
         BundleBuilder::Job => common
             .remedy("--bundle-builder=job needs the component job-builder, or the chart's fleet-gitops.jobBuilder.enabled")
             .to(&["create"], "jobs.batch")

@@ -17,6 +17,7 @@ use crate::github_app::Tokens;
 use crate::location::Location;
 use crate::net::{Dialer, HttpClient, HttpClients};
 use crate::protocol::{Conversation, Fetch, ListRefs, Received, Request};
+use crate::status::{CommitStatus, StatusApi};
 use crate::transport::{CapabilityCache, Daemon, KnownCapabilities, SmartHttp, Ssh};
 use crate::{Credential, Error, ProxySettings, Ref, Refs, Remote, RemoteId, WebClient};
 
@@ -104,6 +105,16 @@ impl Client {
             git.protocol.version = field::Empty,
         );
         self.ask(remote, ListRefs(wanted), timeout, span).await
+    }
+
+    /// Sets a commit's status on its host, in one request that follows no redirect.
+    pub async fn post_status(
+        &self,
+        api: &StatusApi,
+        status: &CommitStatus<'_>,
+    ) -> Result<(), Error> {
+        let http = self.0.http_clients.get(&api.trust, api.id())?;
+        api.post(&http, &self.0.tokens, status).await
     }
 
     /// What one client has fetched is not for another, whose rule may forbid that address.

@@ -1,4 +1,4 @@
-//! What must hold for any URL, ref listing and `known_hosts`. The targets in `e2e/fuzz` call these.
+//! What must hold for any URL, ref listing, `known_hosts` and signature. The targets in `e2e/fuzz` call these.
 
 #![allow(
     clippy::missing_panics_doc,
@@ -14,6 +14,7 @@ use crate::location::Location;
 use crate::net::Endpoint;
 use crate::pkt_line::{FLUSH, frame};
 use crate::protocol::recording::Recording;
+use crate::signature::{Signed, Signers};
 use crate::{Error, Ref};
 
 const SECRET: &str = "marked-secret";
@@ -120,6 +121,24 @@ pub fn known_hosts(data: &[u8]) {
         assert!(is_revoked(&check(&format!("{text}\n@revoked * {own}"))));
         let listed = check(&format!("{text}\n{name} {own}"));
         assert_eq!(listed.is_ok(), !is_revoked(&verdict));
+    }
+}
+
+/// Takes a file of signers and, after a `|`, a commit.
+pub fn signature(data: &[u8]) {
+    let mut parts = data.splitn(2, |&byte| byte == b'|');
+    let (file, commit) = (parts.next().unwrap(), parts.next().unwrap_or_default());
+    let commit = Signed::of_commit(&gix_hash::Kind::Sha1.null(), commit);
+    for name in ["allowed_signers", "keys.asc"] {
+        let signers = Signers::parse([(name, file)]).unwrap_or_default();
+        if let Some(commit) = &commit {
+            signers.verify(commit, jiff::Timestamp::UNIX_EPOCH).ok();
+            assert!(
+                Signers::default()
+                    .verify(commit, jiff::Timestamp::UNIX_EPOCH)
+                    .is_err()
+            );
+        }
     }
 }
 

@@ -64,6 +64,28 @@ impl Tokens {
     ) -> Result<Installation<'a>, Error> {
         let (url, other_url) =
             token_urls(repository, number("installation id", &app.installation_id)?)?;
+        Ok(self.at(app, (url, other_url), trust))
+    }
+
+    /// The installation, for a host whose API is known to be at `api`.
+    pub(crate) fn of_api<'a>(
+        &self,
+        app: &'a GitHubApp,
+        api: &Url,
+        trust: &Trust,
+    ) -> Result<Installation<'a>, Error> {
+        let id = number("installation id", &app.installation_id)?;
+        let url = api.join(&format!("app/installations/{id}/access_tokens"));
+        let url = url.map_err(|error| Error::InvalidUrl(error.to_string()))?;
+        Ok(self.at(app, (url, None), trust))
+    }
+
+    fn at<'a>(
+        &self,
+        app: &'a GitHubApp,
+        (url, other_url): (Url, Option<Url>),
+        trust: &Trust,
+    ) -> Installation<'a> {
         let key = Fingerprint::of(&[
             url.as_str().as_bytes(),
             app.fingerprint().as_bytes(),
@@ -74,12 +96,12 @@ impl Tokens {
             slots.retain(|_, slot| is_needed(slot));
         }
         let slot = Arc::clone(slots.entry(key).or_default());
-        Ok(Installation {
+        Installation {
             app,
             url,
             other_url,
             slot,
-        })
+        }
     }
 }
 

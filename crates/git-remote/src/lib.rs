@@ -26,6 +26,8 @@
 //! `git-upload-pack`; `transport` authenticates and carries it; `net` opens connections, with TLS
 //! and through proxies.
 //!
+//! [`signature`] says who signed a commit, and [`status`] tells the host what became of it.
+//!
 //! [`Address`] is what rules judge and connections use, for repositories and for charts.
 
 mod address;
@@ -46,6 +48,8 @@ mod pkt_line;
 mod protocol;
 mod refs;
 mod remote;
+pub mod signature;
+pub mod status;
 mod transport;
 mod web;
 

@@ -111,21 +111,19 @@ impl fmt::Display for CommitId {
 
 /// Those of the wanted refs that the remote has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Refs(BTreeMap<Ref, CommitId>);
+pub struct Refs {
+    pub(crate) commits: BTreeMap<Ref, CommitId>,
+    /// The hashes of annotated tags themselves.
+    pub(crate) tags: BTreeMap<Ref, CommitId>,
+}
 
 impl Refs {
     /// The commit that `wanted` points at, through any annotated tags.
     pub fn commit(&self, wanted: &Ref) -> Result<&CommitId, Error> {
-        self.0.get(wanted).ok_or_else(|| match wanted.kind {
+        self.commits.get(wanted).ok_or_else(|| match wanted.kind {
             Kind::Branch | Kind::Head => Error::BranchNotFound(wanted.name.clone()),
             Kind::Tag => Error::RevisionNotFound(wanted.name.clone()),
         })
-    }
-}
-
-impl FromIterator<(Ref, CommitId)> for Refs {
-    fn from_iter<I: IntoIterator<Item = (Ref, CommitId)>>(refs: I) -> Self {
-        Self(refs.into_iter().collect())
     }
 }
 

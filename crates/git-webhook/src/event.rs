@@ -25,6 +25,8 @@ pub struct Push {
     pub repositories: Vec<RepoUrl>,
     /// The refs that changed, at least one, in the host's order.
     pub updates: Vec<RefUpdate>,
+    /// The branch that `HEAD` stands for, if the host says.
+    pub default_branch: Option<Ref>,
 }
 
 /// One changed ref.

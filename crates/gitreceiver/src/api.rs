@@ -13,8 +13,8 @@ use operator_core::Key;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The key, in a receiver's Secret, of the webhook's secret.
-pub const TOKEN_ENTRY: &str = "token";
+/// The annotation that holds the path of `previous-token`. Upstream's CRD would drop a new field.
+pub const PREVIOUS_PATH: &str = "gitreceiver.quintet.dev/previous-path";
 
 /// The CRDs that this operator serves.
 pub fn crds() -> Vec<CustomResourceDefinition> {
@@ -29,7 +29,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     kind = "GitReceiver",
     namespaced,
     status = "GitReceiverStatus",
-    doc = "An endpoint for a Git host's push webhook. A push wakes the Flux GitRepositories and Fleet GitRepos that follow it.",
+    doc = "An endpoint for a Git host's push webhook. A push wakes the Flux GitRepositories, Fleet GitRepos and Argo CD Applications that follow it.",
     printcolumn(name = "Type", type_ = "string", json_path = ".spec.type"),
     printcolumn(
         name = "Ready",
@@ -65,7 +65,8 @@ pub struct GitReceiverSpec {
     #[serde(rename = "type")]
     pub host: Host,
     /// The Secret, in this namespace, that holds the webhook's secret under the key `token`.
-    /// Changing the token moves `status.webhookPath`.
+    /// Changing the token moves `status.webhookPath`. While the Secret also has `previous-token`,
+    /// that token and its path work too.
     #[x_kube(validation = Rule::new("self.name != ''").message("spec.secretRef.name must not be empty"))]
     pub secret_ref: SecretRef,
 }
@@ -138,6 +139,14 @@ pub struct GitReceiverStatus {
 impl GitReceiver {
     pub fn secret_key(&self) -> Key {
         Key::of(self).sibling(&self.spec.secret_ref.name)
+    }
+
+    pub fn previous_path(&self) -> Option<&str> {
+        self.metadata
+            .annotations
+            .as_ref()?
+            .get(PREVIOUS_PATH)
+            .map(String::as_str)
     }
 
     pub fn published_path(&self) -> Option<&str> {

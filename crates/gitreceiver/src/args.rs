@@ -7,7 +7,7 @@ use operator_core::http::Certificate;
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
-/// Serves Git hosts' push webhooks, and wakes the Flux and Fleet objects that follow each push.
+/// Serves Git hosts' push webhooks, and wakes the Flux, Fleet and Argo CD objects that follow each push.
 #[derive(Debug, Parser)]
 #[command(version, mut_arg("watch_secrets", flags::switch))]
 pub struct Args {

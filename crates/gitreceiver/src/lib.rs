@@ -1,4 +1,4 @@
-//! Serves Git hosts' push webhooks, and wakes the Flux and Fleet objects that follow each push.
+//! Serves Git hosts' push webhooks, and wakes the Flux, Fleet and Argo CD objects that follow each push.
 //!
 //! It has two halves. The controller (`reconcile`) runs on the leader, and publishes each
 //! GitReceiver's secret path in its status. The `listener` runs on every replica: it finds the
@@ -16,6 +16,7 @@ mod path;
 mod receivers;
 mod reconcile;
 mod targets;
+mod tokens;
 
 use operator_core::controller::{Controller, Queue};
 use operator_core::http::Server;
@@ -35,8 +36,9 @@ pub async fn run(args: Args) -> Result<(), process::Error> {
     let server = Server::bind("--receiver-bind-address", &args.receiver_bind_address).await?;
 
     // Tokens may be granted namespace by namespace, so each GitReceiver reports on its own.
-    let rights =
-        Rights::within(args.namespace()).to(&["patch"], "gitreceivers.configbutler.ai/status");
+    let rights = Rights::within(args.namespace())
+        .to(&["patch"], "gitreceivers.configbutler.ai")
+        .to(&["patch"], "gitreceivers.configbutler.ai/status");
     process.require(rights.to_publish_events());
     let queue = Queue::new();
     let receivers = Receivers::watch(&mut process, &args, &queue);

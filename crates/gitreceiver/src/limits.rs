@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use operator_core::Key;
 use operator_core::body::Room;
-use operator_core::secrets::SecretValue;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
+
+use crate::tokens::Tokens;
 
 /// A receiver's deliveries at any stage, including those that wait for a slot or for their wake.
 const MAX_ADMITTED: usize = 256;
@@ -46,7 +47,7 @@ impl Limits {
                 admitted: semaphore(MAX_ADMITTED),
                 slots: semaphore(SLOTS),
                 writes: semaphore(MAX_WRITES),
-                token: Mutex::default(),
+                tokens: Mutex::default(),
             })
         });
         Arc::clone(lane)
@@ -62,8 +63,8 @@ pub struct Lane {
     pub writes: Arc<Semaphore>,
     admitted: Arc<Semaphore>,
     slots: Arc<Semaphore>,
-    /// The token that was read last, which is enough to refuse a wrong signature.
-    pub token: Mutex<Option<SecretValue>>,
+    /// The tokens that were read last, which are enough to refuse a wrong signature.
+    pub tokens: Mutex<Option<Tokens>>,
 }
 
 impl Lane {

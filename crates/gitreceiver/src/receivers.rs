@@ -17,6 +17,7 @@ use crate::limits::Limits;
 use crate::metrics::{Metrics, Outcome};
 
 const BY_PATH: &str = "path";
+const BY_PREVIOUS_PATH: &str = "previous path";
 
 pub struct Receivers {
     pub cache: Cache<GitReceiver>,
@@ -51,7 +52,12 @@ impl Receivers {
                 // A standby that finds a rotated token moves the path, and the leader takes it from there.
                 let [old_path, new_path] =
                     [change.old, change.new].map(|version| version?.published_path());
-                if change.is_of_intent() || (old_path.is_some() && old_path != new_path) {
+                // An annotation is how a person says that the Secret has changed.
+                let is_annotated = change.touches(|receiver| &receiver.metadata.annotations);
+                if change.is_of_intent()
+                    || is_annotated
+                    || (old_path.is_some() && old_path != new_path)
+                {
                     queue.add(change.key.clone());
                 }
             }
@@ -60,6 +66,9 @@ impl Receivers {
             |receiver: &GitReceiver| Vec::from_iter(receiver.published_path().map(str::to_owned));
         let watch = Watch::within(args.namespace())
             .index(BY_PATH, paths)
+            .index(BY_PREVIOUS_PATH, |receiver| {
+                Vec::from_iter(receiver.previous_path().map(str::to_owned))
+            })
             .on_change(on_change);
 
         Self {
@@ -73,7 +82,10 @@ impl Receivers {
 
     /// The receiver that publishes `path`, unless none or several do.
     pub fn at(&self, path: &str) -> Option<Arc<GitReceiver>> {
-        let [receiver] = self.cache.find(BY_PATH, path).try_into().ok()?;
+        let mut found = [BY_PATH, BY_PREVIOUS_PATH]
+            .into_iter()
+            .map(|index| self.cache.find(index, path));
+        let [receiver] = found.find(|found| !found.is_empty())?.try_into().ok()?;
         Some(receiver)
     }
 

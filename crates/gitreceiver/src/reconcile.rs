@@ -5,20 +5,22 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kube::Client;
 use kube::api::ObjectMeta;
-use operator_core::Key;
 use operator_core::conditions::{self, Finding, READY, RECONCILING, STALLED};
 use operator_core::controller::Next;
 use operator_core::error::{Failure, describe};
 use operator_core::events::{Event, Events};
 use operator_core::reconcile::{ForResource, Lookup, ResourceReconciler};
-use operator_core::secrets::{self, SecretError, SecretValue};
+use operator_core::secrets::{SecretError, SecretValue};
+use operator_core::{Key, objects};
+use serde_json::json;
 use tracing::{Instrument, info_span, instrument};
 
-use crate::api::{GitReceiver, GitReceiverStatus, Host, TOKEN_ENTRY};
+use crate::NAME;
+use crate::api::{GitReceiver, GitReceiverStatus, Host, PREVIOUS_PATH};
 use crate::context::Context;
 use crate::error::{Error, RECHECK};
 use crate::receivers::Receivers;
-use crate::{NAME, path};
+use crate::tokens::Tokens;
 
 const PATH_CHANGED: &str =
     "the token changed and status.webhookPath with it; give the Git host the new path and token";
@@ -65,10 +67,22 @@ impl ResourceReconciler for Context {
         findings: &mut Findings,
     ) -> Result<Next, Error> {
         // Never from a cache: two replicas that disagreed about the token would move the path to and fro.
-        let token = secrets::read(&self.client, &receiver.secret_key(), TOKEN_ENTRY)
+        let tokens = Tokens::read(&self.client, receiver)
             .instrument(info_span!("read"))
             .await?;
-        *findings = build(receiver, &token);
+        // It comes before the status, so that the old path is served at every moment.
+        if receiver.previous_path() != tokens.previous_path.as_deref() {
+            findings.path = receiver.published_path().map(str::to_owned);
+            let metadata = json!({"resourceVersion": receiver.metadata.resource_version, "annotations": {PREVIOUS_PATH: tokens.previous_path}});
+            let stored = objects::merge(
+                &self.client,
+                &Key::of(&**receiver),
+                &json!({"metadata": metadata}),
+            )
+            .await?;
+            *receiver = Arc::new(stored);
+        }
+        *findings = build(receiver, tokens);
         if self.is_listening {
             Ok(Next::After(RECHECK))
         } else {
@@ -94,10 +108,10 @@ impl ResourceReconciler for Context {
 }
 
 #[instrument(skip_all)]
-fn build(receiver: &GitReceiver, token: &SecretValue) -> Findings {
+fn build(receiver: &GitReceiver, tokens: Tokens) -> Findings {
     Findings {
-        path: Some(path::derive(&Key::of(receiver), token)),
-        doubt: doubt(receiver.spec.host, token),
+        path: Some(tokens.path),
+        doubt: doubt(receiver.spec.host, &tokens.current),
     }
 }
 
@@ -208,7 +222,9 @@ mod tests {
             .unwrap();
             let mut status = GitReceiverStatus::default();
             let mut events_with = |token| {
-                let findings = build(&receiver, &SecretValue::new(token));
+                let data = json!({"data": {"token": SecretValue::new(token).to_data()}});
+                let tokens = Tokens::of(&receiver, Some(&serde_json::from_value(data).unwrap()));
+                let findings = build(&receiver, tokens.unwrap());
                 report(Some(1), host, &findings, None, &mut status)
             };
             let doubt = doubt(receiver.spec.host, &SecretValue::new(token)).unwrap();

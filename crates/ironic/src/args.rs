@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use operator_core::flags::{self, ProcessArgs};
@@ -21,6 +22,10 @@ pub struct Args {
     /// Label the Secrets that an Ironic names, whoever made them, and delete them with it
     #[arg(long, global = true)]
     pub(crate) adopt_secrets: bool,
+
+    /// How long a restart may wait for BareMetalHosts that are being worked on; 0 for never
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "1h")]
+    pub(crate) restart_wait: Duration,
 
     /// Most Ironics worked on at once; 0 for the default of 8
     #[arg(long, value_name = "COUNT", default_value_t = 0)]

@@ -1,13 +1,14 @@
 //! What every reconcile shares: the settings, the clients and the watches.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, Service};
 use k8s_openapi::api::networking::v1::Ingress;
-use kube::Client;
 use kube::api::PartialObjectMeta;
+use kube::{Client, ResourceExt};
 use operator_core::Key;
 use operator_core::apply::Applier;
 use operator_core::controller::Queue;
@@ -18,12 +19,13 @@ use operator_core::process::{Process, Rights};
 use operator_core::references::References;
 use operator_core::watch::{Cache, Watch};
 
-use crate::api::{Ironic, ServiceMonitor};
+use crate::api::{BareMetalHost, Ironic, ServiceMonitor};
 use crate::args::Args;
 use crate::names::{CONSENT_LABEL, INSTANCE_LABEL, IRONIC_LABEL};
 use crate::passwords::Checker;
 use crate::settings::Settings;
 use crate::timeline::Timeline;
+use crate::trouble::Trouble;
 use crate::{NAME, metrics};
 
 const BY_OWNER: &str = "owner";
@@ -31,6 +33,10 @@ const BY_OWNER: &str = "owner";
 pub struct Context {
     pub settings: Settings,
     pub adopt_secrets: bool,
+    pub restart_wait: Duration,
+    /// Only those that are being worked on. `None` if no restart waits.
+    pub busy_hosts: Option<Cache<BareMetalHost>>,
+    pods: [Cache<Pod>; 2],
     pub client: Client,
     pub applier: Applier,
     pub events: Events,
@@ -58,7 +64,14 @@ impl Context {
     pub fn new(process: &mut Process, args: &Args, queue: &Queue) -> Self {
         let namespace = args.namespace();
         process.require(rights(namespace));
-        let ironics = process.watch(Watch::<Ironic>::within(namespace).enqueue(queue));
+        let annotated = queue.clone();
+        let ironics = process.watch(Watch::<Ironic>::within(namespace).enqueue(queue).on_change(
+            move |change| {
+                if change.touches(|ironic| &ironic.metadata.annotations) {
+                    annotated.add(change.key.clone());
+                }
+            },
+        ));
         let wake = || {
             let queue = queue.clone();
             move |key| queue.add(key)
@@ -72,6 +85,11 @@ impl Context {
             settings: args.settings.clone(),
             timeline: Timeline::default(),
             adopt_secrets: args.adopt_secrets,
+            restart_wait: args.restart_wait,
+            busy_hosts: (!args.restart_wait.is_zero())
+                .then(|| process.watch(busy_hosts(namespace, ironics.clone(), queue.clone()))),
+            pods: [IRONIC_LABEL, INSTANCE_LABEL]
+                .map(|label| process.watch(pods(namespace, label, queue.clone()))),
             client: process.client(),
             applier: Applier::new(process.client(), NAME),
             events: Events::new(process.client(), "ironic-controller"),
@@ -93,6 +111,13 @@ impl Context {
 
     pub fn secrets_owned_by(&self, uid: &str) -> Vec<Arc<PartialObjectMeta<Secret>>> {
         self.labelled_secrets.find(BY_OWNER, uid)
+    }
+
+    pub fn pods_of(&self, ironic: &Key) -> Vec<Arc<Pod>> {
+        self.pods
+            .iter()
+            .flat_map(|pods| pods.find(BY_OWNER, &ironic.to_string()))
+            .collect()
     }
 
     pub fn jobs_controlled_by(&self, uid: &str) -> Vec<Arc<Job>> {
@@ -119,6 +144,46 @@ fn rights(namespace: Option<&str>) -> Rights {
         .to(&updated, "daemonsets.apps")
         .to(&["create", "delete"], "jobs.batch")
         .to_publish_events()
+}
+
+fn busy_hosts(
+    namespace: Option<&str>,
+    ironics: Cache<Ironic>,
+    queue: Queue,
+) -> Watch<BareMetalHost> {
+    let watch = Watch::<BareMetalHost>::within(namespace)
+        .optional()
+        .retain(|host| host.work().is_some());
+    watch
+        .trim(|host| host.metadata.annotations = None)
+        .on_change(move |change| {
+            if change.old.and_then(BareMetalHost::work) != change.new.and_then(BareMetalHost::work)
+            {
+                ironics
+                    .list()
+                    .iter()
+                    .for_each(|ironic| queue.add(Key::of(&**ironic)));
+            }
+        })
+}
+
+/// The pods whose `label` names an Ironic. Their workload tells of all but their troubles.
+fn pods(namespace: Option<&str>, label: &'static str, queue: Queue) -> Watch<Pod> {
+    let ironic = move |pod: &Pod| Some(Key::of(pod).sibling(pod.labels().get(label)?));
+    Watch::<Pod>::within(namespace)
+        .labels(label)
+        .trim(|pod| pod.spec = None)
+        .index(BY_OWNER, move |pod| {
+            Vec::from_iter(ironic(pod).map(|key| key.to_string()))
+        })
+        .on_change(move |change| {
+            if change.old.and_then(Trouble::of) != change.new.and_then(Trouble::of) {
+                change
+                    .versions()
+                    .filter_map(ironic)
+                    .for_each(|key| queue.add(key));
+            }
+        })
 }
 
 fn owned<K: Kind>(namespace: Option<&str>, selector: &str, queue: &Queue) -> Watch<K> {

@@ -43,6 +43,8 @@ pub enum Error {
     },
     #[error("Secret {name} cannot serve as API credentials: {cause}")]
     Credentials { name: String, cause: Unusable },
+    #[error("{}", .0.join("; "))]
+    Unusable(Vec<String>),
     #[error("Job {job} failed: {cause}; see its pod's log, then delete it to run it again")]
     Migration { job: String, cause: String },
     #[error("{0}")]
@@ -87,9 +89,10 @@ impl Failure for Error {
             Self::Invalid(violations) if violations.concern_the_version() => "VersionError",
             Self::Invalid(_) => "InvalidSpec",
             Self::Downgrade { .. } => "DowngradeRejected",
-            Self::Missing { .. } | Self::Unlabelled { .. } | Self::Credentials { .. } => {
-                "InvalidLinkedResource"
-            }
+            Self::Unusable(_)
+            | Self::Missing { .. }
+            | Self::Unlabelled { .. }
+            | Self::Credentials { .. } => "InvalidLinkedResource",
             Self::Migration { .. } => "MigrationFailed",
             Self::Rollout(_) => "RolloutFailed",
             Self::NoServiceMonitors => "ServiceMonitorUnavailable",

@@ -26,6 +26,7 @@ mod render;
 mod settings;
 mod template;
 mod timeline;
+mod trouble;
 mod version;
 mod violations;
 

@@ -26,6 +26,11 @@ pub const OVERRIDES_LABEL: &str = "ironic.quintet.dev/overrides";
 /// On a workload without a database, which CA bundles its pod started with.
 pub const CA_LABEL: &str = "ironic.quintet.dev/ca";
 
+/// On a workload, since when its restart has waited for hosts, in seconds.
+pub const HELD_SINCE_LABEL: &str = "ironic.quintet.dev/restart-held-since";
+/// On an Ironic: a restart that waits for hosts may go ahead. The operator then takes it off.
+pub const RESTART_NOW: &str = "ironic.quintet.dev/restart-now";
+
 pub const IRONIC_CONTAINER: &str = "ironic";
 pub const HTTPD_CONTAINER: &str = "httpd";
 pub const LOGS_CONTAINER: &str = "ramdisk-logs";

@@ -13,11 +13,20 @@ pub trait RunsPods: Kind + Serialize {
     fn template(&self) -> Option<&PodTemplateSpec>;
     fn template_mut(&mut self) -> &mut PodTemplateSpec;
 
+    /// Whether some pod of it serves.
+    fn is_up(&self) -> bool;
     /// Copies how many pods run and how they are replaced, which restarts none.
     fn scale_like(&mut self, _wanted: &Self) {}
 }
 
 impl RunsPods for Deployment {
+    fn is_up(&self) -> bool {
+        self.status
+            .as_ref()
+            .and_then(|status| status.available_replicas)
+            > Some(0)
+    }
+
     fn template(&self) -> Option<&PodTemplateSpec> {
         Some(&self.spec.as_ref()?.template)
     }
@@ -35,6 +44,13 @@ impl RunsPods for Deployment {
 }
 
 impl RunsPods for DaemonSet {
+    fn is_up(&self) -> bool {
+        self.status
+            .as_ref()
+            .and_then(|status| status.number_available)
+            > Some(0)
+    }
+
     fn template(&self) -> Option<&PodTemplateSpec> {
         Some(&self.spec.as_ref()?.template)
     }

@@ -55,8 +55,14 @@ pub enum ConnectError {
 }
 
 /// Finds the cluster in controller-runtime's order, which differs from kube's.
-pub(crate) async fn load_config(file: Option<&Path>) -> Result<Config, ConnectError> {
-    let options = KubeConfigOptions::default();
+pub(crate) async fn load_config(
+    file: Option<&Path>,
+    context: Option<&str>,
+) -> Result<Config, ConnectError> {
+    let options = KubeConfigOptions {
+        context: context.map(str::to_owned),
+        ..KubeConfigOptions::default()
+    };
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     if let Some(path) = file {
         let load =
@@ -69,7 +75,7 @@ pub(crate) async fn load_config(file: Option<&Path>) -> Result<Config, ConnectEr
         Config::from_kubeconfig(&options)
             .await
             .map_err(|error| ConnectError::Variable(without_content(error)))
-    } else if is_set("KUBERNETES_SERVICE_HOST") {
+    } else if is_set("KUBERNETES_SERVICE_HOST") && context.is_none() {
         Config::incluster().map_err(ConnectError::InCluster)
     } else {
         Config::from_kubeconfig(&options)

@@ -40,6 +40,11 @@ impl<K: Kind> References<K> {
         }
     }
 
+    /// For a command that soon ends: each tracked object is read once, and never again.
+    pub fn unwatched(client: Client) -> Self {
+        Self::new(client, drop)
+    }
+
     /// Replaces what `referrer` refers to. Call it before reading, so that no change is missed.
     pub fn track(&self, referrer: &Key, targets: impl IntoIterator<Item = Key>) {
         self.table

@@ -67,6 +67,18 @@ spec:
             severity: critical
           annotations:
             summary: There is no valid entitlement from {{ $labels.vendor }}. The operator's log says why.
+        - alert: QuintetLicenseExpiresIn30Days
+          expr: max by (job, vendor) (entitlement_license_expiry_timestamp_seconds{job="OPERATOR"}) - time() < 30 * 86400 >= 7 * 86400
+          labels:
+            severity: warning
+          annotations:
+            summary: The licence from {{ $labels.vendor }} expires within 30 days.
+        - alert: QuintetLicenseExpiresIn7Days
+          expr: max by (job, vendor) (entitlement_license_expiry_timestamp_seconds{job="OPERATOR"}) - time() < 7 * 86400
+          labels:
+            severity: critical
+          annotations:
+            summary: The licence from {{ $labels.vendor }} expires within 7 days, or has expired.
         - alert: QuintetKubeconfigExpiring
           expr: max by (job) (capi_kubeconfig_token_expiry_timestamp_seconds{job="OPERATOR"}) - time() < 900
           for: 5m

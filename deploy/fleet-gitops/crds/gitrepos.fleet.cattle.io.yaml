@@ -246,7 +246,7 @@ spec:
                 description: The commit of the latest Job.
                 type: string
               conditions:
-                description: "`Accepted`, `GitPolling`, `Reconciling`, `Stalled`, `BundlesStored` and `Ready`."
+                description: "`Accepted`, `GitPolling`, `Reconciling`, `Stalled`, `BundlesStored`, `CommitStatus` and `Ready`."
                 items:
                   description: One aspect of an object's state.
                   properties:

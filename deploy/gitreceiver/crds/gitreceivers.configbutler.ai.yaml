@@ -37,7 +37,7 @@ spec:
       openAPIV3Schema:
         description: >-
           An endpoint for a Git host's push webhook. A push wakes the Flux
-          GitRepositories and Fleet GitRepos that follow it.
+          GitRepositories, Fleet GitRepos and Argo CD Applications that follow it.
         properties:
           spec:
             description: Which Git host calls, and the secret that it shares with the cluster.
@@ -45,7 +45,8 @@ spec:
               secretRef:
                 description: |-
                   The Secret, in this namespace, that holds the webhook's secret under the key `token`.
-                  Changing the token moves `status.webhookPath`.
+                  Changing the token moves `status.webhookPath`. While the Secret also has `previous-token`,
+                  that token and its path work too.
                 properties:
                   name:
                     description: The Secret's name.

@@ -10,7 +10,14 @@ use super::Api;
 use crate::{Object, kinds};
 
 /// Keys whose values are public, though kept in a Secret.
-const PUBLIC_KEYS: &[&str] = &["known_hosts", "namespace", "username", "vendor"];
+const PUBLIC_KEYS: &[&str] = &[
+    "api-url",
+    "known_hosts",
+    "namespace",
+    "state",
+    "username",
+    "vendor",
+];
 /// Anything shorter occurs in a log by chance.
 const SHORTEST_SECRET: usize = 8;
 /// A word this long inside a value, such as a token or a line of PEM, is a secret by itself.

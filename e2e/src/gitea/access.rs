@@ -40,7 +40,12 @@ SSH_SERVER_HOST_KEYS = {}",
 
     /// A new access token that can read repositories.
     pub async fn read_token(&self) -> Result<String> {
-        let token = json!({"name": random_hex(8)?, "scopes": ["read:repository"]});
+        self.token("read:repository").await
+    }
+
+    /// A new access token with one scope.
+    pub async fn token(&self, scope: &str) -> Result<String> {
+        let token = json!({"name": random_hex(8)?, "scopes": [scope]});
         let created = self
             .call("POST", &format!("users/{USER}/tokens"), &token)
             .await?;
@@ -49,6 +54,44 @@ SSH_SERVER_HOST_KEYS = {}",
 }
 
 impl Repository<'_> {
+    /// Commits one file and pushes it. Returns the commit.
+    pub async fn push_file(&self, name: &str, content: &str) -> Result<String> {
+        self.work_tree.write(name, content)?;
+        self.git(&["add", "--all"]).await?;
+        self.git(&["commit", "--allow-empty", "--message", &random_hex(8)?])
+            .await?;
+        self.git(&["push", "origin", "main"]).await?;
+        self.git(&["rev-parse", "HEAD"]).await
+    }
+
+    /// A commit's statuses, oldest first.
+    pub async fn statuses(&self, commit: &str) -> Result<Vec<Value>> {
+        let path = format!("repos/{USER}/{}/statuses/{commit}", self.name);
+        let mut statuses = self
+            .gitea
+            .call("GET", &path, &Value::Null)
+            .await?
+            .items("")
+            .to_vec();
+        statuses.sort_by_key(|status| status["id"].as_u64());
+        Ok(statuses)
+    }
+
+    /// Waits until a commit's latest status, as `state: description`, is `expected`.
+    pub async fn wait_status(&self, commit: &str, expected: &str) -> Result<Value> {
+        crate::eventually(expected, async || {
+            let latest = self.statuses(commit).await?.pop().unwrap_or_default();
+            let found = format!(
+                "{}: {}",
+                latest.text("/status"),
+                latest.text("/description")
+            );
+            anyhow::ensure!(found == expected, "{found}");
+            Ok(latest)
+        })
+        .await
+    }
+
     /// Changes settings, such as `private` or `name`.
     pub async fn edit(&self, settings: &Value) -> Result<()> {
         let path = format!("repos/{USER}/{}", self.name);

@@ -10,8 +10,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
 pub use children::{Children, children, pod_templates};
 use serde_json::{Value, json};
+
+use crate::pki::{Authority, Identity};
 
 use crate::control_plane::ExtraFlags;
 use crate::kinds::IRONIC;
@@ -40,12 +43,45 @@ pub fn valid_specs() -> Result<BTreeMap<String, Value>> {
     Ok(serde_json::from_value(testdata("valid.yaml")?)?)
 }
 
-/// Creates the Secrets and ConfigMaps that the specs in `testdata` name.
+/// Creates the Secrets and ConfigMaps that the specs in `testdata` name, with real certificates,
+/// which are the same throughout a process.
 pub async fn create_linked_objects(api: &Api) -> Result<()> {
-    for object in testdata("linked.yaml")?.items("") {
-        api.create(object.clone()).await?;
+    static IDENTITY: tokio::sync::OnceCell<Identity> = tokio::sync::OnceCell::const_new();
+    let identity = IDENTITY.get_or_try_init(async || new_identity()).await?;
+    for mut object in testdata("linked.yaml")?.items("").iter().cloned() {
+        let is_secret = object["kind"] == "Secret";
+        for (key, value) in object["data"].as_object_mut().into_iter().flatten() {
+            let pem = match key.as_str() {
+                "tls.key" => &identity.key,
+                "tls.crt" | "ca.crt" | "bundle.pem" | "other.pem" => &identity.certificate,
+                _ => continue,
+            };
+            *value = if is_secret {
+                BASE64_STANDARD.encode(pem)
+            } else {
+                pem.clone()
+            }
+            .into();
+        }
+        api.create(object).await?;
     }
     Ok(())
+}
+
+/// A certificate and its key.
+pub fn new_identity() -> Result<Identity> {
+    Authority::new()?.issue(&["ironic"])
+}
+
+/// Gives a Secret another certificate and key.
+pub async fn renew(api: &Api, secret: &str) -> Result<Value> {
+    let Identity { certificate, key } = new_identity()?;
+    api.patch(
+        crate::kinds::SECRET,
+        secret,
+        json!({"stringData": {"tls.crt": certificate, "tls.key": key}}),
+    )
+    .await
 }
 
 /// An Ironic.
@@ -55,25 +91,14 @@ pub fn manifest(name: &str, spec: &Value) -> Value {
 
 /// A stand-in for the Prometheus operator's CRD, which accepts any spec.
 pub fn service_monitor_crd() -> Value {
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": "servicemonitors.monitoring.coreos.com"},
-        "spec": {
-            "group": "monitoring.coreos.com",
-            "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"},
-            "scope": "Namespaced",
-            "versions": [{
-                "name": "v1", "served": true, "storage": true,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
-            }],
-        },
-    })
+    crate::crds::stand_in(Kind::new("monitoring.coreos.com/v1", "ServiceMonitor"))
 }
 
-/// The CRDs of Ironic and ServiceMonitor.
+/// The CRDs of Ironic, ServiceMonitor and BareMetalHost.
 pub fn crds() -> Result<Crds> {
-    Ok(Crds::plain(&[Operator::Ironic])?.with(service_monitor_crd()))
+    Ok(Crds::plain(&[Operator::Ironic])?
+        .with(service_monitor_crd())
+        .with(crate::crds::stand_in(crate::kinds::BARE_METAL_HOST)))
 }
 
 /// A control plane that collects garbage, but runs no Deployment, DaemonSet or Job.

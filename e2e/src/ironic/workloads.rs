@@ -13,7 +13,7 @@ pub fn rolled_out(workload: &Value) -> Value {
     if workload["kind"] == DAEMON_SET.kind {
         return json!({
             "observedGeneration": generation, "desiredNumberScheduled": 3,
-            "updatedNumberScheduled": 3, "numberUnavailable": 0,
+            "updatedNumberScheduled": 3, "numberUnavailable": 0, "numberAvailable": 3,
         });
     }
     json!({

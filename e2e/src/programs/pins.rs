@@ -286,3 +286,18 @@ pub const GPG: Program = Program {
     release: None,
     cargo: None,
 };
+
+/// Another implementation of JWT, to check licences against.
+pub const JWT: Program = Program {
+    name: "jwt",
+    version_args: &["-help"],
+    accepted_version: "path to token to sign",
+    conda: None,
+    go: Some(GoBuild {
+        package: "github.com/golang-jwt/jwt/v5/cmd/jwt",
+        version: "v5.3.0",
+        replace: &[],
+    }),
+    release: None,
+    cargo: None,
+};

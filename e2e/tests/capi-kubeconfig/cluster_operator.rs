@@ -132,18 +132,27 @@ async fn reconciles_and_a_restart_write_nothing_even_over_another_controllers_fa
 }
 
 #[tokio::test]
-async fn any_other_api_failure_degrades_until_a_retry_succeeds() -> Result<()> {
+async fn an_api_failure_degrades_only_once_it_has_lasted_and_until_a_retry_succeeds() -> Result<()>
+{
     let cluster = installed().await?;
     let proxy = Proxy::start(cluster.identity()).await?;
     proxy.inject(|request| request.path.ends_with(OUTPUT).then_some(Fault::Refuse(500)));
-    cluster
-        .launch()
-        .kubeconfig(proxy.kubeconfig())
-        .arg(format!("--server={}", cluster.kubeconfig().server))
-        .start()
-        .await?;
-
+    let launch = || {
+        cluster
+            .launch()
+            .kubeconfig(proxy.kubeconfig())
+            .arg(format!("--server={}", cluster.kubeconfig().server))
+    };
+    let patient = launch().start().await?;
     let operator = cluster.wait_state("ApiUnavailable").await?;
+    assert_eq!(standard_conditions(&operator), "- - - -");
+    assert_eq!(operator.condition(SYNCED)["status"], "Unknown");
+    patient.stop().await?;
+
+    launch().arg("--degraded-after=3s").start().await?;
+    let operator = cluster
+        .wait_condition(CLUSTER_OPERATOR, COMPONENT, SYNCED, "False")
+        .await?;
     assert_eq!(standard_conditions(&operator), "- - True False");
     assert!(
         operator

@@ -59,7 +59,7 @@ async fn with_no_flags_the_token_expires_and_the_token_secret_is_left_alone() ->
 #[tokio::test]
 async fn follows_the_infrastructure_from_missing_to_renamed() -> Result<()> {
     let cluster = OpenShift::new().await?;
-    cluster.start().await?;
+    cluster.launch().arg("--degraded-after=0").start().await?;
 
     let operator = cluster.wait_state("InfrastructureMissing").await?;
     assert_eq!(standard_conditions(&operator), "- - True False");

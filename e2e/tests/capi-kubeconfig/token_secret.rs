@@ -140,3 +140,24 @@ async fn the_source_can_be_switched_both_ways() -> Result<()> {
     wait_working(&scenario, |kubeconfig| kubeconfig.token != legacy).await?;
     scenario.finish().await
 }
+
+#[tokio::test]
+async fn openshifts_newer_name_for_it_is_found_too() -> Result<()> {
+    let scenario = plain().await?;
+    launch(&scenario)
+        .arg("--token-source=secret")
+        .start()
+        .await?;
+    for name in ["cluster-capi-operator-secret", "capi-controllers-token"] {
+        let token = e2e::random_hex(16)?;
+        scenario
+            .put_secret(name, &[("token", &token), ("ca.crt", "ca")])
+            .await?;
+        e2e::eventually(name, async || {
+            anyhow::ensure!(crate::support::published(&scenario).await?.token == token);
+            Ok(())
+        })
+        .await?;
+    }
+    scenario.finish().await
+}

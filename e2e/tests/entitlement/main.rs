@@ -2,6 +2,7 @@
 
 mod aws;
 mod aws_failures;
+mod licenses;
 mod marketplace;
 mod offline;
 mod ownership;

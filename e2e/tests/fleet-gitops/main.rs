@@ -1,7 +1,9 @@
 //! Black-box tests of `fleet-gitops-operator`, with a real Git server.
 
+mod commit_status;
 mod convergence;
 mod deletion;
+mod diff;
 mod fixture;
 mod hosts;
 mod jobs;
@@ -17,6 +19,7 @@ mod restrictions;
 mod rollout;
 mod scale;
 mod secrets;
+mod signatures;
 mod tenants;
 mod traces;
 mod webhook;

@@ -182,3 +182,43 @@ async fn a_verified_delivery_to_a_standby_moves_a_tag_follower_and_leaves_its_sp
     fleet.stays_at_jobs(2).await?;
     fleet.finish().await
 }
+
+#[tokio::test]
+async fn the_answer_names_only_gitrepos_that_verified_the_delivery() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    for (name, token) in [
+        ("mine", TOKEN),
+        ("theirs", "another-token"),
+        ("gitjob-webhook", "shared-token"),
+    ] {
+        fleet.put_secret(name, &[("github", token)]).await?;
+    }
+    for name in ["mine", "theirs"] {
+        fleet.add(name, json!({"webhookSecret": name})).await?;
+    }
+    let (operator, namespace) = (fleet.native().start().await?, fleet.namespace());
+    for (branch, token, expected) in [
+        ("main", TOKEN, format!("\nwoke GitRepo {namespace}/mine")),
+        (
+            "topic",
+            TOKEN,
+            format!("\nwoke nothing: GitRepo {namespace}/mine follows main"),
+        ),
+        (
+            "topic",
+            "shared-token",
+            "\nwoke nothing: no GitRepo that this secret guards names this repository".into(),
+        ),
+        ("topic", "a guess", String::new()),
+    ] {
+        let body = push_body(&fleet, &format!("refs/heads/{branch}"), &fleet.first);
+        let signature = format!("sha256={}", signature(token, &body));
+        let headers = [
+            ("X-GitHub-Event", "push"),
+            ("X-Hub-Signature-256", &signature),
+        ];
+        let reply = web::post(&operator.webhook_url(), &headers, body).await?;
+        assert_eq!(reply.text(), format!("succeeded{expected}"));
+    }
+    fleet.finish().await
+}

@@ -17,5 +17,6 @@ mod listing;
 mod proxied;
 mod proxies;
 mod redirects;
+mod signatures;
 mod ssh;
 mod tls;

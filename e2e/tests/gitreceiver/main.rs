@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod argo;
 mod faults;
 mod fixture;
 mod gitea;

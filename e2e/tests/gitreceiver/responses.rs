@@ -92,11 +92,14 @@ async fn each_authentic_delivery_gets_its_answer_and_outcome() -> Result<()> {
         ),
     ] {
         let reply = hook.github(event, body).await?;
-        assert_eq!(
-            (reply.status, reply.body.is_empty()),
-            (status, status == 202),
-            "{body:.80}"
-        );
+        assert_eq!(reply.status, status, "{body:.80}");
+        let cause = match outcome {
+            "unknown_repository" => "woke nothing: no object that this receiver may wake names",
+            "unknown_branch" => "follows refs/heads/other",
+            "ignored" => "woke nothing: ",
+            _ => " ",
+        };
+        assert!(reply.text().contains(cause), "{reply:?}");
         assert_eq!(
             counted(&operator, DELIVERIES, outcome).await?,
             count,

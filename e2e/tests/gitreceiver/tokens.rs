@@ -127,3 +127,56 @@ async fn a_token_with_a_newline_is_used_as_it_is_with_a_warning() -> Result<()> 
     .await?;
     scenario.finish().await
 }
+
+#[tokio::test]
+async fn with_a_previous_token_a_rotation_loses_no_delivery_on_any_replica() -> Result<()> {
+    let scenario = scenario().await?;
+    scenario
+        .put_secret("shop-hook", &[("token", TOKEN)])
+        .await?;
+    let mut shop = receiver("shop", "github");
+    shop["spec"]["secretRef"]["name"] = "shop-hook".into();
+    scenario.apply(shop).await?;
+    let launch = || scenario.launch().with_webhook().arg("--leader-elect");
+    let (leader, standby) = (launch().start().await?, launch().start().await?);
+    Hook::ready(&scenario, &standby, "shop").await?;
+    let old = Hook::ready(&scenario, &leader, "shop").await?;
+    assert_eq!(old.push(&commit(1)).await?, 202);
+
+    let rotation = e2e::manual::run(
+        "gitreceiver.md#Rotate a token",
+        &scenario,
+        scenario.scratch().path(),
+        &[("NEW", ROTATED)],
+    );
+    let hooks =
+        |token| [&leader, &standby].map(|replica| Hook::derived(&scenario, replica, "shop", token));
+    let deliveries = async {
+        for hook in hooks(TOKEN).iter().cycle().take(60) {
+            assert_eq!(hook.push(&commit(2)).await?, 202);
+        }
+        anyhow::Ok(())
+    };
+    tokio::try_join!(rotation, deliveries)?;
+    for (old, new) in hooks(TOKEN).into_iter().zip(hooks(ROTATED)) {
+        new.push_until(&commit(3), 202).await?;
+        for hook in [old.at(&new.path), new.at(&old.path), old] {
+            assert_eq!(hook.push(&commit(3)).await?, 202);
+        }
+    }
+
+    scenario
+        .patch(
+            SECRET,
+            "shop-hook",
+            json!({"data": {"previous-token": null}}),
+        )
+        .await?;
+    for (old, new) in hooks(TOKEN).into_iter().zip(hooks(ROTATED)) {
+        for hook in [old.at(&new.path), new.at(&old.path), old] {
+            assert_eq!(hook.push(&commit(4)).await?, 404);
+        }
+        assert_eq!(new.push(&commit(4)).await?, 202);
+    }
+    scenario.finish().await
+}

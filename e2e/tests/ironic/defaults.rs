@@ -46,16 +46,16 @@ async fn a_new_ca_leaves_the_restart_of_an_ironic_without_a_database_to_its_owne
     let spec =
         json!({"tls": {"trustedCA": {"kind": "ConfigMap", "name": "ca", "key": "bundle.pem"}}});
     let site = Site::new().await?;
-    let put_bundle = async |pem: &str| {
+    let put_bundle = async || {
+        let pem = e2e::ironic::new_identity()?.certificate;
         let patch = json!({"data": {"bundle.pem": pem}});
         site.patch(CONFIG_MAP, "ca", patch).await
     };
-    put_bundle("one").await?;
     site.start().await?;
     site.install(&spec).await?;
     let template = site.template(WORKLOAD).await?;
 
-    put_bundle("one, and another").await?;
+    put_bundle().await?;
     site.wait_event("RestartPending").await?;
     let is_pending = |ironic: &Value| ready_message(ironic).contains("a restart is pending");
     assert!(is_pending(&site.ironic().await?));

@@ -48,8 +48,12 @@ async fn what_is_missing_is_named_and_noticed_when_it_comes() -> Result<()> {
     site.patch(CONFIG_MAP, "ca", consent(&json!("true")))
         .await?;
     site.wait_failed("spec.tls.trustedCA.key").await?;
-    site.patch(CONFIG_MAP, "ca", json!({"data": {"late.pem": "bundle"}}))
-        .await?;
+    site.patch(
+        CONFIG_MAP,
+        "ca",
+        json!({"data": {"late.pem": ironic::new_identity()?.certificate}}),
+    )
+    .await?;
     site.wait_failed("Secret late does not exist").await?;
     site.put_secret("late", &[("password", "the-database-password")])
         .await?;
@@ -77,7 +81,7 @@ async fn each_renewal_restarts_the_pod_that_uses_it_once() -> Result<()> {
         (SECRET, "switch-keys", NETWORKING, "switch-credentials"),
     ] {
         let old = site.get(DEPLOYMENT, deployment).await?;
-        site.patch(kind, name, json!({"data": {"tls.crt": "bmV3"}}))
+        site.patch(kind, name, json!({"data": {"zz-new": "bmV3"}}))
             .await?;
         let was = digest(&old["spec"]["template"], role);
         site.wait_for(DEPLOYMENT, deployment, |new| {

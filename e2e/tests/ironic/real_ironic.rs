@@ -1,10 +1,5 @@
-//! Ironic itself checks the generated credentials. It is large, so this test has a feature of its own:
-//!
-//! ```sh
-//! python3 -m venv VENV && VENV/bin/pip install ironic==39.0.0
-//! cargo build -p ironic-operator
-//! QUINTET_IRONIC=VENV/bin cargo test -p e2e --features real-ironic --test real-ironic
-//! ```
+//! Ironic itself reads the generated credentials and variables. It is large, so this test has a feature
+//! of its own, and `.ci/run` has the commands.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -29,7 +24,10 @@ async fn ironic_accepts_the_generated_password_and_refuses_it_after_a_change() -
         .await?;
     scenario.start().await?;
     scenario
-        .create(ironic::manifest("ironic", &json!({})))
+        .create(ironic::manifest("ironic", &json!({
+            "prometheusExporter": {"enabled": true, "sensorCollectionInterval": 77},
+            "extraConfig": [{"group": "api", "name": "public-endpoint", "value": "https://ironic.example"}],
+        })))
         .await?;
     workloads::settle(&scenario).await?;
     let name = scenario
@@ -41,7 +39,41 @@ async fn ironic_accepts_the_generated_password_and_refuses_it_after_a_change() -
 
     let (scratch, port) = (scenario.scratch(), Port::reserve()?);
     scratch.write("htpasswd", &old["htpasswd"])?;
-    let server = start_ironic(Path::new(&programs), scratch, &port).await?;
+    let deployment = scenario
+        .get(e2e::kinds::DEPLOYMENT, "ironic-service")
+        .await?;
+    let variables = deployment
+        .items("/spec/template/spec/containers/0/env")
+        .iter();
+    let variables: Vec<_> = variables
+        .map(|variable| (variable.text("/name"), variable.text("/value")))
+        .filter(|(name, _)| name.starts_with("OS_"))
+        .collect();
+    let server = start_ironic(Path::new(&programs), scratch, &port, &variables).await?;
+    assert!(
+        web::get(&port.url())
+            .await?
+            .text()
+            .contains("https://ironic.example/v1")
+    );
+    // At start it logs each option that it knows, with the value in force.
+    let logs = server.logs();
+    assert!(variables.len() > 2);
+    for (name, value) in &variables {
+        let option = name["OS_".len()..]
+            .replace("DEFAULT__", "")
+            .replace("__", ".")
+            .to_lowercase();
+        let line = logs
+            .lines()
+            .find(|line| line.contains(&format!(" {option} ")));
+        assert!(
+            line.is_some_and(|line| line
+                .to_lowercase()
+                .contains(&format!("= {}", value.to_lowercase()))),
+            "{name}={value}: {line:?}"
+        );
+    }
     let answer = async |password: &str| -> Result<u16> {
         let login = BASE64_STANDARD.encode(format!("{}:{password}", old["username"]));
         let request = Request::get(format!("{}/v1/nodes", port.url()))
@@ -66,11 +98,19 @@ async fn ironic_accepts_the_generated_password_and_refuses_it_after_a_change() -
     scenario.finish().await
 }
 
-async fn start_ironic(programs: &Path, scratch: &Scratch, port: &Port) -> Result<Process> {
+async fn start_ironic(
+    programs: &Path,
+    scratch: &Scratch,
+    port: &Port,
+    variables: &[(&str, &str)],
+) -> Result<Process> {
     let config = scratch.write("ironic.conf", configuration(scratch.path(), port)?)?;
     let command = |program: &str| {
         let mut command = Command::new(programs.join(program));
-        command.arg("--config-file").arg(&config);
+        command
+            .arg("--config-file")
+            .arg(&config)
+            .envs(variables.iter().copied());
         command
     };
     let mut create_schema = command("ironic-dbsync");
@@ -94,6 +134,7 @@ fn configuration(dir: &Path, port: &Port) -> Result<String> {
     let (dir, port) = (dir.display(), port.number());
     Ok(format!(
         "[DEFAULT]
+debug = true
 auth_strategy = http_basic
 http_basic_auth_user_file = {dir}/htpasswd
 rpc_transport = none

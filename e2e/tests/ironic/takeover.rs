@@ -189,7 +189,7 @@ async fn fixes_to_the_template_wait_for_the_spec_to_change() -> Result<()> {
 
     // A renewed certificate restarts the pod, as it would under upstream, and changes nothing else.
     let mut held = site.template(WORKLOAD).await?;
-    site.set_secret("tls", "tls.crt", "renewed").await?;
+    ironic::renew(&site, "tls").await?;
     site.wait_for(DEPLOYMENT, WORKLOAD, |now| now["spec"]["template"] != held)
         .await?;
     let renewed = site.template(WORKLOAD).await?;
@@ -283,7 +283,7 @@ async fn with_a_repeated_variable_scaling_is_undone_and_the_hold_ends_for_good()
     site.undoes_scaling().await?;
     let released = site.template(WORKLOAD).await?;
     assert_eq!(released["spec"]["automountServiceAccountToken"], false);
-    site.set_secret("tls", "tls.crt", "renewed").await?;
+    ironic::renew(&site, "tls").await?;
     site.wait_for(DEPLOYMENT, WORKLOAD, |now| {
         digest(&now["spec"]["template"], "tls-secret") != digest(&released, "tls-secret")
     })

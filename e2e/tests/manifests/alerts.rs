@@ -90,6 +90,7 @@ async fn each_alert_fires_on_its_fault_and_on_nothing_else() -> Result<()> {
 
 #[tokio::test]
 async fn each_operators_own_alert_fires_on_its_fault_and_not_on_a_passing_one() -> Result<()> {
+    const LICENSE_EXPIRY: &str = "entitlement_license_expiry_timestamp_seconds";
     const CONDITION: &str = "quintet_resource_condition";
     for (operator, alert, metric, labels, fault, no_fault) in [
         (
@@ -123,6 +124,22 @@ async fn each_operators_own_alert_fires_on_its_fault_and_not_on_a_passing_one() 
             r#"vendor="a""#,
             "0+0x60",
             "1+0x55 0+0x5",
+        ),
+        (
+            Operator::Entitlement,
+            "QuintetLicenseExpiresIn30Days",
+            LICENSE_EXPIRY,
+            r#"vendor="a""#,
+            "2590000+0x60",
+            "2600000+0x60",
+        ),
+        (
+            Operator::Entitlement,
+            "QuintetLicenseExpiresIn7Days",
+            LICENSE_EXPIRY,
+            r#"vendor="a""#,
+            "600000+0x60",
+            "600000+0x30 9000000+0x30",
         ),
         (
             Operator::CapiKubeconfig,

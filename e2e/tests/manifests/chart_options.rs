@@ -10,11 +10,20 @@ use crate::{by_identity, only};
 async fn ensure_equal(operator: Operator, value: &str, overlay: Vec<Value>) -> Result<()> {
     let chart =
         template(&json!({operator.name(): {"enabled": true, value: {"enabled": true}}})).await?;
-    assert_eq!(
-        by_identity(chart),
-        by_identity(overlay),
-        "{operator}.{value}"
-    );
+    // The two tools add a volume at different ends of the list.
+    let [chart, overlay] = [chart, overlay].map(|mut objects| {
+        for object in &mut objects {
+            for list in ["volumes", "containers/0/volumeMounts"] {
+                if let Some(Value::Array(items)) =
+                    object.pointer_mut(&format!("/spec/template/spec/{list}"))
+                {
+                    items.sort_by_key(|item| item.text("/name").to_owned());
+                }
+            }
+        }
+        by_identity(objects)
+    });
+    assert_eq!(chart, overlay, "{operator}.{value}");
     Ok(())
 }
 

@@ -193,3 +193,22 @@ async fn the_chart_works_as_a_subchart() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn only_with_kubeadm_may_the_kubeconfig_make_bootstrap_tokens() -> Result<()> {
+    let cluster = Cluster::with_crds().await?;
+    let ask = "auth can-i create secrets -n kube-system --as=system:serviceaccount:quintet-capi-kubeconfig:capi-kubeconfig";
+    let may = async || {
+        cluster
+            .run(KUBECTL, &ask.split(' ').collect::<Vec<_>>())
+            .await
+    };
+    cluster
+        .helm("install quintet deploy --set capi-kubeconfig.enabled=true")
+        .await?;
+    ensure!(may().await.is_err());
+    cluster
+        .helm("upgrade quintet deploy --reuse-values --set capi-kubeconfig.kubeadm.enabled=true")
+        .await?;
+    eventually("the binding", may).await
+}

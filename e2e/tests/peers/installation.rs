@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use e2e::git::Repository;
 use e2e::kinds::GIT_REPO;
-use e2e::{Api, GitServer, Kind, Launch, Operator, Replica, Scenario};
+use e2e::{Api, Crds, GitServer, Kind, Launch, Operator, Replica, Scenario};
 use serde_json::{Value, json};
 
 use crate::kubelet::Kubelet;
@@ -113,7 +113,14 @@ impl Installation {
     }
 }
 
-fn program(name: &str) -> Result<PathBuf> {
+/// The CRDs in a folder of the peers.
+pub fn crds_in(folder: &str, beside: Crds) -> Result<Crds> {
+    Ok(e2e::manifests::read_dir(&program(folder)?)?
+        .into_iter()
+        .fold(beside, Crds::with))
+}
+
+pub fn program(name: &str) -> Result<PathBuf> {
     let dir = std::env::var_os("QUINTET_PEERS");
     let dir =
         dir.context("this test needs Fleet's programs: run `cargo xtask test --peers DIR`")?;

@@ -62,12 +62,7 @@ async fn one_that_can_never_lead_is_not_ready(operator: Operator) -> Result<()> 
     starts_without(operator, "create", "leases").await
 }
 
-e2e::test_each_operator!(one_that_cannot_do_its_work_is_not_ready);
-async fn one_that_cannot_do_its_work_is_not_ready(operator: Operator) -> Result<()> {
-    let verb = if operator.descriptor().creates.is_empty() {
-        "get"
-    } else {
-        "create"
-    };
-    starts_without(operator, verb, "secrets").await
+e2e::test_each_operator!(one_that_lacks_another_right_is_not_ready);
+async fn one_that_lacks_another_right_is_not_ready(operator: Operator) -> Result<()> {
+    starts_without(operator, "create", "events").await
 }

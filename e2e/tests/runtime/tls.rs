@@ -37,7 +37,12 @@ async fn serves_and_reloads(operator: Operator) -> Result<()> {
     assert!(connect(&first).await.is_err());
 
     folder.write("tls.key", "cut short")?;
-    replica.wait_log("tls.key").await?;
+    eventually("the bad key to be noticed", async || {
+        connect(&second).await?;
+        anyhow::ensure!(replica.logs().contains("tls.key holds no"));
+        Ok(())
+    })
+    .await?;
     connect(&second).await?;
     scenario.finish().await
 }

@@ -58,7 +58,10 @@ async fn find_reconcile(scenario: &Scenario, protocol: Protocol, path: &str) -> 
         reconcile.tag("k8s.namespace.name") == scenario.namespace(),
         "{outline}"
     );
-    let reconciles = trace.spans.iter().filter(is_reconcile);
+    let reconciles = trace
+        .spans
+        .iter()
+        .filter(|span| is_reconcile(span) || span.name == "apply");
     ensure!(
         reconciles
             .flat_map(|each| trace.descendants(each))

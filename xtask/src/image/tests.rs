@@ -10,6 +10,7 @@ async fn archive() -> Vec<u8> {
     let options = Options {
         registry: Some("registry.example.com/team/".into()),
         tag: Some(super::tag("rc-1").unwrap()),
+        debug: true,
         ..Options::default()
     };
     let package = json!({"name": "app", "version": "1.2.3", "license": "Apache-2.0"});
@@ -87,4 +88,17 @@ async fn an_image_holds_the_program_its_libraries_and_roots_and_no_more() {
         "usr/local/bin/app",
     ];
     assert_eq!(others, expected);
+}
+
+#[tokio::test]
+async fn a_release_binary_without_its_list_of_dependencies_is_refused() {
+    let package = json!({"name": "app", "version": "1.2.3"});
+    let origin = Origin {
+        created: Timestamp::UNIX_EPOCH,
+        revision: None,
+    };
+    let options = Options::default();
+    let image = assemble(&options, &package, &origin, Path::new("/bin/true"), b"pem").await;
+    let problem = image.err().unwrap().to_string();
+    assert_eq!(problem, "app lacks its list of dependencies");
 }

@@ -145,9 +145,7 @@ async fn ironics(api: &Api, root: &Path) -> Result<()> {
         let document = manifests::read_file(&path)?.pop();
         document.with_context(|| format!("{} is empty", path.display()))
     };
-    for object in read("linked.yaml")?.items("") {
-        api.create(object.clone()).await?;
-    }
+    ironic::create_linked_objects(api).await?;
     let mut specs: BTreeMap<String, Value> = serde_json::from_value(read("valid.yaml")?)?;
     let odd = json!([{"group": "pxe", "name": "boot-retry-timeout", "value": "pa$$word $(HOME)"}]);
     specs.insert("odd-text".into(), json!({"extraConfig": odd}));

@@ -32,6 +32,9 @@ pub struct StatusReporter {
     cache: Cache<ClusterOperator>,
     namespace: String,
     release: Option<String>,
+    degraded_after: Duration,
+    queue: Queue,
+    job: Key,
 }
 
 impl StatusReporter {
@@ -40,17 +43,20 @@ impl StatusReporter {
         process.require(
             Rights::on(&key).to(&["patch"], "clusteroperators.config.openshift.io/status"),
         );
-        let (queue, job) = (queue.clone(), job.clone());
+        let (waker, woken) = (queue.clone(), job.clone());
         let watch = Watch::one(&key).optional().on_change(move |change| {
             let [old, new] = [change.old, change.new].map(|o| o.map(own_condition));
             if old != new {
-                queue.add_after(job.clone(), REPAIR_DELAY);
+                waker.add_after(woken.clone(), REPAIR_DELAY);
             }
         });
         Self {
             client: process.client(),
             key,
             cache: process.watch(watch),
+            degraded_after: args.degraded_after,
+            queue: queue.clone(),
+            job: job.clone(),
             namespace: args.namespace.clone(),
             release: args.release_version.clone().filter(|v| !v.is_empty()),
         }
@@ -64,6 +70,32 @@ impl StatusReporter {
             Health::WAITING_FOR_TOKEN => Some(condition.last_transition_time.0),
             Error::TOKEN_UNAVAILABLE => Some(Timestamp::UNIX_EPOCH),
             _ => None,
+        }
+    }
+
+    /// Holds `Degraded` back until the failure has lasted, going by the stored condition.
+    pub fn temper(&self, health: Health) -> Health {
+        let Health::Degraded { reason, message } = health else {
+            return health;
+        };
+        let operator = self.cache.get(&self.key);
+        let lasted = match operator.as_deref().and_then(own_condition) {
+            // That one has lasted for `--token-wait` already.
+            _ if reason == Error::TOKEN_UNAVAILABLE => Duration::MAX,
+            Some(own) if own.status == "False" => Duration::MAX,
+            Some(own) if own.status == "Unknown" && own.reason != Health::WAITING_FOR_TOKEN => {
+                Timestamp::now()
+                    .duration_since(own.last_transition_time.0)
+                    .unsigned_abs()
+            }
+            _ => Duration::ZERO,
+        };
+        match self.degraded_after.saturating_sub(lasted) {
+            Duration::ZERO => Health::Degraded { reason, message },
+            left => {
+                self.queue.add_after(self.job.clone(), left);
+                Health::Failing { reason, message }
+            }
         }
     }
 

@@ -28,6 +28,11 @@ pub enum Health {
         reason: &'static str,
         message: String,
     },
+    /// A failure that may yet pass. It shows only in our own condition, and so blocks no upgrade.
+    Failing {
+        reason: &'static str,
+        message: String,
+    },
     Degraded {
         reason: &'static str,
         message: String,
@@ -76,6 +81,9 @@ pub fn desired(
                 usual("Upgradeable", "True"),
             ],
         ),
+        Health::Failing { reason, message } => {
+            (condition(SYNCED, "Unknown", reason, message), Vec::new())
+        }
         Health::Degraded { reason, message } => (
             condition(SYNCED, "False", reason, message),
             vec![
@@ -124,7 +132,9 @@ pub fn desired(
 fn set(conditions: &mut Vec<OperatorCondition>, mut new: OperatorCondition) {
     match conditions.iter_mut().find(|old| old.type_ == new.type_) {
         Some(old) => {
-            if old.status == new.status {
+            let is_waiting =
+                |condition: &OperatorCondition| condition.reason == Health::WAITING_FOR_TOKEN;
+            if old.status == new.status && is_waiting(old) == is_waiting(&new) {
                 new.last_transition_time = old.last_transition_time.clone();
             }
             *old = new;

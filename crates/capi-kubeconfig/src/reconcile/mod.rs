@@ -90,12 +90,12 @@ async fn obtain_token(
             Ok(source.offer(destination, cluster, stored).await?)
         }
         Tokens::Secret(source) => match source.read_or_rotate(destination, cluster).await? {
-            Reading::Filled(offer, never_rotated) => {
-                findings.caveat = never_rotated.map(|why| report::never_rotated(&source.key, &why));
+            Reading::Filled(key, offer, never_rotated) => {
+                findings.caveat = never_rotated.map(|why| report::never_rotated(&key, &why));
                 Ok(offer)
             }
-            Reading::Rotated(wait) => {
-                findings.news = Some(report::rotated(&source.key));
+            Reading::Rotated(key, wait) => {
+                findings.news = Some(report::rotated(&key));
                 Err(wait)
             }
             Reading::Unfilled(wait) => Err(wait),

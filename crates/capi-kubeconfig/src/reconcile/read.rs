@@ -50,11 +50,11 @@ pub async fn read(
     job: &Key,
     key: Key,
 ) -> Result<Published, ApiError> {
-    let token_secret = match tokens {
-        Tokens::Request(_) => None,
-        Tokens::Secret(source) => Some(source.key.clone()),
+    let token_secrets = match tokens {
+        Tokens::Request(_) => &[][..],
+        Tokens::Secret(source) => &source.keys,
     };
-    secrets.track(job, token_secret.into_iter().chain([key.clone()]));
+    secrets.track(job, token_secrets.iter().chain([&key]).cloned());
     let secret = secrets.get(&key).await?;
     Ok(Published::new(key, secret))
 }

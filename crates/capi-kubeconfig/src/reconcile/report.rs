@@ -59,8 +59,10 @@ pub async fn report(
 
     if let Some(cluster_operator) = &context.cluster_operator {
         let platform = findings.cluster.map(|c| c.platform).unwrap_or_default();
+        let health = cluster_operator.temper(health);
         let operator = cluster_operator.report(&health, &platform).await?;
-        let state = failure.map(|failure| Event::warning("Status degraded", describe(failure)));
+        let lasting = failure.filter(|_| matches!(health, Health::Degraded { .. }));
+        let state = lasting.map(|failure| Event::warning("Status degraded", describe(failure)));
         announce(events, &operator, state).await;
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 mod rotation;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -26,7 +27,8 @@ const SERVICE_ACCOUNT_TOKEN: &str = "kubernetes.io/service-account-token";
 const CLAIM: Claim<'static> = Claim::AnyOf(&[Claim::Named, Claim::OwnedByKind("ClusterVersion")]);
 
 pub struct TokenSecret {
-    pub key: Key,
+    /// In order of preference.
+    pub keys: Vec<Key>,
     client: Client,
     secrets: References<Secret>,
     max_age: Duration,
@@ -37,9 +39,9 @@ pub struct TokenSecret {
 
 pub enum Reading {
     /// With the reason why it is never rotated, if there is one.
-    Filled(Offer, Option<String>),
+    Filled(Key, Offer, Option<String>),
     /// It was due, and is now empty or gone.
-    Rotated(Wait),
+    Rotated(Key, Wait),
     Unfilled(Wait),
 }
 
@@ -53,7 +55,12 @@ pub struct Wait {
 impl TokenSecret {
     pub fn new(client: Client, secrets: References<Secret>, args: &Args) -> Self {
         Self {
-            key: Key::new(&args.namespace, args.secret.token_secret()),
+            keys: args
+                .secret
+                .token_secrets()
+                .into_iter()
+                .map(|name| Key::new(&args.namespace, name))
+                .collect(),
             client,
             secrets,
             max_age: args.secret.token_max_age,
@@ -73,19 +80,20 @@ impl TokenSecret {
         destination: &Destination,
         cluster: &str,
     ) -> Result<Reading, Error> {
-        let secret = self.secrets.get(&self.key).await?;
-        let Some(secret) = secret.filter(|s| s.metadata.deletion_timestamp.is_none()) else {
+        let Some(secret) = self.find().await? else {
             return self.wait().map(Reading::Unfilled);
         };
-
+        let key = Key::of(&*secret);
         let never_rotated = why_never_rotated(&secret);
         let due_in = never_rotated
             .is_none()
             .then(|| rotation::due_in(&secret.metadata, self.max_age, Timestamp::now()));
         if due_in == Some(Duration::ZERO) {
             let rotated = self.rotate(&secret).await;
-            self.secrets.invalidate(&self.key);
-            return rotated.and_then(|()| self.wait()).map(Reading::Rotated);
+            self.secrets.invalidate(&key);
+            return rotated
+                .and_then(|()| self.wait())
+                .map(|wait| Reading::Rotated(key, wait));
         }
 
         let [Some(token), Some(ca)] = ["token", "ca.crt"].map(|key| secrets::value(&secret, key))
@@ -94,7 +102,7 @@ impl TokenSecret {
         };
         self.resume_waiting(None);
         let token =
-            str::from_utf8(token.expose()).map_err(|_| Error::TokenMalformed(self.key.clone()))?;
+            str::from_utf8(token.expose()).map_err(|_| Error::TokenMalformed(key.clone()))?;
         // A line break from `echo` would make an invalid HTTP header.
         let token = token.trim().into();
         let credential = Credential {
@@ -102,6 +110,7 @@ impl TokenSecret {
             grant: None,
         };
         Ok(Reading::Filled(
+            key,
             Offer {
                 credential,
                 due_in,
@@ -109,6 +118,18 @@ impl TokenSecret {
             },
             never_rotated,
         ))
+    }
+
+    async fn find(&self) -> Result<Option<Arc<Secret>>, Error> {
+        for key in &self.keys {
+            let secret = self.secrets.get(key).await?;
+            if let Some(secret) =
+                secret.filter(|secret| secret.metadata.deletion_timestamp.is_none())
+            {
+                return Ok(Some(secret));
+            }
+        }
+        Ok(None)
     }
 
     #[instrument(skip_all)]
@@ -120,7 +141,7 @@ impl TokenSecret {
                     "annotations": {rotation::LAST_REFRESH: format!("{:.0}", Timestamp::now())},
                 });
                 let patch = json!({"metadata": metadata, "data": null});
-                objects::merge::<Secret>(&self.client, &self.key, &patch).await?;
+                objects::merge::<Secret>(&self.client, &Key::of(secret), &patch).await?;
             }
             Rotation::Delete => {
                 ownership::delete::<Secret>(&self.client, &secret.metadata, CLAIM).await?;
@@ -134,7 +155,11 @@ impl TokenSecret {
         let since = *self.waiting_since.lock().get_or_insert(now);
         let waited: Duration = now.duration_since(since).try_into().unwrap_or_default();
         let left = self.patience.saturating_sub(waited);
-        let message = format!("Secret {} is missing or has no token and ca.crt", self.key);
+        let names: Vec<_> = self.keys.iter().map(ToString::to_string).collect();
+        let message = format!(
+            "Secret {} is missing or has no token and ca.crt",
+            names.join(" or ")
+        );
         if left.is_zero() {
             Err(Error::TokenUnavailable(message))
         } else {

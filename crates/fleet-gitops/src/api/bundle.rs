@@ -26,9 +26,32 @@ pub struct BundleSpec {
 
 /// What Fleet's controller says of a Bundle.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct BundleStatus {
     /// `Ready` and others.
     pub conditions: Option<Vec<Condition>>,
+    /// The generation that it has found clusters for.
+    #[schemars(skip)]
+    pub observed_generation: Option<i64>,
+    /// Its deployments.
+    #[schemars(skip)]
+    pub summary: Option<BundleSummary>,
+}
+
+/// A count of a Bundle's deployments.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BundleSummary {
+    /// How many clusters it targets.
+    pub desired_ready: usize,
+}
+
+impl Bundle {
+    /// How many clusters it targets, by Fleet's last count.
+    pub fn clusters(&self) -> usize {
+        let summary = self.status.as_ref().and_then(|status| status.summary);
+        summary.unwrap_or_default().desired_ready
+    }
 }
 
 /// One Bundle on one cluster.

@@ -16,6 +16,8 @@ pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
 /// Its message sums up the Bundles that the latest build left, so that a loss shows after a restart.
 pub const BUNDLES_STORED: &str = "BundlesStored";
+/// The Git host has taken the latest commit status, which the reason and the message repeat.
+pub const COMMIT_STATUS: &str = "CommitStatus";
 /// The wanted commit is built, and no deployment is in trouble.
 pub const READY: &str = "Ready";
 

@@ -219,7 +219,7 @@ pub struct GitRepoStatus {
     /// When a webhook last announced a commit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_webhook_time: Option<Time>,
-    /// `Accepted`, `GitPolling`, `Reconciling`, `Stalled`, `BundlesStored` and `Ready`.
+    /// `Accepted`, `GitPolling`, `Reconciling`, `Stalled`, `BundlesStored`, `CommitStatus` and `Ready`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// What the clusters report.

@@ -11,6 +11,10 @@ pub const CREATED_BY_DISPLAY_NAME: &str = "fleet.cattle.io/created-by-display-na
 
 /// On a GitRepo: the time of a delivery, where the CRD drops `status.lastWebhookTime`.
 pub const ANNOUNCED_AT: &str = "fleet-gitops.quintet.dev/announced-at";
+/// On a GitRepo: a further ConfigMap of keys, one of which must have signed its commit.
+pub const SIGNERS: &str = "fleet-gitops.quintet.dev/signers";
+/// On a GitRepo: the Secret with which to tell its Git host what became of each commit.
+pub const COMMIT_STATUS: &str = "fleet-gitops.quintet.dev/commit-status";
 /// On a Namespace: the GitRepo, as `namespace/name`, whose `deleteNamespace` may delete it.
 pub const DELETABLE_BY: &str = "fleet-gitops.quintet.dev/deletable-by";
 

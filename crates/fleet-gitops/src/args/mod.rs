@@ -1,6 +1,6 @@
 //! Flags and variables: Fleet's own, under their names and defaults, and a few more.
 
-mod bundle;
+mod commands;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -14,10 +14,10 @@ use operator_core::flags::{
 };
 use operator_core::http::Certificate;
 
-pub use self::bundle::{BundleArgs, Command, Format};
+use self::commands::DEFAULT_NAMESPACE;
+pub use self::commands::{BundleArgs, Command, DiffArgs, DiffFormat, Format};
 use crate::api::Shard;
 
-const DEFAULT_NAMESPACE: &str = "cattle-fleet-system";
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "PROXY_CA_BUNDLE"];
 
 /// Follows Git repositories for Fleet, and turns each new commit into Bundles.
@@ -89,6 +89,10 @@ pub struct Args {
     /// How long to keep asking a remote for a commit that a webhook announced
     #[arg(long, value_name = "DURATION", value_parser = positive_duration, default_value = "5m")]
     webhook_stale_timeout: Duration,
+
+    /// The address of Jaeger's UI, for the link from a commit status to the commit's trace
+    #[arg(long, value_name = "URL", value_parser = web_page)]
+    trace_url: Option<String>,
 
     /// What turns a commit into Bundles
     #[arg(long, value_name = "BUILDER", value_enum, default_value = "native")]
@@ -168,6 +172,17 @@ pub enum BundleBuilder {
     Native,
 }
 
+/// Statuses may be public, so it must hold no login.
+fn web_page(text: &str) -> Result<String, &'static str> {
+    let url = url::Url::parse(text).ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https")
+            && !url.authority().contains('@')
+            && url.query().is_none()
+    });
+    url.map(|url| url.as_str().trim_end_matches('/').to_owned())
+        .ok_or("expected a URL without a login or a query, such as https://jaeger.example.com")
+}
+
 fn string_map(text: &str) -> Result<BTreeMap<String, String>, &'static str> {
     match text.trim() {
         "" => Ok(BTreeMap::new()),
@@ -214,6 +229,7 @@ pub struct Settings {
     pub certificate: Option<Certificate>,
     pub allow_unsigned_webhooks: bool,
     pub webhook_stale_timeout: Duration,
+    pub trace_url: Option<String>,
     pub bundle_builder: BundleBuilder,
     pub cache_dir: PathBuf,
     pub cache_size: u64,
@@ -250,6 +266,7 @@ impl Settings {
             certificate: args.webhook_cert_dir,
             allow_unsigned_webhooks: args.allow_unsigned_webhooks,
             webhook_stale_timeout: args.webhook_stale_timeout,
+            trace_url: args.trace_url,
             bundle_builder: args.bundle_builder,
             cache_dir: args.cache_dir.unwrap_or_else(std::env::temp_dir),
             cache_size: args.cache_size,

@@ -14,7 +14,7 @@ use kube::ResourceExt;
 use operator_core::Key;
 
 pub use self::job::{Demand, Jobs, Neighbours};
-pub use self::native::{Native, Product, Storage};
+pub use self::native::{Native, Product, Storage, Workshop};
 pub use self::options::options;
 pub use self::run::{Attempt, Fault, Phase, Run, Wanted};
 use crate::api::{GitRepo, JobState, Record, Trigger};

@@ -79,7 +79,7 @@ fn login(secret: &Secret) -> Result<(Credential, LoginMethod), BadSecret> {
     }
 }
 
-fn github_app(secret: &Secret) -> Result<(Credential, LoginMethod), BadSecret> {
+pub fn github_app(secret: &Secret) -> Result<(Credential, LoginMethod), BadSecret> {
     let required =
         |entry| text(secret, entry).ok_or_else(|| BadSecret::UnusableClientSecret(Key::of(secret)));
     let number = |entry| {

@@ -7,11 +7,11 @@ pub mod redact;
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use operator_core::{Key, fingerprint, flags};
 
 pub use self::charts::helm_access;
-pub use self::git::{CloneLogin, LoginMethod, is_for_git};
+pub use self::git::{CloneLogin, LoginMethod, github_app, is_for_git};
 use crate::api::{GitRepoSpec, SecretHashes};
 
 /// The Git credential of a GitRepo that names none.
@@ -54,6 +54,10 @@ pub struct Credentials {
     /// The one that `ociRegistrySecret` names, or else the namespace's default. Only the native builder
     /// asks; a Job looks for itself.
     pub oci: Option<Arc<Secret>>,
+    /// The ConfigMaps that must each list a key that signed the commit, by name.
+    pub signers: Vec<(String, Option<Arc<ConfigMap>>)>,
+    /// The one that commit statuses are posted with.
+    pub commit_status: Option<Arc<Secret>>,
 }
 
 impl Credentials {

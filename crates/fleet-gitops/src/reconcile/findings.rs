@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use operator_core::trace::Change;
+
 use crate::api::{Condition, JobState, Rollout, SecretHashes, Trigger};
+use crate::commit_status::Target;
 use crate::source::{Sighting, Tip};
 
 /// What a reconcile did not get to stays as it is in the status.
@@ -16,6 +19,13 @@ pub struct Findings {
     pub sighting: Option<Sighting>,
     /// A lookup is under way, so the reconcile could not tell what is due.
     pub awaits_answer: bool,
+    /// The commit's signature is being verified, which also sets `awaits_answer`.
+    pub is_verifying: bool,
+    pub status_target: Target,
+    /// How the latest post of a commit status went.
+    pub posted: Option<Condition>,
+    /// The trace that this reconcile is a part of.
+    pub change: Option<Change>,
     pub progress: Option<Progress>,
     /// Sums up the Bundles of the commit that is `Current`, if the status lacks that or has another's.
     pub inventory: Option<String>,

@@ -4,6 +4,7 @@ mod apply;
 mod cleanup;
 mod findings;
 mod plan;
+pub mod preview;
 mod read;
 mod report;
 mod validate;
@@ -13,21 +14,26 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
-use operator_core::Key;
 use operator_core::conditions::Finding;
 use operator_core::controller::Next;
 use operator_core::events::Event;
 use operator_core::reconcile::{Lookup, ResourceReconciler};
+use operator_core::{Key, trace};
 use tracing::Span;
 
 use self::apply::bundles::Bundles;
+use self::apply::inventory::Inventory;
 use self::apply::{gitrepo, redeploy, runs};
 use self::findings::Findings;
-use crate::api::{Condition, GitRepo, GitRepoStatus, JobState, Rollout, Trigger, keys};
+use crate::api::{
+    BUNDLES_STORED, Condition, GitRepo, GitRepoStatus, JobState, Rollout, Trigger, keys,
+};
 use crate::builder::Wanted;
+use crate::commit_status::{Fleet, Target};
 use crate::context::Context;
 use crate::error::Error;
 use crate::rollout::aggregate;
+use crate::signatures::Demand;
 use crate::source::{Verdict, Wish};
 use crate::watches::Children;
 
@@ -61,7 +67,7 @@ impl ResourceReconciler for Context {
 
         self.timeline.join(&Key::of(repo));
         // A GitRepo that cannot go on still has its running Job seen to the end, and its rollout shown.
-        let wanted = want(self, repo, findings).await;
+        let mut wanted = want(self, repo, findings).await;
         if let Some(commit) = findings.commit() {
             Span::current().record("vcs.ref.head.revision", commit);
         }
@@ -69,6 +75,20 @@ impl ResourceReconciler for Context {
         let commit = findings.commit().filter(|_| wanted.is_ok());
         self.timeline
             .enter(repo, commit, findings.sighting.as_ref());
+        findings.change = trace::change();
+        findings.posted = self.reporter.outcome(&Key::of(repo));
+        match verify(self, repo, wanted.as_ref().ok().and_then(Option::as_ref)) {
+            Ok(true) => {}
+            Ok(false) => {
+                (findings.is_verifying, findings.awaits_answer) = (true, true);
+                findings.rollout = sum_up(children, &Key::of(repo));
+                return Ok(Next::Wait);
+            }
+            Err(error) => {
+                self.timeline.met(&Key::of(repo), &error);
+                wanted = Err(error);
+            }
+        }
         let advanced = runs::advance(
             self,
             repo,
@@ -135,13 +155,22 @@ impl ResourceReconciler for Context {
         if let Some((rollout, _)) = &findings.rollout {
             self.metrics.rollout(&Key::of(repo), rollout);
         }
+        match &findings.status_target {
+            Target::Api(api) if findings.rollout.is_some() => {
+                self.reporter
+                    .show(repo, api, &fleet(self, repo), findings.change);
+            }
+            Target::Off | Target::Unusable(_) => self.reporter.forget(&Key::of(repo)),
+            _ => {}
+        }
     }
 
     fn forget(&self, key: &Key) {
         self.poller.forget(key);
         self.builder.forget(key);
-        self.watches.secrets.forget(key);
-        self.watches.config_maps.forget(key);
+        self.verifier.forget(key);
+        self.reporter.forget(key);
+        self.watches.referenced.forget(key);
         self.metrics.forget(key);
         self.timeline.forget(key);
     }
@@ -166,10 +195,12 @@ async fn want(
     gitrepo::adopt(client, repo, &spec).await?;
 
     let wanted = async {
-        let credentials = read::credentials(&context.watches, &context.settings, repo).await?;
+        let credentials =
+            read::credentials(&context.watches.referenced, &context.settings, repo).await?;
         let admitted = rules.admit_credentials(&credentials);
         admitted.inspect_err(|_| context.poller.forget(&key))?;
 
+        findings.status_target = Target::of(repo, &credentials, &rules);
         let wish = Wish {
             remote: credentials.remote(&repo.spec, settings.job.strict_host_keys),
             interval: if spec.disable_polling {
@@ -207,6 +238,30 @@ async fn want(
         gitrepo::add_finalizer(client, repo).await?;
     }
     wanted
+}
+
+/// False while it is unknown whether the wanted commit is signed as it must be.
+fn verify(context: &Context, repo: &GitRepo, wanted: Option<&Wanted>) -> Result<bool, Error> {
+    let Some(wanted) = wanted else {
+        return Ok(true);
+    };
+    let demand = Demand::of(repo, wanted, context.settings.job.strict_host_keys)?;
+    Ok(context
+        .verifier
+        .verdict(repo, demand)
+        .transpose()?
+        .is_some())
+}
+
+fn fleet(context: &Context, repo: &GitRepo) -> Fleet {
+    let (key, children) = (Key::of(repo), &context.watches.children);
+    let conditions = repo.status.as_ref().map(|status| &*status.conditions);
+    let stored = Condition::message_of(conditions.unwrap_or_default(), BUNDLES_STORED);
+    let is_cached = Inventory::cached(children, &key).summary(&context.settings.shard) == stored;
+    Fleet {
+        bundles: is_cached.then(|| children.bundles_of(&key)),
+        deployments: children.deployments_of(&key),
+    }
 }
 
 /// `None` while the caches are being filled again.

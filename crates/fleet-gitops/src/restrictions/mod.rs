@@ -193,6 +193,11 @@ impl Rules {
         Ok(())
     }
 
+    /// A Secret for commit statuses is sent to the Git host, as a Git credential is.
+    pub fn admit_status_secret(&self, name: &str) -> Result<(), Violation> {
+        check("commit-status Secret", name, &self.client_secrets)
+    }
+
     /// Whether a fleet.yaml could break them.
     pub fn bind_fleet_yaml(&self) -> bool {
         !self.service_accounts.is_empty() || !self.target_namespaces.is_empty()

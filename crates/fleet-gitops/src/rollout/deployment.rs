@@ -75,6 +75,8 @@ pub struct Report {
     /// Its Bundle's commit label, as Fleet last copied it.
     pub commit: String,
     pub state: State,
+    /// Whether the version that it should have could not be installed, or has a failed resource.
+    pub has_failed: bool,
     pub message: String,
     /// Its Bundle's `forceSyncGeneration`, as of the version that it should have.
     pub force_sync: i64,
@@ -145,6 +147,18 @@ impl From<BundleDeployment> for Deployment {
 
         // Until the wanted version is applied, `Installed` is about an older one.
         let installed = condition("Installed").filter(|_| is_applied);
+        let has_failed = match state {
+            State::ErrApplied => true,
+            State::NotReady => {
+                installed.is_some_and(Condition::is_false)
+                    || status
+                        .non_ready_status
+                        .iter()
+                        .flatten()
+                        .any(|resource| resource.summary.error)
+            }
+            _ => false,
+        };
         let speakers = [condition("Deployed"), installed, condition("Monitored")];
         let mut messages = speakers
             .into_iter()
@@ -163,6 +177,7 @@ impl From<BundleDeployment> for Deployment {
                 gitrepo: gitrepo.map(|(namespace, name)| Key::new(namespace, name)),
                 commit: label(keys::BUILT_COMMIT).unwrap_or_default().to_owned(),
                 state,
+                has_failed,
                 message: message.unwrap_or_default().to_owned(),
                 force_sync: options.map_or(0, |options| options.force_sync_generation),
                 status,

@@ -9,4 +9,4 @@ mod tests;
 pub mod webhook;
 
 pub use self::hint::Verdict;
-pub use self::poller::{Poller, Sighting, Tip, Wish};
+pub use self::poller::{Poller, Sighting, Tip, Wish, reference};

@@ -215,7 +215,8 @@ impl Poller {
     }
 }
 
-fn reference(spec: &GitRepoSpec) -> Result<Ref, git_remote::Error> {
+/// The branch or tag that a GitRepo follows.
+pub fn reference(spec: &GitRepoSpec) -> Result<Ref, git_remote::Error> {
     match spec.revision.non_empty() {
         Some(tag) => Ref::tag(tag),
         None => Ref::branch(spec.branch.non_empty().unwrap_or(DEFAULT_BRANCH)),

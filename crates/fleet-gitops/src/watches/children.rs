@@ -182,6 +182,7 @@ fn trim(meta: &mut ObjectMeta) {
             &mut meta.annotations,
             [keys::TOOK_OVER_AT, keys::REDEPLOYED_AT],
         ),
+        generation: meta.generation,
         ..identity(std::mem::take(meta))
     };
 }

@@ -3,6 +3,7 @@
 mod children;
 mod gitrepo;
 mod job;
+mod referenced;
 mod router;
 
 use std::collections::BTreeSet;
@@ -10,19 +11,19 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use git_webhook::RepoUrl;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use operator_core::Key;
 use operator_core::controller::Queue;
 use operator_core::error::ApiError;
 use operator_core::objects::Kind;
 use operator_core::process::Process;
-use operator_core::references::References;
 use operator_core::watch::{Cache, Watch};
 use parking_lot::Mutex;
 
 pub use self::children::Children;
 pub use self::gitrepo::CachedGitRepo;
 pub use self::job::job_end;
+pub use self::referenced::Referenced;
 use self::router::{ROLLOUT_DELAY, Router, terms};
 use crate::api::{GitRepoRestriction, Policy, Shard};
 
@@ -36,9 +37,8 @@ pub struct Watches {
     pub gitrepos: Cache<CachedGitRepo>,
     pub restrictions: Cache<GitRepoRestriction>,
     pub policies: Cache<Policy>,
-    pub secrets: References<Secret>,
+    pub referenced: Referenced,
     webhook_secrets: Arc<Mutex<BTreeSet<Key>>>,
-    pub config_maps: References<ConfigMap>,
     pub children: Children,
 }
 
@@ -63,14 +63,15 @@ impl Watches {
                 let named: BTreeSet<_> = named.collect();
                 followed.retain(|old| named.contains(old) || old.name == SHARED_WEBHOOK_SECRET);
                 followed.insert(key.clone());
-                self.secrets.track(&listener(), followed.iter().cloned());
+                self.referenced
+                    .secrets
+                    .track(&listener(), followed.iter().cloned());
             }
         }
-        self.secrets.get(key).await
+        self.referenced.secrets.get(key).await
     }
 
-    /// `namespace` holds Fleet's shared settings.
-    pub fn start(process: &mut Process, namespace: &str, shard: &Shard, queue: &Queue) -> Self {
+    pub fn start(process: &mut Process, shard: &Shard, queue: &Queue) -> Self {
         let children = Arc::<OnceLock<Children>>::default();
         let gitrepos = gitrepos(shard.clone(), queue.clone(), Arc::clone(&children));
         let router = Router {
@@ -84,13 +85,16 @@ impl Watches {
         Self {
             restrictions: process.watch(rules(router.clone())),
             policies: process.watch(rules(router.clone())),
-            secrets: process.references(None, move |key| {
-                if key != listener() {
-                    wake(key);
-                }
-            }),
+            referenced: Referenced {
+                secrets: process.references(None, move |key| {
+                    if key != listener() {
+                        wake(key);
+                    }
+                }),
+                config_maps: process.references(None, waker(queue.clone())),
+                is_for_person: false,
+            },
             webhook_secrets: Arc::default(),
-            config_maps: process.references(Some(namespace), waker(queue.clone())),
             children: children.clone(),
             gitrepos: router.gitrepos,
         }

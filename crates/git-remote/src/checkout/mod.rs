@@ -14,7 +14,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use build_pool::Ticket;
-use gix_hash::ObjectId;
+use gix_hash::{ObjectId, oid};
 use gix_object::tree::{EntryKind, EntryRef};
 use gix_object::{Kind, TreeRefIter};
 use parking_lot::Mutex;
@@ -115,6 +115,19 @@ impl Checkout {
             })?;
         }
         Ok(any)
+    }
+
+    /// The commit or the annotated tag that the revision is the whole hash of.
+    pub(crate) async fn object(&self, id: &oid) -> Result<(Kind, Vec<u8>), Error> {
+        loop {
+            let stored = self.root.root(Filter::Trees);
+            match stored.and_then(|_| self.root.store.read(id, store::MAX_COMMIT_BYTES)) {
+                Ok(Some(object)) => return Ok(object),
+                Ok(None) => return Err(Error::cache("the commit was lost from it")),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.fetch_missing().await?,
+                Err(error) => return Err(Error::InvalidCommit(error.to_string())),
+            };
+        }
     }
 
     /// What is at `path`, if anything.

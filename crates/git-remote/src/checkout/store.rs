@@ -9,7 +9,7 @@ use gix_object::{CommitRefIter, Kind, TagRefIter};
 
 use crate::protocol::Filter;
 
-const MAX_COMMIT_BYTES: usize = 1024 * 1024;
+pub(super) const MAX_COMMIT_BYTES: usize = 1024 * 1024;
 const MAX_NESTED_TAGS: usize = 10;
 /// An object's file starts with its kind's place in this list. The rest is not compressed, so that
 /// its size is known before it is read, and a delta can copy from it.

@@ -106,10 +106,19 @@ impl<'a> Listing<'a> {
     }
 
     fn finish(self) -> Refs {
-        self.0
-            .into_values()
-            .filter_map(|seen| Some((seen.wanted.clone(), seen.peeled.or(seen.target)?)))
-            .collect()
+        let mut refs = Refs::default();
+        for Sighting {
+            wanted,
+            target,
+            peeled,
+        } in self.0.into_values()
+        {
+            let tag = target.clone().filter(|_| peeled.is_some());
+            refs.tags.extend(tag.map(|id| (wanted.clone(), id)));
+            refs.commits
+                .extend(peeled.or(target).map(|id| (wanted.clone(), id)));
+        }
+        refs
     }
 }
 

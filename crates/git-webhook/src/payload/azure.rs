@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::json::{self, List, MAX_REFS};
-use super::{ParseError, push_event, update};
+use super::{ParseError, push_event, update, with_default_branch};
 use crate::{Event, Ref};
 
 /// Read by itself first, because the shape of `resource` depends on it.
@@ -36,6 +36,7 @@ struct Change {
 #[serde(rename_all = "camelCase")]
 struct Repository {
     remote_url: Option<String>,
+    default_branch: Option<String>,
 }
 
 pub(super) fn parse(body: &[u8]) -> Result<Event, ParseError> {
@@ -52,8 +53,11 @@ pub(super) fn parse(body: &[u8]) -> Result<Event, ParseError> {
             Ok(update(reference, change.new_object_id.as_deref()))
         })
         .collect::<Result<_, _>>()?;
-    let url = resource
-        .repository
-        .and_then(|repository| repository.remote_url);
-    push_event(url, updates)
+    let (url, default) = resource.repository.map_or((None, None), |found| {
+        (found.remote_url, found.default_branch)
+    });
+    Ok(with_default_branch(
+        push_event(url, updates)?,
+        default.as_deref(),
+    ))
 }

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{ParseError, json, push_event, update};
-use crate::{Event, Ref};
+use super::{ParseError, json, push_event, update, with_default_branch};
+use crate::{Event, Ref, RefUpdate};
 
 #[derive(Deserialize)]
 struct Payload {
@@ -28,7 +28,6 @@ struct Commit {
 
 /// `url` is left out: on some hosts it is the address of the API.
 #[derive(Deserialize)]
-#[expect(clippy::struct_field_names, reason = "the hosts chose the names")]
 struct Repository {
     clone_url: Option<String>,
     ssh_url: Option<String>,
@@ -37,6 +36,7 @@ struct Repository {
     git_http_url: Option<String>,
     git_ssh_url: Option<String>,
     web_url: Option<String>,
+    default_branch: Option<String>,
 }
 
 impl Payload {
@@ -59,6 +59,15 @@ impl Payload {
             Ref::Tag(_) => checkout.or(head).or(after),
             Ref::Branch(_) | Ref::Other(_) => after.or(checkout),
         }
+    }
+
+    fn into_event(self, updates: Vec<RefUpdate>) -> Result<Event, ParseError> {
+        let mut repositories = self.repository.iter().chain(&self.project);
+        let default = repositories.find_map(|repository| repository.default_branch.clone());
+        Ok(with_default_branch(
+            push_event(self.into_urls(), updates)?,
+            default.as_deref(),
+        ))
     }
 
     fn into_urls(self) -> impl Iterator<Item = String> {
@@ -84,7 +93,7 @@ pub(super) fn push(body: &[u8]) -> Result<Event, ParseError> {
     let reference = Ref::parse(payload.ref_name())?;
     let commit = payload.commit(&reference);
     let updates = vec![update(reference, commit)];
-    push_event(payload.into_urls(), updates)
+    payload.into_event(updates)
 }
 
 /// GitLab's instance-wide hook has one header for all events, and by default reports a push only as
@@ -115,8 +124,7 @@ pub(super) fn system(body: &[u8]) -> Result<Event, ParseError> {
                     change.after.as_deref(),
                 ))
             });
-            let urls = json::decode::<Payload>(body)?.into_urls();
-            push_event(urls, updates.collect::<Result<_, _>>()?)
+            json::decode::<Payload>(body)?.into_event(updates.collect::<Result<_, _>>()?)
         }
         _ => Ok(Event::Other),
     }
@@ -130,7 +138,7 @@ pub(super) fn deleted(body: &[u8]) -> Result<Event, ParseError> {
         Some("tag") => Ref::tag(payload.ref_name())?,
         _ => return Ok(Event::Other),
     };
-    push_event(payload.into_urls(), vec![update(reference, None)])
+    payload.into_event(vec![update(reference, None)])
 }
 
 /// Gogs sends no push for a new tag. A new branch does get one, so its `create` is left alone.
@@ -140,5 +148,5 @@ pub(super) fn created_tag(body: &[u8]) -> Result<Event, ParseError> {
         return Ok(Event::Other);
     }
     let tag = update(Ref::tag(payload.ref_name())?, payload.sha.as_deref());
-    push_event(payload.into_urls(), vec![tag])
+    payload.into_event(vec![tag])
 }

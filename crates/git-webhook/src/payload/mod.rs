@@ -76,6 +76,14 @@ fn update(reference: Ref, commit: Option<&str>) -> RefUpdate {
     }
 }
 
+/// `name` may be short or full.
+fn with_default_branch(mut event: Event, name: Option<&str>) -> Event {
+    if let (Event::Push(push), Some(name)) = (&mut event, name) {
+        push.default_branch = Ref::branch(name.strip_prefix("refs/heads/").unwrap_or(name)).ok();
+    }
+    event
+}
+
 fn push_event(
     urls: impl IntoIterator<Item = String>,
     updates: Vec<RefUpdate>,
@@ -95,6 +103,7 @@ fn push_event(
         Ok(Event::Push(Push {
             repositories,
             updates,
+            default_branch: None,
         }))
     } else if updates.iter().any(is_branch) {
         Err(ParseError::NoRepository)

@@ -63,6 +63,7 @@ proptest! {
         let push = Event::Push(Push {
             repositories: vec![RepoUrl::parse(URL).unwrap()],
             updates: vec![update.clone()],
+            default_branch: None,
         });
         for (provider, event, mut body) in written(&update) {
             body["commits"] = json!([{"message": message, "ref": "refs/heads/other"}]);

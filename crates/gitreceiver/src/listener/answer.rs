@@ -4,6 +4,7 @@ use git_webhook::{ParseError, VerifyError};
 use http::StatusCode;
 use http::header::{ALLOW, CONNECTION, HeaderValue, RETRY_AFTER};
 use operator_core::http::{Response, text};
+use operator_core::text::one_line;
 
 use crate::limits::Busy;
 use crate::metrics::Outcome;
@@ -68,10 +69,8 @@ impl Refusal {
     }
 }
 
-pub fn accepted() -> Response {
-    let mut response = Response::default();
-    *response.status_mut() = StatusCode::ACCEPTED;
-    response
+pub fn accepted(what: &str) -> Response {
+    text(StatusCode::ACCEPTED, one_line(what, 4096) + "\n")
 }
 
 /// One answer for an unknown path and a wrong signature, so that neither confirms a guess.

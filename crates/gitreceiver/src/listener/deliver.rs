@@ -9,17 +9,17 @@ use jiff::Timestamp;
 use operator_core::body::{self, BodyError};
 use operator_core::error::describe;
 use operator_core::http::Request;
-use operator_core::secrets::{self, SecretError, SecretValue};
+use operator_core::secrets::SecretError;
 use operator_core::{Key, reconcile, trace};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span, info_span};
 
 use super::{Listener, Refusal};
-use crate::api::{GitReceiver, TOKEN_ENTRY};
+use crate::api::GitReceiver;
 use crate::limits::{Lane, Limits};
 use crate::metrics::Outcome;
-use crate::path;
+use crate::tokens::Tokens;
 
 /// Git hosts give up after 10 s. The upload is their own time, and does not count.
 const ANSWER_TIME: Duration = Duration::from_secs(9);
@@ -31,41 +31,48 @@ impl Listener {
         receiver: &GitReceiver,
         request: Request,
         at: Timestamp,
-    ) -> Result<Outcome, Refusal> {
+    ) -> Result<(Outcome, String), Refusal> {
         let arrived = Instant::now();
         let key = Key::of(receiver);
         let lane = self.receivers.limits.lane(&key);
         let _admitted = lane.admit()?;
 
         let time_left = || ANSWER_TIME.saturating_sub(arrived.elapsed());
-        let read_token = async |time| {
+        let path = request.uri().path().to_owned();
+        let read_tokens = async |time| {
             let _slot = lane.slot().await?;
-            let token = self.token(&key, receiver).instrument(info_span!("read"));
-            let token = within(time, token).await;
-            *lane.token.lock() = token.as_ref().ok().cloned();
-            token
+            let tokens = within(
+                time,
+                self.tokens(&key, receiver).instrument(info_span!("read")),
+            )
+            .await;
+            *lane.tokens.lock() = tokens.as_ref().ok().cloned();
+            tokens.and_then(|tokens| {
+                tokens
+                    .has_path(&path)
+                    .then_some(tokens)
+                    .ok_or(Refusal::StalePath)
+            })
         };
-        // The path derives from the token, so no other token can sign a delivery to it.
-        let known = lane.token.lock().clone();
-        let known =
-            known.filter(|token| receiver.published_path() == Some(&path::derive(&key, token)));
-        let (was_known, token) = match known {
-            Some(token) => (true, token),
-            None => (false, read_token(time_left()).await?),
+        // The paths derive from the tokens, so no others can sign a delivery to them.
+        let known = lane.tokens.lock().clone();
+        let (was_known, tokens) = match known.filter(|tokens| tokens.are_published_by(receiver)) {
+            Some(tokens) => (true, tokens),
+            None => (false, read_tokens(time_left()).await?),
         };
         let time_left = time_left();
 
-        let event = receive(
+        let (event, signer) = receive(
             receiver.spec.host.provider(),
             request,
-            &token,
+            &tokens,
             &self.receivers.limits,
         )
         .await?;
         let read_at = Instant::now();
-        if was_known {
-            // It may have been changed or withdrawn since.
-            read_token(time_left).await?;
+        // They may have been changed or withdrawn since.
+        if was_known && !read_tokens(time_left).await?.has_path(signer) {
+            return Err(Refusal::StalePath);
         }
         let time_left = time_left.saturating_sub(read_at.elapsed());
 
@@ -73,33 +80,30 @@ impl Listener {
             within(time_left, self.wake(&key, &push, (arrived, at), &lane)).await
         } else {
             tracing::info!(outcome = Outcome::Ignored.name(), "delivery accepted");
-            Ok(Outcome::Ignored)
+            Ok((Outcome::Ignored, "woke nothing: this is not a push".into()))
         }
     }
 
-    /// The token from which the published path derives.
-    async fn token(&self, key: &Key, receiver: &GitReceiver) -> Result<SecretValue, Refusal> {
-        let secret = receiver.secret_key();
-        let is_current =
-            |token: &SecretValue| receiver.published_path() == Some(&path::derive(key, token));
-
+    /// The tokens as they are now. If the receiver does not publish their paths, it is made to.
+    async fn tokens(&self, key: &Key, receiver: &GitReceiver) -> Result<Tokens, Refusal> {
         if let Some(watched) = &self.receivers.secrets {
             let cached = watched
-                .get(&secret)
+                .get(&receiver.secret_key())
                 .await
                 .map_err(|error| unavailable(&error))?;
-            let token = cached.and_then(|cached| secrets::value(&cached, TOKEN_ENTRY));
             // Otherwise the cache may be behind the status, and only the API server can tell.
-            if let Some(token) = token.filter(is_current) {
-                return Ok(token);
+            if let Ok(tokens) = Tokens::of(receiver, cached.as_deref())
+                && tokens.are_published_by(receiver)
+            {
+                return Ok(tokens);
             }
         }
-        match secrets::read(&self.client, &secret, TOKEN_ENTRY).await {
-            Ok(token) if is_current(&token) => Ok(token),
+        match Tokens::read(&self.client, receiver).await {
+            Ok(tokens) if tokens.are_published_by(receiver) => Ok(tokens),
             Err(SecretError::Unreadable(error)) => Err(unavailable(&error)),
-            _ => {
+            other => {
                 self.refresh_status(key);
-                Err(Refusal::StalePath)
+                other.map_err(|_| Refusal::StalePath)
             }
         }
     }
@@ -123,7 +127,7 @@ impl Listener {
         push: &Push,
         arrived: (Instant, Timestamp),
         lane: &Lane,
-    ) -> Result<Outcome, Refusal> {
+    ) -> Result<(Outcome, String), Refusal> {
         if let Some(commit) = push
             .updates
             .iter()
@@ -140,6 +144,7 @@ impl Listener {
                 trace::start(change);
             }
         }
+        let answer = plan.answer(&receiver.namespace, push);
         let (outcome, woken) = (plan.outcome(), plan.wakes.len());
         let stored = self.waker.wake(plan.wakes, arrived, &lane.writes).await;
         stored.map_err(|error| unavailable(&error))?;
@@ -150,17 +155,17 @@ impl Listener {
             woken,
             "delivery accepted",
         );
-        Ok(outcome)
+        Ok((outcome, answer))
     }
 }
 
-/// The body's memory is free again when this returns.
-async fn receive(
+/// Returns the event, and the path of the token that signed it. The body's memory is then free again.
+async fn receive<'a>(
     provider: Provider,
     request: Request,
-    token: &SecretValue,
+    tokens: &'a Tokens,
     limits: &Limits,
-) -> Result<Event, Refusal> {
+) -> Result<(Event, &'a str), Refusal> {
     let (head, body) = request.into_parts();
     let limit = limits.max_body_size;
     let body = body::read(body, limit, UPLOAD_TIME, &limits.room)
@@ -173,7 +178,7 @@ async fn receive(
         })?;
     let verify = || {
         info_span!("verify")
-            .in_scope(|| authentic_event(provider, &head.headers, &body.bytes, token))
+            .in_scope(|| authentic_event(provider, &head.headers, &body.bytes, tokens))
     };
     if body.bytes.len() > body::SMALL_BYTES {
         // Hashing and parsing megabytes would hold up the other tasks of this worker.
@@ -183,20 +188,28 @@ async fn receive(
     }
 }
 
-fn authentic_event(
+fn authentic_event<'a>(
     provider: Provider,
     headers: &HeaderMap,
     body: &[u8],
-    token: &SecretValue,
-) -> Result<Event, Refusal> {
+    tokens: &'a Tokens,
+) -> Result<(Event, &'a str), Refusal> {
     let delivery = Delivery::new(provider, headers, body);
-    match delivery.verify(Credential::Token(token.expose())) {
-        Ok(()) => Ok(delivery.parse()?),
+    let verdicts = tokens.all().map(|(token, path)| {
+        delivery
+            .verify(Credential::Token(token.expose()))
+            .map(|()| path)
+    });
+    match verdicts
+        .min_by_key(Result::is_err)
+        .ok_or(Refusal::StalePath)?
+    {
+        Ok(signer) => Ok((delivery.parse()?, signer)),
         // Bitbucket Server may not sign its connection test.
         Err(VerifyError::Missing { .. })
             if provider == Provider::BitbucketServer && provider.is_ping(headers) =>
         {
-            Ok(Event::Ping)
+            Ok((Event::Ping, &tokens.path))
         }
         Err(error) => Err(error.into()),
     }

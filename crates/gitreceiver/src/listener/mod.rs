@@ -112,9 +112,9 @@ impl Listener {
         let span = Span::current();
         trace::link_sender(request.headers());
         let (outcome, response) = match self.deliver(receiver, request, at).await {
-            Ok(outcome) => {
+            Ok((outcome, text)) => {
                 trace::keep();
-                (outcome, answer::accepted())
+                (outcome, answer::accepted(&text))
             }
             // Counted but not logged: a flood must not fill the log too.
             Err(refusal @ Refusal::Busy) => (refusal.outcome(), refusal.response()),

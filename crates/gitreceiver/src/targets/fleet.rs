@@ -1,6 +1,6 @@
 //! Fleet's GitRepo, as far as waking needs it.
 
-use git_webhook::{RefUpdate, gitrepo_update};
+use git_webhook::{Push, RefUpdate, gitrepo_update};
 use kube::CustomResource;
 use serde::{Deserialize, Serialize};
 
@@ -24,16 +24,16 @@ pub struct GitRepoSpec {
 }
 
 impl Follower for GitRepo {
-    fn repository(&self) -> &str {
-        &self.spec.repo
+    fn repositories(&self) -> Vec<&str> {
+        vec![&self.spec.repo]
     }
 
-    fn followed<'a>(&self, updates: &'a [RefUpdate]) -> Option<&'a RefUpdate> {
-        gitrepo_update(updates, &self.spec.branch, &self.spec.revision)
+    fn followed<'a>(&self, push: &'a Push) -> Option<&'a RefUpdate> {
+        gitrepo_update(&push.updates, &self.spec.branch, &self.spec.revision)
     }
 
     /// Older versions of Fleet deploy whatever they are handed, so no commit means no signal.
-    fn signal(&self, update: &RefUpdate) -> Option<Signal> {
+    fn signal(&self, _: &Push, update: &RefUpdate) -> Option<Signal> {
         update.commit.clone().map(Signal::Fleet)
     }
 }

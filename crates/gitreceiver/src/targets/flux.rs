@@ -1,6 +1,6 @@
 //! Flux's GitRepository, as far as waking needs it.
 
-use git_webhook::{Ref, RefUpdate};
+use git_webhook::{Push, Ref, RefUpdate};
 use kube::CustomResource;
 use serde::{Deserialize, Serialize};
 
@@ -56,18 +56,18 @@ impl Selector {
 }
 
 impl Follower for GitRepository {
-    fn repository(&self) -> &str {
-        &self.spec.url
+    fn repositories(&self) -> Vec<&str> {
+        vec![&self.spec.url]
     }
 
-    fn followed<'a>(&self, updates: &'a [RefUpdate]) -> Option<&'a RefUpdate> {
+    fn followed<'a>(&self, push: &'a Push) -> Option<&'a RefUpdate> {
         let selector = &self.spec.selector;
-        updates
+        push.updates
             .iter()
             .find(|update| selector.follows(&update.reference))
     }
 
-    fn signal(&self, _: &RefUpdate) -> Option<Signal> {
+    fn signal(&self, _: &Push, _: &RefUpdate) -> Option<Signal> {
         Some(Signal::Flux)
     }
 }

@@ -1,11 +1,12 @@
 //! The objects that a push can wake, indexed by the repository that they name.
 
+mod argo;
 mod fleet;
 mod flux;
 mod latest;
 mod wake;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use git_webhook::{CommitId, Push, Ref, RefUpdate, RepoUrl};
 use kube::api::ObjectMeta;
@@ -14,6 +15,7 @@ use operator_core::objects::Kind;
 use operator_core::process::{Process, Rights};
 use operator_core::watch::{Cache, Watch};
 
+use self::argo::{Application, ApplicationSet};
 use self::fleet::GitRepo;
 use self::flux::GitRepository;
 pub use self::wake::Waker;
@@ -24,19 +26,32 @@ const BY_REPOSITORY: &str = "repository";
 
 /// A kind whose objects follow a ref of a repository.
 trait Follower: Kind {
-    fn repository(&self) -> &str;
+    fn repositories(&self) -> Vec<&str>;
 
     /// The update, among those of one push, that this object follows.
-    fn followed<'a>(&self, updates: &'a [RefUpdate]) -> Option<&'a RefUpdate>;
+    fn followed<'a>(&self, push: &'a Push) -> Option<&'a RefUpdate>;
 
     /// How to tell this object about the update, if it can be told.
-    fn signal(&self, update: &RefUpdate) -> Option<Signal>;
+    fn signal(&self, push: &Push, update: &RefUpdate) -> Option<Signal>;
 }
 
 /// What makes a target's own controller look at the repository.
 enum Signal {
     Flux,
     Fleet(CommitId),
+    Application { hydrate: bool },
+    ApplicationSet,
+}
+
+impl Signal {
+    fn kind(&self) -> &'static str {
+        match self {
+            Self::Flux => "GitRepository",
+            Self::Fleet(_) => "GitRepo",
+            Self::Application { .. } => "Application",
+            Self::ApplicationSet => "ApplicationSet",
+        }
+    }
 }
 
 /// One object to wake.
@@ -80,7 +95,42 @@ impl Plan {
         }
     }
 
-    fn add<K: Follower>(&mut self, cache: &Cache<K>, terms: &[String], updates: &[RefUpdate]) {
+    /// For the Git host to show its user, who has no right to the names in other namespaces.
+    pub fn answer(&self, namespace: &str, push: &Push) -> String {
+        let repository = push
+            .repositories
+            .first()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let reference = push
+            .updates
+            .first()
+            .map(|update| update.reference.to_string())
+            .unwrap_or_default();
+        let (own, others): (Vec<_>, Vec<_>) = self
+            .wakes
+            .iter()
+            .partition(|wake| wake.target.namespace == namespace);
+        let own = own
+            .iter()
+            .map(|wake| format!("{} {}", wake.signal.kind(), wake.target.name));
+        let others = (!others.is_empty()).then(|| format!("{} in other namespaces", others.len()));
+        match self.wakes.len() {
+            0 if self.ref_is_followed => {
+                format!("woke nothing: {reference} has no commit to hand to a GitRepo")
+            }
+            0 if self.repository_is_named => {
+                format!("woke nothing: no object that names {repository} follows {reference}")
+            }
+            0 => format!("woke nothing: no object that this receiver may wake names {repository}"),
+            count => format!(
+                "woke {count}: {}",
+                own.chain(others).collect::<Vec<_>>().join(", ")
+            ),
+        }
+    }
+
+    fn add<K: Follower>(&mut self, cache: &Cache<K>, terms: &[String], push: &Push) {
         let named = terms
             .iter()
             .flat_map(|term| cache.find(BY_REPOSITORY, term));
@@ -88,15 +138,16 @@ impl Plan {
         let named: BTreeMap<_, _> = named.map(|object| (Key::of(&*object), object)).collect();
         for (target, object) in named {
             self.repository_is_named = true;
-            let Some(update) = object.followed(updates) else {
+            let Some(update) = object.followed(push) else {
                 continue;
             };
             self.ref_is_followed = true;
-            self.wakes.extend(object.signal(update).map(|signal| Wake {
-                target,
-                signal,
-                commit: update.commit.clone(),
-            }));
+            self.wakes
+                .extend(object.signal(push, update).map(|signal| Wake {
+                    target,
+                    signal,
+                    commit: update.commit.clone(),
+                }));
         }
     }
 }
@@ -105,18 +156,24 @@ pub struct Targets {
     scope: WakeScope,
     flux: Cache<GitRepository>,
     fleet: Cache<GitRepo>,
+    applications: Cache<Application>,
+    application_sets: Cache<ApplicationSet>,
 }
 
 impl Targets {
     pub fn watch(process: &mut Process, args: &Args) -> Self {
         let rights = Rights::within(args.wake_namespace())
             .to(&["patch"], "gitrepositories.source.toolkit.fluxcd.io")
-            .to(&["patch"], "gitrepos.fleet.cattle.io/status");
+            .to(&["patch"], "gitrepos.fleet.cattle.io/status")
+            .to(&["patch"], "applications.argoproj.io")
+            .to(&["patch"], "applicationsets.argoproj.io");
         process.require(rights);
         Self {
             scope: args.wake_scope,
             flux: process.watch(followers(args)),
             fleet: process.watch(followers(args)),
+            applications: process.watch(followers(args)),
+            application_sets: process.watch(followers(args)),
         }
     }
 
@@ -131,8 +188,10 @@ impl Targets {
             has_branch: push.updates.iter().any(is_branch),
             ..Plan::default()
         };
-        plan.add(&self.flux, &terms, &push.updates);
-        plan.add(&self.fleet, &terms, &push.updates);
+        plan.add(&self.flux, &terms, push);
+        plan.add(&self.fleet, &terms, push);
+        plan.add(&self.applications, &terms, push);
+        plan.add(&self.application_sets, &terms, push);
         plan
     }
 }
@@ -146,9 +205,10 @@ fn followers<K: Follower>(args: &Args) -> Watch<K> {
         .index(BY_REPOSITORY, move |object| {
             let meta = object.meta();
             let namespace = meta.namespace.as_deref().unwrap_or_default();
-            let url = RepoUrl::parse(object.repository());
-            let url = url.filter(|_| meta.deletion_timestamp.is_none());
-            Vec::from_iter(url.map(|url| term(scope, namespace, &url)))
+            let urls = object.repositories().into_iter().filter_map(RepoUrl::parse);
+            let urls = urls.filter(|_| meta.deletion_timestamp.is_none());
+            let terms: BTreeSet<_> = urls.map(|url| term(scope, namespace, &url)).collect();
+            terms.into_iter().collect()
         })
 }
 

@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 use tracing::info_span;
 
 use super::latest::LatestCommits;
-use super::{GitRepo, GitRepository, Signal, Wake};
+use super::{Application, ApplicationSet, GitRepo, GitRepository, Signal, Wake};
 use crate::coalesce::Coalescer;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -30,7 +30,7 @@ pub enum WakeError {
 pub struct Waker {
     client: Client,
     commits: Mutex<LatestCommits>,
-    writes: Coalescer<(&'static str, Key), Result<(), WakeError>>,
+    writes: Coalescer<(&'static str, bool, Key), Result<(), WakeError>>,
 }
 
 impl Waker {
@@ -74,13 +74,15 @@ impl Waker {
         } = wake;
         // Held until the write is queued, so that writes are in the order of the choices.
         let mut commits = self.commits.lock();
-        let (kind, signal) = match signal {
-            Signal::Flux => ("GitRepository", Signal::Flux),
-            Signal::Fleet(commit) => {
-                let commit = commits.choose(&target, commit, arrived);
-                ("GitRepo", Signal::Fleet(commit))
-            }
+        let signal = match signal {
+            Signal::Fleet(commit) => Signal::Fleet(commits.choose(&target, commit, arrived)),
+            other => other,
         };
+        // A plain refresh must not stand in for one that hydrates.
+        let (kind, hydrates) = (
+            signal.kind(),
+            matches!(signal, Signal::Application { hydrate: true }),
+        );
         let span = info_span!(
             "wake",
             otel.name = format!("wake {kind}"),
@@ -91,7 +93,7 @@ impl Waker {
         );
         let client = self.client.clone();
         self.writes
-            .submit((kind, target.clone()), span, async move {
+            .submit((kind, hydrates, target.clone()), span, async move {
                 let _permit = permits.acquire().await;
                 match store(&client, &target, signal, received).await {
                     // A target that has just gone has nothing left to fetch.
@@ -102,7 +104,7 @@ impl Waker {
     }
 }
 
-/// Both kinds offer these fields to other writers, so the patches need no claim.
+/// Each kind offers these fields to other writers, so the patches need no claim.
 async fn store(
     client: &Client,
     target: &Key,
@@ -115,6 +117,27 @@ async fn store(
             let annotations = json!({"reconcile.fluxcd.io/requestedAt": format!("{now:.9}")});
             let patch = json!({"metadata": {"annotations": annotations}});
             objects::merge::<GitRepository>(client, target, &patch).await?;
+        }
+        Signal::Application { hydrate } => {
+            let mut annotations = json!({"argocd.argoproj.io/refresh": "normal"});
+            if hydrate {
+                annotations["argocd.argoproj.io/hydrate"] = "normal".into();
+            }
+            objects::merge::<Application>(
+                client,
+                target,
+                &json!({"metadata": {"annotations": annotations}}),
+            )
+            .await?;
+        }
+        Signal::ApplicationSet => {
+            let annotations = json!({"argocd.argoproj.io/application-set-refresh": "true"});
+            objects::merge::<ApplicationSet>(
+                client,
+                target,
+                &json!({"metadata": {"annotations": annotations}}),
+            )
+            .await?;
         }
         Signal::Fleet(commit) => {
             let patch = json!({"status": {

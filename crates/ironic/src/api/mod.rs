@@ -3,6 +3,7 @@
 //! An empty string means "not set", as it does for the Go clients of this API. Doc comments on fields
 //! become their descriptions in the CRD.
 
+mod host;
 mod networking;
 mod overrides;
 mod rules;
@@ -17,6 +18,7 @@ use operator_core::conditions::{self, READY};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub use host::BareMetalHost;
 pub use networking::{
     Dhcp, DhcpRange, Ingress, Networking, NetworkingService, PortMode, ProviderNetwork,
 };
@@ -50,6 +52,16 @@ use crate::names::{API_PORT, IMAGE_PORT, IMAGE_TLS_PORT};
         name = "Ready",
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].message"
     )
 )]
 #[expect(

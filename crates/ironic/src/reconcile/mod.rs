@@ -2,6 +2,7 @@
 
 mod apply;
 pub mod build;
+mod diagnose;
 mod read;
 mod report;
 mod upgrade;
@@ -18,8 +19,9 @@ use operator_core::events::Event;
 use operator_core::reconcile::{Lookup, ResourceReconciler};
 use operator_core::{Key, finalizers};
 
-use self::apply::{Writer, credentials, ownership};
+use self::apply::{Progress, Writer, credentials, ownership};
 use self::build::build;
+use self::diagnose::diagnose;
 use self::read::{Inputs, read};
 use self::report::Findings;
 use self::validate::validate;
@@ -62,7 +64,8 @@ impl ResourceReconciler for Context {
                 &Step::Failed(error.reason(), &describe(error)),
             );
         }
-        outcome.map(|()| Next::Wait)
+        let held = findings.progress.held_restart.as_ref();
+        outcome.map(|()| held.map_or(Next::Wait, |held| Next::After(held.time_left)))
     }
 
     /// Works from the metadata alone, so that no spec can keep an Ironic from being deleted.
@@ -97,7 +100,12 @@ impl ResourceReconciler for Context {
     fn reported(&self, ironic: &Ironic, findings: &Findings) {
         self.ironics.remember(ironic);
         let is_ready = |status: &IronicStatus| conditions::is_true(&status.conditions, READY);
-        match &findings.progress.waiting_for {
+        let held = findings
+            .progress
+            .held_restart
+            .as_ref()
+            .map(|_| "waiting for hosts before a restart");
+        match findings.progress.waiting_for.as_deref().or(held) {
             Some(what) => self
                 .timeline
                 .advance(&Key::of(ironic), &Step::Waiting(what)),
@@ -140,6 +148,10 @@ async fn converge(
     let running = inputs.workload();
     let valid = validate(&given, &inputs.contents, running, settings).map_err(Error::Invalid)?;
     inputs.require_links()?;
+    let faults = linked::faults(&given.spec, &inputs.contents);
+    if !faults.is_empty() {
+        return Err(Error::Unusable(faults));
+    }
 
     provide_secrets(context, ironic, &mut inputs).await?;
     let children = build(&valid, &inputs.contents, settings);
@@ -148,7 +160,17 @@ async fn converge(
         inputs.history(&given),
     );
     let apply = writer.apply(&children, &inputs.contents, history, valid.version());
-    findings.progress = Box::pin(apply).await?;
+    let applied = Box::pin(apply).await;
+    if matches!(
+        applied,
+        Ok(Progress {
+            waiting_for: Some(_),
+            ..
+        }) | Err(Error::Migration { .. } | Error::Rollout(_))
+    ) {
+        findings.trouble = diagnose(context, ironic, children.jobs.as_ref()).await;
+    }
+    findings.progress = applied?;
     Ok(())
 }
 

@@ -27,6 +27,8 @@ pub struct Findings {
     pub requested: Option<Version>,
     pub notices: Vec<Notice>,
     pub progress: Progress,
+    /// What is wrong with a pod that is awaited.
+    pub trouble: Option<String>,
 }
 
 /// Something worth knowing that does not keep Ironic from running.
@@ -49,13 +51,24 @@ pub fn report(
     let (ready, reason, summary) = match (failure, &findings.progress.waiting_for) {
         (Some(error), _) => (false, "DeploymentFailed", describe(error)),
         (None, Some(what)) => (false, "DeploymentInProgress", what.clone()),
+        // Bare Metal Operator leaves an Ironic that is not Ready alone, so its hosts would never finish.
+        (None, None) if let Some(held) = &findings.progress.held_restart => {
+            (true, "RestartHeld", held.message.clone())
+        }
         (None, None) => {
             status.installed_version = status.requested_version.clone();
             let summary = format!("Ironic {} is available", status.installed_version);
             (true, "DeploymentAvailable", summary)
         }
     };
-    let waiting = waiting_changes(&findings.progress);
+    let mut waiting = waiting_changes(&findings.progress);
+    waiting.splice(
+        ..0,
+        findings.trouble.clone().map(|text| Notice {
+            reason: "PodFailed",
+            text,
+        }),
+    );
     let notices = || waiting.iter().chain(&findings.notices);
     let texts = notices().map(|notice| notice.text.as_str());
     let texts: Vec<_> = [summary.as_str()].into_iter().chain(texts).collect();
@@ -83,6 +96,9 @@ pub fn report(
             .is_none_or(|old| !old.message.contains(text))
     };
     events.extend(failure.filter(|_| is_news(&summary)).map(Event::failure));
+    if reason == "RestartHeld" && before.as_ref().is_none_or(|old| old.reason != reason) {
+        events.push(Event::normal(reason, &summary));
+    }
     match (was_ready, ready) {
         (false, true) => events.push(Event::normal("IronicReady", &summary)),
         (true, false) => events.push(Event::warning("IronicNotReady", &summary)),

@@ -17,6 +17,7 @@ use crate::names::Names;
 pub struct Manifest {
     pub ironics: Vec<Ironic>,
     linkable: Vec<(ObjectMeta, Content)>,
+    secrets: Vec<Secret>,
 }
 
 impl Manifest {
@@ -43,6 +44,7 @@ impl Manifest {
                     data.insert(key, ByteString(text.into_bytes()));
                 }
                 self.keep(&secret.metadata, Content::of_secret(&secret));
+                self.secrets.push(secret);
             }
             Some("ConfigMap") if api_version == "v1" => {
                 let config_map: ConfigMap = manifest::sensitive(&object)?;
@@ -75,6 +77,22 @@ impl Manifest {
             })
         });
         found.collect()
+    }
+
+    pub fn credentials_fault(&self, ironic: &Ironic) -> Option<String> {
+        let name = ironic.spec.api_credentials_name.clone();
+        let (metadata, _) = self.find(SourceKind::Secret, &name, ironic.namespace().as_deref())?;
+        let secret = self
+            .secrets
+            .iter()
+            .rfind(|secret| secret.metadata == *metadata)?;
+        Some(
+            Error::Credentials {
+                name,
+                cause: crate::htpasswd::renewed(secret).err()?,
+            }
+            .to_string(),
+        )
     }
 
     /// An object without a namespace may end up in any.

@@ -17,6 +17,7 @@ use crate::names::Names;
 use crate::reconcile::build::{self, Children, secrets};
 use crate::reconcile::validate::{ignored_fields, validate};
 use crate::settings::Settings;
+use crate::violations::MAX_PROBLEM_BYTES;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RenderError {
@@ -86,6 +87,15 @@ pub fn render(
                 let notes = ignored
                     .map(|field| format!("Ironic {}: no effect: {field}", ironic.name_any()));
                 rendering.notes.extend(notes);
+                let faults = linked::faults(&ironic.spec, &contents)
+                    .into_iter()
+                    .chain(manifest.credentials_fault(ironic));
+                problems.extend(faults.map(|fault| {
+                    format!(
+                        "Ironic {name}: {}",
+                        operator_core::text::one_line(&fault, MAX_PROBLEM_BYTES)
+                    )
+                }));
                 rendering.assume_the_rest(ironic, &mut contents);
                 rendering.add(&build::build(&valid, &contents, settings));
             }

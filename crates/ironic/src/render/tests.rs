@@ -132,7 +132,12 @@ fn an_unlabelled_secret_gets_the_operators_verdict() {
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: tls}}";
     let manifest = format!("{HEAD}spec: {{tls: {{certificateName: tls}}}}\n---\n{secret}");
     assert!(problem(&manifest).contains("Ironic a: Secret tls lacks the label"));
-    assert!(render(manifest.as_bytes(), &Settings::default(), true).is_ok());
+    let unchecked = render(manifest.as_bytes(), &Settings::default(), true);
+    let problem = unchecked.unwrap_err().to_string();
+    assert!(
+        problem.contains("Secret tls") && problem.contains("tls.crt"),
+        "without the label's check, its content is next: {problem}"
+    );
 }
 
 #[test]

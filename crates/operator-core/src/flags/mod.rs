@@ -108,7 +108,17 @@ fn print(crds: &[CustomResourceDefinition]) -> std::io::Result<()> {
 
 fn exit(error: &clap::Error) -> ! {
     let printed = error.print().is_ok();
-    std::process::exit(i32::from(error.use_stderr() || !printed))
+    // To the caller of a `diff`, 1 would mean that it ran and found differences.
+    let failure = if std::env::args_os().any(|arg| arg == "diff") {
+        2
+    } else {
+        1
+    };
+    std::process::exit(if error.use_stderr() || !printed {
+        failure
+    } else {
+        0
+    })
 }
 
 /// Makes a `bool` field a flag as Go takes it, `--flag` or `--flag=false`, and off by default.

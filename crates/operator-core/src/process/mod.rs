@@ -7,6 +7,7 @@ mod supervisor;
 mod tasks;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,6 +55,26 @@ pub fn block_on<T>(run: impl Future<Output = T>) -> std::io::Result<T> {
     let output = runtime.block_on(run);
     runtime.shutdown_timeout(Duration::from_millis(500));
     Ok(output)
+}
+
+/// A client and its server's URL, for a command that is no operator.
+pub async fn connect(
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+    user_agent: &str,
+) -> Result<(Client, String), Error> {
+    let connect = async {
+        let config = client::load_config(kubeconfig, context).await?;
+        let server = config.cluster_url.to_string();
+        let connection = Connection::new(
+            config,
+            user_agent,
+            Duration::from_secs(30),
+            &Metrics::default(),
+        )?;
+        Ok((connection.client(None), server))
+    };
+    connect.await.map_err(Error)
 }
 
 /// Why a process could not start, or had to stop.
@@ -110,7 +131,7 @@ impl Process {
         let stop = stop_on_signal().map_err(Cause::Signals)?;
         let telemetry = Telemetry::install(&identity, args.log_format)?;
         let timing = Timing::try_from(args)?;
-        let config = client::load_config(args.kubeconfig.as_deref()).await?;
+        let config = client::load_config(args.kubeconfig.as_deref(), None).await?;
         let server = config
             .cluster_url
             .to_string()

@@ -44,6 +44,11 @@ impl Change {
         }
     }
 
+    /// The trace's id, as a tracing backend shows it.
+    pub fn trace_id(self) -> String {
+        format!("{:032x}", self.trace)
+    }
+
     /// Another span of the same trace.
     #[must_use]
     pub fn part(self, name: &str) -> Self {

@@ -49,10 +49,11 @@ async fn every_linked_secret_and_a_generated_password() -> Result<()> {
     }
     let login = json!({"username": "ironic", "password": marks.password("database password")?});
     put(&recorder, "database", login).await?;
+    let identity = ironic::new_identity()?;
     put(
         &recorder,
         "tls",
-        json!({"tls.crt": "public", "tls.key": marks.token("TLS key")?}),
+        json!({"tls.crt": identity.certificate, "tls.key": format!("{}\n{}", marks.token("TLS key")?, identity.key)}),
     )
     .await?;
     put(

@@ -5,17 +5,15 @@
 //! build again.
 
 mod task;
+mod workshop;
 
 use std::collections::{BTreeSet, HashMap};
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use build_pool::{Disk, Pool, Ticket, Turn, Wait};
-use bundle_builder::{Built, Bundler, OciStorage, Packed};
-use git_remote::{Checkout, CommitId, ProxySettings};
+use build_pool::{Ticket, Turn, Wait};
+use bundle_builder::{Built, OciStorage, Packed};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
 use operator_core::controller::Queue;
 use operator_core::{Key, fingerprint, trace};
 use parking_lot::Mutex;
@@ -24,26 +22,19 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::field::Empty;
 use tracing::{Instrument, Span, info_span};
 
-use self::task::{Outcome, Task};
-use super::options::options;
+use self::task::Outcome;
+pub use self::workshop::{Storage, Workshop};
 use super::run::{Attempt, Phase, Run, Wanted};
-use crate::api::{GitRepo, Text};
-use crate::args::{JobSettings, Settings};
-use crate::credentials::{BadSecret, helm_access, oci};
+use crate::api::GitRepo;
 use crate::error::Error;
 use crate::metrics::Metrics;
 
-/// The part of the cache that charts and indexes may stay in.
-const CHART_CACHE_SHARE: u64 = 8;
 const LARGE_BUNDLE_BYTES: u64 = 256 * 1024;
 const LARGE_WRITES: usize = 2;
 
 pub struct Native {
-    git: git_remote::Client,
-    pool: Pool,
+    workshop: Workshop,
     large_writes: build_pool::Queue,
-    bundler: Arc<Bundler>,
-    settings: JobSettings,
     metrics: Arc<Metrics>,
     queue: Queue,
     builds: Mutex<HashMap<Key, Latest>>,
@@ -77,13 +68,6 @@ pub struct Product {
     pub pending: Mutex<Pending>,
 }
 
-/// The registry that a build's files go to, and the Secret that says so.
-#[derive(Clone)]
-pub struct Storage {
-    pub registry: OciStorage,
-    pub secret: Arc<Secret>,
-}
-
 impl Product {
     /// How long it has been waiting to be stored.
     pub fn age(&self) -> Duration {
@@ -105,33 +89,14 @@ pub struct Pending {
 }
 
 impl Native {
-    pub fn new(
-        git: git_remote::Client,
-        api_server: &str,
-        settings: &Settings,
-        metrics: Arc<Metrics>,
-        queue: Queue,
-    ) -> Result<Self, git_remote::Error> {
-        let disk = Disk::open(&settings.cache_dir, settings.cache_size).map_err(|cause| {
-            let directory = settings.cache_dir.display();
-            git_remote::Error::cache(format!(
-                "{directory}: {cause}; mount a volume there, or set --cache-dir"
-            ))
-        })?;
-        let concurrency = usize::try_from(settings.job.bundle_concurrency).ok();
-        let concurrency = concurrency.and_then(NonZeroUsize::new);
-        let charts = settings.cache_size / CHART_CACHE_SHARE;
-        let bundler = Bundler::new(&ProxySettings::from_env(), api_server.parse().ok(), charts)?;
-        Ok(Self {
-            git,
-            pool: Pool::new(disk, concurrency.unwrap_or(NonZeroUsize::MIN)),
+    pub fn new(workshop: Workshop, metrics: Arc<Metrics>, queue: Queue) -> Self {
+        Self {
+            workshop,
             large_writes: build_pool::Queue::new(LARGE_WRITES),
-            bundler: Arc::new(bundler),
-            settings: settings.job.clone(),
             metrics,
             queue,
             builds: Mutex::default(),
-        })
+        }
     }
 
     /// Starts a build. It outlasts this reconcile, so it is a piece of work of its own in the same change.
@@ -144,10 +109,13 @@ impl Native {
     ) -> Result<(), Error> {
         let key = Key::of(repo);
         let storage = self
+            .workshop
             .storage(repo, wanted)
             .filter(|_| !is_for_job)
             .transpose()?;
-        let task = self.task(repo, wanted, storage.as_ref(), is_for_job)?;
+        let task = self
+            .workshop
+            .task(repo, wanted, storage.as_ref(), is_for_job)?;
         let ticket = task.ticket.clone();
 
         let span = info_span!(
@@ -196,57 +164,6 @@ impl Native {
         };
         self.builds.lock().insert(key, latest);
         Ok(())
-    }
-
-    fn storage(&self, repo: &GitRepo, wanted: &Wanted) -> Option<Result<Storage, BadSecret>> {
-        let Some(secret) = wanted.credentials.oci.clone() else {
-            let name = repo.spec.oci_registry_secret.non_empty();
-            let name = name.filter(|_| self.settings.oci_storage)?;
-            return Some(Err(BadSecret::NoOciSecret(name.to_owned())));
-        };
-        Some(oci::storage(&secret).map(|registry| Storage { registry, secret }))
-    }
-
-    fn task(
-        &self,
-        repo: &GitRepo,
-        wanted: &Wanted,
-        storage: Option<&Storage>,
-        is_for_job: bool,
-    ) -> Result<Task, Error> {
-        let (spec, credentials) = (&repo.spec, &wanted.credentials);
-        let (commit, is_strict) = (&wanted.trigger.commit, self.settings.strict_host_keys);
-        // A credential that would stop a Job stops this too.
-        credentials.clone_login(repo)?;
-        let mut access = helm_access(spec, credentials, is_strict)?;
-        let tenant = wanted.rules.tenant(spec)?;
-        let mut storage = storage.map(|storage| storage.registry.clone());
-        let others = access.by_path.values_mut();
-        for other in others.chain(storage.as_mut().map(|storage| &mut storage.access)) {
-            other.tenant.clone_from(&tenant);
-        }
-        access.tenant = tenant;
-
-        let mut options = options(repo, commit);
-        options.oci_storage = storage.is_some();
-        options.image_scans = self.settings.image_scan;
-        options.credential_paths = access.by_path.keys().cloned().collect();
-        let commit = CommitId::parse(commit).ok_or_else(|| Error::NoHash(commit.clone()))?;
-        let (ticket, remote) = (
-            self.pool.ticket(&options.namespace),
-            credentials.remote(spec, is_strict)?,
-        );
-        let checkout = Checkout::new(self.git.clone(), ticket.clone(), remote, commit.as_str());
-        Ok(Task {
-            bundler: Arc::clone(&self.bundler),
-            checkout: checkout.with_searched(options.searched()),
-            ticket,
-            options: Arc::new(options),
-            access,
-            storage,
-            rules: wanted.rules.clone(),
-            is_for_job,
-        })
     }
 
     /// The GitRepo's build. One that has not succeeded is void if a credential or a rule has changed.
@@ -302,7 +219,7 @@ impl Native {
 
     /// Deletes an artifact in the background, since no reconcile should wait for a registry.
     pub fn discard(&self, ticket: &Ticket, storage: OciStorage, id: String) {
-        let (bundler, ticket) = (Arc::clone(&self.bundler), ticket.clone());
+        let (bundler, ticket) = (Arc::clone(&self.workshop.bundler), ticket.clone());
         let delete = async move {
             if let Err(error) = bundler.delete(&ticket, &storage, &id).await {
                 tracing::warn!(reason = error.reason(), "the artifact {id} stays: {error}");

@@ -1,11 +1,12 @@
 //! One build, from the fetch to Bundles on disk.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use build_pool::Ticket;
 use bundle_builder::{BuildError, Built, Bundler, HelmAccess, OciStorage, Workspace};
-use fleet_bundle::Options;
+use fleet_bundle::{Directory, Options};
 use git_remote::{Address, Checkout};
 use operator_core::error::describe;
 use tracing::{Instrument, Span, info_span};
@@ -27,6 +28,8 @@ pub(super) struct Task {
     pub(super) bundler: Arc<Bundler>,
     pub(super) ticket: Ticket,
     pub(super) checkout: Checkout,
+    /// Stands in for the commit.
+    pub(super) directory: Option<PathBuf>,
     pub(super) options: Arc<Options>,
     pub(super) access: HelmAccess,
     pub(super) storage: Option<OciStorage>,
@@ -54,7 +57,12 @@ impl Task {
                 is_refused
                     .then(|| format!("the submodule {address} matches none of allowedRepoPatterns"))
             }));
-        let mut workspace = Workspace::of_commit(self.ticket.clone(), checkout);
+        let mut workspace = match &self.directory {
+            Some(directory) => {
+                Workspace::new(self.ticket.clone(), Arc::new(Directory::new(directory)))
+            }
+            None => Workspace::of_commit(self.ticket.clone(), checkout),
+        };
         if self.rules.bind_fleet_yaml() {
             let settings = workspace.deploy_settings(&self.options);
             for setting in settings.instrument(info_span!("check")).await? {

@@ -262,9 +262,9 @@ impl Steps<'_> {
         if let Some(wanted) = self.wanted {
             return Ok(hide(&wanted.credentials));
         }
-        let (watches, settings) = (&self.context.watches, &self.context.settings);
+        let (referenced, settings) = (&self.context.watches.referenced, &self.context.settings);
         Ok(hide(
-            &read::credentials(watches, settings, self.repo).await?,
+            &read::credentials(referenced, settings, self.repo).await?,
         ))
     }
 

@@ -9,7 +9,9 @@ use operator_core::trace;
 
 pub use self::status::until_refresh;
 use super::findings::Findings;
-use crate::api::{ACCEPTED, Condition, GIT_POLLING, GitRepo, GitRepoStatus, JobState, STALLED};
+use crate::api::{
+    ACCEPTED, COMMIT_STATUS, Condition, GIT_POLLING, GitRepo, GitRepoStatus, JobState, STALLED,
+};
 use crate::error::Error;
 use crate::source::Verdict;
 
@@ -102,6 +104,11 @@ fn events(
     }
     if let Some(cause) = news(STALLED).filter(|_| JobState::of(new) == JobState::Failed) {
         events.push(Event::warning("JobFailed", cause).action("RunGitJob"));
+    }
+    if let Some(cause) = news(COMMIT_STATUS)
+        && Condition::find(&new.conditions, COMMIT_STATUS).is_some_and(Condition::is_false)
+    {
+        events.push(Event::warning("CommitStatusFailed", cause).action("PostCommitStatus"));
     }
     if let Some(failure) = failure.filter(|_| news(ACCEPTED).is_some()) {
         events.push(Event::failure(failure).action(failure.action()));

@@ -8,9 +8,10 @@ use operator_core::error::{Failure, Retry, describe};
 use operator_core::{text, trace};
 
 use crate::api::{
-    ACCEPTED, BUNDLES_STORED, Condition, GIT_POLLING, GitRepo, GitRepoStatus, JobState, READY,
-    RECONCILING, STALLED,
+    ACCEPTED, BUNDLES_STORED, COMMIT_STATUS, Condition, GIT_POLLING, GitRepo, GitRepoStatus,
+    JobState, READY, RECONCILING, STALLED,
 };
+use crate::commit_status::Target;
 use crate::credentials::redact::without_password;
 use crate::error::Error;
 use crate::reconcile::findings::{Findings, Progress};
@@ -54,13 +55,17 @@ pub fn next(
         );
     }
     draft.inventory(findings.inventory.as_deref());
+    draft.commit_status(findings);
     if let Some((rollout, _)) = &findings.rollout {
         draft.status.rollout.clone_from(rollout);
         if JobState::of(&draft.status) != JobState::Current {
             draft.status.rollout.display.state = "GitUpdating".into();
         }
     }
-    match (draft.obstacle(repo), &findings.rollout) {
+    match (
+        draft.obstacle(repo, findings.is_verifying),
+        &findings.rollout,
+    ) {
         (Some(unready), _) => draft.set(unready),
         (None, Some((_, of_clusters))) => {
             of_clusters.clone().set(&mut draft.status.conditions, now);
@@ -160,8 +165,20 @@ impl Draft<'_> {
         }
     }
 
+    fn commit_status(&mut self, findings: &Findings) {
+        match (&findings.status_target, &findings.posted) {
+            (Target::Off, _) => self
+                .status
+                .conditions
+                .retain(|condition| condition.type_ != COMMIT_STATUS),
+            (Target::Unusable(cause), _) => self.set(Condition::unless(COMMIT_STATUS, Some(cause))),
+            (Target::Api(_), Some(outcome)) => self.set(outcome.clone()),
+            _ => {}
+        }
+    }
+
     /// `Ready`, if something short of the clusters keeps it false.
-    fn obstacle(&self, repo: Option<&GitRepo>) -> Option<Condition> {
+    fn obstacle(&self, repo: Option<&GitRepo>, is_verifying: bool) -> Option<Condition> {
         let status = &self.status;
         let refused = self.find(ACCEPTED).filter(|accepted| accepted.is_false());
         let stalled = self.find(STALLED).filter(|stalled| !stalled.is_false());
@@ -174,6 +191,9 @@ impl Draft<'_> {
         let observed = status.observed_generation.filter(|observed| *observed != 0);
         let is_edited = observed.is_some() && observed != generation;
         let message = match (JobState::of(status), self.message(RECONCILING)) {
+            _ if is_verifying && status.commit != status.known_commit() => {
+                &format!("verifying the signature of {}", status.known_commit())
+            }
             (JobState::Current, _) if status.commit.is_empty() || is_edited => {
                 "looking up the commit"
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use git_webhook::{CommitId, Delivery, Provider, Push, gitrepo_update};
+use git_webhook::{CommitId, DEFAULT_BRANCH, Delivery, Provider, Push, gitrepo_update};
 use jiff::Timestamp;
 use kube::Client;
 use operator_core::controller::Queue;
@@ -39,6 +39,8 @@ pub struct Verdict {
     /// Whether some Secret vouches for the delivery.
     is_verified: bool,
     refusals: Vec<Refusal>,
+    /// For the sender. It names only GitRepos whose Secret has verified the delivery.
+    pub answer: Vec<String>,
 }
 
 struct Match {
@@ -58,6 +60,10 @@ impl Announcer {
             {
                 Ok(is_verified) => {
                     verdict.is_verified |= is_verified;
+                    let named = matches.iter().filter(|_| is_verified);
+                    verdict.answer.extend(
+                        named.map(|found| format!("woke GitRepo {}", Key::of(&*found.repo))),
+                    );
                     verdict.accepted.extend(matches);
                 }
                 Err((refusal, cause)) => {
@@ -72,7 +78,64 @@ impl Announcer {
             name_object(&repo);
             trace::fail(&format!("{refusal:?}"), &cause);
         }
+        if verdict.accepted.is_empty() && verdict.refusals.is_empty() {
+            verdict.answer = self.explain(provider, delivery, push).await;
+        }
         verdict
+    }
+
+    /// Why a push woke nothing.
+    async fn explain(
+        &self,
+        provider: Provider,
+        delivery: &Delivery<'_>,
+        push: &Push,
+    ) -> Vec<String> {
+        let mut by_guard = BTreeMap::<_, Vec<_>>::new();
+        for (key, repo) in self.gitrepos(push) {
+            let followed = [&*repo.revision, &*repo.branch]
+                .into_iter()
+                .find(|name| !name.is_empty());
+            let line = format!(
+                "woke nothing: GitRepo {key} follows {}",
+                followed.unwrap_or(DEFAULT_BRANCH)
+            );
+            by_guard
+                .entry(self.guard(&key, repo.webhook_secret.as_deref()))
+                .or_default()
+                .push(line);
+        }
+        let unknown = || {
+            vec!["woke nothing: no GitRepo that this secret guards names this repository".into()]
+        };
+        by_guard
+            .entry(self.guard(&self.shared_secret, None))
+            .or_insert_with(unknown);
+        let mut lines = Vec::new();
+        for (guard, own) in by_guard {
+            if guard.vouches(&self.watches, provider, delivery).await {
+                lines.extend(own);
+            }
+        }
+        lines
+    }
+
+    fn gitrepos(&self, push: &Push) -> BTreeMap<Key, Arc<CachedGitRepo>> {
+        let repos = push
+            .repositories
+            .iter()
+            .flat_map(|url| self.watches.gitrepos_at(url));
+        repos.map(|repo| (Key::of(&*repo), repo)).collect()
+    }
+
+    fn guard(&self, gitrepo: &Key, webhook_secret: Option<&str>) -> Guard {
+        match webhook_secret {
+            Some(name) => Guard::Own(gitrepo.sibling(name)),
+            None => Guard::Shared {
+                key: self.shared_secret.clone(),
+                allows_unsigned: self.allows_unsigned,
+            },
+        }
     }
 
     pub async fn announce(
@@ -81,6 +144,7 @@ impl Announcer {
             accepted,
             is_verified,
             mut refusals,
+            ..
         }: Verdict,
         received: Timestamp,
     ) -> Result<(), Refusal> {
@@ -109,22 +173,12 @@ impl Announcer {
     }
 
     fn matches(&self, push: &Push) -> BTreeMap<Guard, Vec<Match>> {
-        let repos = push.repositories.iter();
-        let repos = repos.flat_map(|url| self.watches.gitrepos_at(url));
-        let repos: BTreeMap<_, _> = repos.map(|repo| (Key::of(&*repo), repo)).collect();
-
         let mut matches = BTreeMap::<_, Vec<_>>::new();
-        for (key, repo) in repos {
+        for (key, repo) in self.gitrepos(push) {
             let Some(update) = gitrepo_update(&push.updates, &repo.branch, &repo.revision) else {
                 continue;
             };
-            let guard = match &repo.webhook_secret {
-                Some(name) => Guard::Own(key.sibling(name)),
-                None => Guard::Shared {
-                    key: self.shared_secret.clone(),
-                    allows_unsigned: self.allows_unsigned,
-                },
-            };
+            let guard = self.guard(&key, repo.webhook_secret.as_deref());
             let commit = update.commit.clone();
             matches
                 .entry(guard)

@@ -28,6 +28,7 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most that GitHub sends.
 const MAX_BODY_BYTES: usize = 25 << 20;
+const MAX_ANSWER_BYTES: usize = 4096;
 
 struct Listener {
     announcer: Announcer,
@@ -102,7 +103,7 @@ impl Listener {
         provider: Provider,
         request: Request,
         received: Timestamp,
-    ) -> Result<&'static str, Refusal> {
+    ) -> Result<String, Refusal> {
         let (head, body) = request.into_parts();
         if head.method != Method::POST {
             return Err(Refusal::NotPost);
@@ -122,6 +123,10 @@ impl Listener {
         match delivery.parse() {
             Ok(Event::Push(push)) => {
                 let verdict = self.announcer.judge(provider, &delivery, &push).await;
+                let answer = operator_core::text::lines(
+                    &format!("succeeded\n{}", verdict.answer.join("\n")),
+                    MAX_ANSWER_BYTES,
+                );
                 drop(body);
                 // A host that tires of waiting must not leave half of a monorepo's GitRepos untold.
                 // Only this part outlives the connection, and only an authentic delivery gives it work.
@@ -129,11 +134,11 @@ impl Listener {
                 let announced = tokio::spawn(announce.in_current_span()).await;
                 announced
                     .unwrap_or(Err(Refusal::NotStored))
-                    .map(|()| "succeeded")
+                    .map(|()| answer.trim_end().to_owned())
             }
-            Ok(Event::Ping) => Ok("Webhook received successfully"),
+            Ok(Event::Ping) => Ok("Webhook received successfully".into()),
             // Some hosts switch a hook off after a few failures, whatever the event.
-            Ok(Event::Other) => Ok("ignored: not a push"),
+            Ok(Event::Other) => Ok("ignored: not a push".into()),
             Err(error) => {
                 tracing::info!("cannot read a delivery: {error}");
                 Err(Refusal::Malformed)

@@ -45,6 +45,18 @@ impl Guard {
         self.judge(live.map(|secret| secret.map(Arc::new)), provider, delivery)
     }
 
+    /// Whether the cached Secret verifies a delivery that wakes nothing. It only decides what the sender is told.
+    pub async fn vouches(
+        &self,
+        watches: &Watches,
+        provider: Provider,
+        delivery: &Delivery<'_>,
+    ) -> bool {
+        let (Self::Own(key) | Self::Shared { key, .. }) = self;
+        let secret = watches.webhook_secret(key).await;
+        secret.is_ok_and(|secret| verify(secret.as_deref(), key, provider, delivery).is_ok())
+    }
+
     fn judge(
         &self,
         secret: Result<Option<Arc<Secret>>, ApiError>,

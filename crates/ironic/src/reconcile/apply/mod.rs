@@ -3,6 +3,7 @@
 pub mod credentials;
 mod jobs;
 pub mod ownership;
+mod restart;
 mod rollout;
 mod switch_secrets;
 mod workloads;
@@ -18,6 +19,7 @@ use operator_core::objects::Kind;
 use operator_core::watch::Cache;
 use serde::Serialize;
 
+use self::restart::HeldRestart;
 use self::rollout::Rollout;
 use crate::adoption;
 use crate::context::Context;
@@ -37,6 +39,8 @@ pub struct Progress {
     pub deferred: BTreeMap<String, Vec<String>>,
     /// A CA bundle has changed since Ironic's pod started.
     pub restart_pending: bool,
+    /// Ironic runs on as it was, and all later steps wait with this.
+    pub held_restart: Option<HeldRestart>,
 }
 
 /// Writes on behalf of one Ironic, and only to what that Ironic controls.
@@ -103,6 +107,15 @@ impl<'a> Writer<'a> {
             }
         };
         let template = held.as_ref().or(children.workload.template());
+        if let Some(template) = template {
+            let is_highly_available = matches!(children.workload, Workload::HighlyAvailable(_));
+            self.progress.held_restart = self
+                .hold_restart(history.ironic, template, is_highly_available)
+                .await?;
+        }
+        if self.progress.held_restart.is_some() {
+            return Ok(Rollout::Done);
+        }
         let due = children
             .jobs
             .as_ref()

@@ -87,7 +87,7 @@ impl Writer<'_> {
         }
     }
 
-    async fn label<K: RunsPods>(
+    pub(super) async fn label<K: RunsPods>(
         &self,
         cache: &Cache<K>,
         live: &K,

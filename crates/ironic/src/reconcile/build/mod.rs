@@ -28,7 +28,7 @@ use crate::api::{Ironic, IronicSpec, ServiceMonitor};
 use crate::linked::{CA_ROLES, Contents, Role};
 use crate::names::{IRONIC_LABEL, Names, SPEC_LABEL, TEMPLATE_LABEL, VERSION_LABEL};
 use crate::pods::non_empty;
-use crate::reconcile::validate::{Pools, Valid};
+use crate::reconcile::validate::{Placement, Pools, Valid};
 use crate::settings::Settings;
 use crate::version::Version;
 use crate::{digests, hold};
@@ -60,6 +60,7 @@ pub fn build(valid: &Valid<'_>, contents: &Contents, settings: &Settings) -> Chi
         names: Names(ironic.metadata.name.as_deref().unwrap_or_default()),
         version: valid.version(),
         pools: valid.pools(),
+        placement: valid.placement(),
         contents,
         settings,
     };
@@ -86,6 +87,7 @@ struct Site<'a> {
     names: Names<'a>,
     version: Version,
     pools: &'a Pools,
+    placement: &'a Placement,
     contents: &'a Contents,
     settings: &'a Settings,
 }
@@ -129,8 +131,13 @@ impl Site<'_> {
     fn digest_labels(&self, template: &PodTemplateSpec) -> Labels {
         let credentials = self.contents.get(&Role::Api);
         let credentials = credentials.map_or("", |secret| &secret.name);
+        let mut spec = digests::of_spec(self.spec, credentials);
+        // These annotations count as a part of the spec, but without them stored digests stay valid.
+        if *self.placement != Placement::default() {
+            spec = digests::of(&(spec, self.placement));
+        }
         labels([
-            (SPEC_LABEL, &digests::of_spec(self.spec, credentials)),
+            (SPEC_LABEL, &spec),
             (TEMPLATE_LABEL, &hold::template_digest(template)),
         ])
     }
@@ -140,6 +147,9 @@ impl Site<'_> {
         PodSpec {
             automount_service_account_token: (!self.settings.mounts_a_token()).then_some(false),
             node_selector: non_empty(self.spec.node_selector.clone()),
+            image_pull_secrets: self.placement.pull_secrets.clone(),
+            priority_class_name: self.placement.priority_class.clone(),
+            affinity: self.placement.affinity.clone(),
             ..Default::default()
         }
     }

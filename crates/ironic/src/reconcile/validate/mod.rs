@@ -5,6 +5,7 @@ mod dhcp;
 mod ignored;
 mod networking;
 mod overrides;
+mod placement;
 mod provider_networks;
 mod text;
 
@@ -14,6 +15,7 @@ use operator_core::flags::dns_subdomain;
 pub use self::database::Running;
 pub use self::dhcp::{Pool, Pools};
 pub use self::ignored::ignored_fields;
+pub use self::placement::Placement;
 use crate::api::{Exporter, Ironic, IronicSpec, SourceKind};
 use crate::linked::{self, Contents, Role};
 use crate::names::{Names, Phase};
@@ -29,6 +31,7 @@ pub struct Valid<'a> {
     ironic: &'a Ironic,
     version: Version,
     pools: Pools,
+    placement: Placement,
 }
 
 impl<'a> Valid<'a> {
@@ -38,6 +41,10 @@ impl<'a> Valid<'a> {
 
     pub fn version(&self) -> Version {
         self.version
+    }
+
+    pub fn placement(&self) -> &Placement {
+        &self.placement
     }
 
     pub fn pools(&self) -> &Pools {
@@ -70,6 +77,7 @@ pub fn validate<'a>(
         overrides::check_unchanged(&spec.overrides, running, &mut found);
     }
     text::check(spec, &mut found);
+    let placement = placement::check(ironic, &mut found);
     if !found.0.is_empty() {
         return Err(found);
     }
@@ -77,6 +85,7 @@ pub fn validate<'a>(
         ironic,
         version,
         pools,
+        placement,
     })
 }
 

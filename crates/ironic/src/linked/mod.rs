@@ -1,5 +1,7 @@
 //! The Secrets and ConfigMaps that a spec names, and the little that building needs to know of them.
 
+mod check;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_lc_rs::digest::{Context, SHA256};
@@ -7,6 +9,8 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::ObjectMeta;
 use operator_core::apply::Claim;
 
+use self::check::Inspection;
+pub use self::check::faults;
 use crate::api::{IronicSpec, SourceKind};
 use crate::names::{CONSENT_LABEL, Names};
 
@@ -163,6 +167,7 @@ pub struct Content {
     digest: String,
     /// Of a Secret only.
     salted_digest: Option<String>,
+    inspection: Inspection,
 }
 
 pub type Contents = BTreeMap<Role, Content>;
@@ -184,7 +189,18 @@ impl Content {
         let data = config_map.data.iter().flatten();
         let entries = data.map(|(key, value)| (key.as_str(), value.as_bytes()));
         let name = config_map.metadata.name.as_deref().unwrap_or_default();
-        Self::new(SourceKind::ConfigMap, name, &entries.collect())
+        let mut content = Self::new(SourceKind::ConfigMap, name, &entries.collect());
+        // These are mounted too, though upstream's digest leaves them out.
+        let binary = config_map
+            .binary_data
+            .iter()
+            .flatten()
+            .map(|(key, value)| (key.as_str(), value.0.as_slice()));
+        content
+            .inspection
+            .certificates
+            .extend(Inspection::of(&binary.collect()).certificates);
+        content
     }
 
     pub fn new(kind: SourceKind, name: &str, data: &BTreeMap<&str, &[u8]>) -> Self {
@@ -194,6 +210,7 @@ impl Content {
             keys: data.keys().map(|&key| key.to_owned()).collect(),
             digest: digest(data.iter().flat_map(|(key, value)| [key.as_bytes(), value])),
             salted_digest: None,
+            inspection: Inspection::of(data),
         }
     }
 
