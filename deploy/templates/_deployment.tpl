@@ -58,6 +58,10 @@
     {{- if and (eq .name "health") (regexMatch "^(0$|127[.]|localhost:|\\[::1])" $address) }}
       {{- fail (printf "the kubelet could not probe %s: give --health-probe-bind-address as :PORT" $name) }}
     {{- end }}
+    {{- if and (has .name (list "receiver" "webhook")) (or (dig "ingress" "enabled" false $.own) (dig "httpRoute" "enabled" false $.own))
+          (regexMatch "^(0$|127[.]|localhost:|\\[::1])" $address) }}
+      {{- fail (printf "no webhook could reach %s: give --%s as :PORT" $name $flag) }}
+    {{- end }}
   {{- end }}
   {{- $_ := mergeOverwrite $container.resources (default dict .own.resources) }}
 

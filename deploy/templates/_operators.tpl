@@ -9,7 +9,7 @@
   {{- $value := "" }}
   {{- range $own.env }}
     {{- if eq .name (last $) }}
-      {{- $value = default "" .value }}
+      {{- $value = ternary "$(POD_NAMESPACE)" (default "" .value) (eq (dig "valueFrom" "fieldRef" "fieldPath" "" .) "metadata.namespace") }}
     {{- end }}
   {{- end }}
   {{- range regexFindAll (printf "(^| )--(%s)[= ][^ ]*" $flag) (join " " (default list $own.args)) -1 }}
@@ -68,6 +68,10 @@
   {{- if and (regexMatch "^(0|f|F|false|False|FALSE)$" (include "quintet.setting" (list .own "leader-elect|enable-leader-election" "")))
         (gt (int (dig "replicas" (ternary 2 1 .isAvailable) .own)) 1) }}
     {{- fail (printf "several replicas of %s would work at once: remove --leader-elect=false, or run one" .operator) }}
+  {{- end }}
+  {{- if and (eq .operator "capi-kubeconfig") (not (dig "openshift" "enabled" false .own))
+        (or (include "quintet.setting" (list .own "cluster-operator" "")) (eq (include "quintet.setting" (list .own "token-rotation" "")) "delete")) }}
+    {{- fail "--cluster-operator and --token-rotation=delete need the rights of capi-kubeconfig.openshift.enabled=true" }}
   {{- end }}
   {{- /* `helm template` has no cluster to ask, and then finds no Namespace either. */}}
   {{- $kind := get (dict

@@ -4,6 +4,11 @@
   {{- $binary := print .operator "-operator" }}
   {{- $variable := get (dict "entitlement" "RUNTIME_NAMESPACE" "ironic" "WATCH_NAMESPACE" "fleet-gitops" "NAMESPACE") .operator }}
   {{- $served := include "quintet.setting" (list $own "namespace" $variable) }}
+  {{- if eq $served "$(POD_NAMESPACE)" }}
+    {{- $served = .namespace }}
+  {{- else if contains "$(" $served }}
+    {{- fail (printf "give the namespace of %s by its name, so that its Roles can go there" .operator) }}
+  {{- end }}
   {{- $isOpenShift := dig "openshift" "enabled" false $own }}
   {{- if $isOpenShift }}
     {{- $served = default "openshift-cluster-api" $served }}

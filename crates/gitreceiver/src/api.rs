@@ -141,12 +141,14 @@ impl GitReceiver {
         Key::of(self).sibling(&self.spec.secret_ref.name)
     }
 
-    pub fn previous_path(&self) -> Option<&str> {
-        self.metadata
+    /// One, except while a rotation is being undone.
+    pub fn previous_paths(&self) -> Vec<&str> {
+        let paths = self
+            .metadata
             .annotations
-            .as_ref()?
-            .get(PREVIOUS_PATH)
-            .map(String::as_str)
+            .as_ref()
+            .and_then(|annotations| annotations.get(PREVIOUS_PATH));
+        paths.iter().flat_map(|paths| paths.split(',')).collect()
     }
 
     pub fn published_path(&self) -> Option<&str> {

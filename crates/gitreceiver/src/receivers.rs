@@ -67,7 +67,11 @@ impl Receivers {
         let watch = Watch::within(args.namespace())
             .index(BY_PATH, paths)
             .index(BY_PREVIOUS_PATH, |receiver| {
-                Vec::from_iter(receiver.previous_path().map(str::to_owned))
+                receiver
+                    .previous_paths()
+                    .into_iter()
+                    .map(str::to_owned)
+                    .collect()
             })
             .on_change(on_change);
 

@@ -71,9 +71,19 @@ impl ResourceReconciler for Context {
             .instrument(info_span!("read"))
             .await?;
         // It comes before the status, so that the old path is served at every moment.
-        if receiver.previous_path() != tokens.previous_path.as_deref() {
+        let known = receiver.previous_paths();
+        let returning = Some(&*tokens.path)
+            .filter(|path| known.contains(path) && receiver.published_path() != Some(path));
+        let paths: Vec<_> = tokens
+            .previous_path
+            .as_deref()
+            .into_iter()
+            .chain(returning)
+            .collect();
+        if known != paths {
+            let paths = (!paths.is_empty()).then(|| paths.join(","));
             findings.path = receiver.published_path().map(str::to_owned);
-            let metadata = json!({"resourceVersion": receiver.metadata.resource_version, "annotations": {PREVIOUS_PATH: tokens.previous_path}});
+            let metadata = json!({"resourceVersion": receiver.metadata.resource_version, "annotations": {PREVIOUS_PATH: paths}});
             let stored = objects::merge(
                 &self.client,
                 &Key::of(&**receiver),

@@ -47,6 +47,6 @@ impl Tokens {
 
     pub fn are_published_by(&self, receiver: &GitReceiver) -> bool {
         receiver.published_path() == Some(&self.path)
-            && receiver.previous_path() == self.previous_path.as_deref()
+            && receiver.previous_paths() == self.previous_path.as_slice()
     }
 }

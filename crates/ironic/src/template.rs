@@ -107,6 +107,15 @@ pub fn differences(
     paths
 }
 
+const ZERO_IS_UNSET: [&str; 6] = [
+    ".readOnly",
+    ".stdin",
+    ".stdinOnce",
+    ".tty",
+    ".hostPort",
+    ".initialDelaySeconds",
+];
+
 fn compare(
     wanted: &Value,
     live: &Value,
@@ -144,6 +153,10 @@ fn compare(
         }
         // Go does not store an empty string or list.
         (_, Value::Null) if *wanted == "" || *wanted == json!([]) => {}
+        // Nor the zero of a field that is no pointer there.
+        (_, Value::Null)
+            if (*wanted == false || *wanted == 0)
+                && ZERO_IS_UNSET.iter().any(|field| path.ends_with(field)) => {}
         _ if wanted == live => {}
         _ => paths.push(path.to_owned()),
     }
@@ -156,12 +169,13 @@ fn is_default(field: &str, value: &Value) -> bool {
         "apiVersion" => value == "v1",
         "defaultMode" => value == 0o644,
         "dnsPolicy" => value == "ClusterFirst",
+        "failureThreshold" => value == 3,
         "periodSeconds" => value == 10,
         "protocol" => value == "TCP",
         "restartPolicy" => value == "Always",
         "schedulerName" => value == "default-scheduler",
         "scheme" => value == "HTTP",
-        "successThreshold" => value == 1,
+        "successThreshold" | "timeoutSeconds" => value == 1,
         "terminationGracePeriodSeconds" => value == 30,
         "terminationMessagePath" => value == "/dev/termination-log",
         "terminationMessagePolicy" => value == "File",

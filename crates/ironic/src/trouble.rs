@@ -109,11 +109,20 @@ impl Trouble {
     }
 }
 
+/// Whether an option of this name is likely to hold a secret.
+pub fn is_confidential(name: &str) -> bool {
+    TELLTALES
+        .iter()
+        .any(|word| name.to_ascii_lowercase().contains(word))
+}
+
 /// The end of a log. The image's scripts trace their commands, passwords and all.
 pub fn last_words(log: &str, secrets: &[String]) -> String {
     let mut secrets: Vec<_> = secrets
         .iter()
         .flat_map(|secret| secret.lines())
+        // A log may quote a line of a configuration file, or only its value.
+        .flat_map(|line| [line, line.split_once('=').map_or("", |(_, value)| value)])
         .map(str::trim)
         .filter(|line| line.len() >= SHORTEST_SECRET)
         .collect();

@@ -105,6 +105,28 @@ spec:
                 description: A Secret with Helm credentials for each path. It wins over `helmSecretName`.
                 nullable: true
                 type: string
+              imageScanCommit:
+                description: How that scanner writes its commits.
+                nullable: true
+                properties:
+                  authorEmail:
+                    description: Their author's address.
+                    nullable: true
+                    type: string
+                  authorName:
+                    description: Their author's name.
+                    nullable: true
+                    type: string
+                  messageTemplate:
+                    description: A Go template for their message.
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              imageScanInterval:
+                description: How often Fleet's image scanner writes new tags back to the repository.
+                nullable: true
+                type: string
               insecureSkipTLSVerify:
                 description: Accepts any TLS certificate from the Git host and from chart hosts.
                 type: boolean

@@ -18,6 +18,10 @@ spec:
           Defaults and limits for the Fleet objects of its namespace. An empty list
           allows everything.
         properties:
+          allowNamespaceCreation:
+            description: Lets Fleet's agent create namespaces although `requireServiceAccount` is set.
+            nullable: true
+            type: boolean
           allowedServiceAccounts:
             description: The allowed values of `serviceAccount`.
             items:
@@ -41,6 +45,38 @@ spec:
                 type: array
               defaultClientSecretName:
                 description: Fills an empty `clientSecretName`.
+                nullable: true
+                type: string
+              defaultServiceAccount:
+                description: Fills an empty `serviceAccount`.
+                nullable: true
+                type: string
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          helmOp:
+            description: What applies to `HelmOp` objects alone. Fleet enforces it.
+            nullable: true
+            properties:
+              allowedChartPatterns:
+                description: Regular expressions for `helm.chart`.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              allowedHelmRepoPatterns:
+                description: Regular expressions for `helm.repo`.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              allowedHelmSecretNames:
+                description: The allowed values of `helmSecretName`.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              defaultHelmSecretName:
+                description: Fills an empty `helmSecretName`.
                 nullable: true
                 type: string
               defaultServiceAccount:

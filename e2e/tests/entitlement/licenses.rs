@@ -48,8 +48,10 @@ impl Vendor {
         let mut jwt = programs::JWT.command().await?;
         jwt.current_dir(self.0.path())
             .args(line.split(' '))
-            .arg(self.0.write("input", input)?);
-        Ok(process::run(jwt).await?.trim().to_owned())
+            .arg("-");
+        let output = process::output(jwt, input.as_bytes(), e2e::patience()).await?;
+        anyhow::ensure!(output.status.success(), "{output:?}");
+        Ok(String::from_utf8(output.stdout)?.trim().to_owned())
     }
 
     async fn sign(&self, claims: &Value) -> Result<String> {
@@ -304,5 +306,33 @@ async fn states_change_by_the_clock_alone() -> Result<()> {
     assert_eq!(wait_state(&scenario, "Expired", None).await?["sub"], "a");
     scenario.wait_event(SECRET, NAME, "LicenseExpired").await?;
     wait_valid(&operator, false).await?;
+    scenario.finish().await
+}
+
+#[tokio::test]
+async fn an_older_licence_does_not_shorten_the_grace_period() -> Result<()> {
+    let (scenario, vendor) = (
+        Scenario::new(Operator::Entitlement).await?,
+        Vendor::new().await?,
+    );
+    vendor
+        .launch(&scenario)
+        .arg("--license-grace=1h")
+        .start()
+        .await?;
+    let token = vendor
+        .sign(&json!({"sub": "a", "exp": in_seconds(-10)}))
+        .await?;
+    offer(&scenario, &token).await?;
+    wait_state(&scenario, "Grace", Some(&token)).await?;
+    offer(
+        &scenario,
+        &vendor
+            .sign(&json!({"sub": "a", "exp": in_seconds(-3000)}))
+            .await?,
+    )
+    .await?;
+    wait_refusal(&scenario, "expired at").await?;
+    wait_state(&scenario, "Grace", Some(&token)).await?;
     scenario.finish().await
 }

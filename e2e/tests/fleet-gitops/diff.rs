@@ -101,7 +101,13 @@ async fn a_branch_or_a_checkout_shows_what_merging_it_would_do() -> Result<()> {
                 "defaultNamespace: shop\nhelm: {values: {db: {password: new-private}, same: 1}}",
             ),
             ("chart/values.yaml", "token: new-private"),
-            ("new/app.yaml", "b: 1"),
+            ("new/app.yaml", "kind: ConfigMap"),
+            ("new/prod.yaml", "token: new-private"),
+            (
+                "new/kustomization.yaml",
+                "secretGenerator: [{name: a, literals: [b=private], envs: [db.env]}]",
+            ),
+            ("new/db.env", "TOKEN=private"),
         ])
         .await?;
     let (code, text, _) = diff(&fleet, &reader, &["app", "--revision=topic"]).await?;

@@ -1,7 +1,7 @@
 //! With signers set, only what they have signed is built.
 
 use anyhow::Result;
-use e2e::kinds::{BUNDLE, CONFIG_MAP, GIT_REPO};
+use e2e::kinds::{BUNDLE, CONFIG_MAP, GIT_REPO, JOB};
 use e2e::signing::SshKey;
 use e2e::{Object, manual};
 use serde_json::json;
@@ -111,5 +111,67 @@ async fn the_job_builder_starts_only_once_the_followed_tag_is_signed() -> Result
         .git(&["push", "--force", "origin", "v1"])
         .await?;
     fleet.deploy("app", &fleet.first).await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_running_job_ends_when_new_keys_refuse_its_commit() -> Result<()> {
+    let (fleet, key) = (Fleet::new().await?, SshKey::new("ed25519").await?);
+    fleet.start().await?;
+    fleet.add("app", json!({})).await?;
+    fleet
+        .wait_condition(GIT_REPO, "app", "Reconciling", "True")
+        .await?;
+    let running = async || {
+        let jobs = fleet.list(JOB).await?;
+        anyhow::Ok(
+            jobs.iter()
+                .filter(|job| job["metadata"]["deletionTimestamp"].is_null())
+                .count(),
+        )
+    };
+    e2e::eventually("the Job", async || {
+        anyhow::ensure!(running().await? == 1);
+        Ok(())
+    })
+    .await?;
+    fleet
+        .put_config_map("git-signers", "allowed_signers", &key.line("")?)
+        .await?;
+    fleet
+        .wait_refused("UntrustedCommit", "is not signed")
+        .await?;
+    assert_eq!(running().await?, 0);
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_refusal_shows_after_a_failed_build() -> Result<()> {
+    let (fleet, key) = (Fleet::new().await?, SshKey::new("ed25519").await?);
+    fleet
+        .repository
+        .commit(&[("fleet.yaml", "paused: [")])
+        .await?;
+    fleet.native().start().await?;
+    fleet.add("app", json!({})).await?;
+    fleet
+        .wait_message("app", "Stalled", "True", "fleet.yaml")
+        .await?;
+    fleet
+        .put_config_map("git-signers", "allowed_signers", &key.line("")?)
+        .await?;
+    fleet
+        .wait_refused("UntrustedCommit", "is not signed")
+        .await?;
+
+    key.sign(&fleet.repository, "key").await?;
+    let mended = fleet
+        .repository
+        .commit(&[("fleet.yaml", "paused: false")])
+        .await?;
+    fleet.wait_built("app", &mended).await?;
+    fleet
+        .wait_condition(GIT_REPO, "app", "Stalled", "False")
+        .await?;
     fleet.finish().await
 }

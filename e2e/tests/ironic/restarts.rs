@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use e2e::ironic::{self, workloads};
-use e2e::kinds::{BARE_METAL_HOST, DEPLOYMENT, IRONIC, JOB};
+use e2e::kinds::{BARE_METAL_HOST, DEPLOYMENT, IRONIC, JOB, SECRET, SERVICE};
 use e2e::{Mark, Object, manual};
 use serde_json::{Value, json};
 
-use crate::fixture::{NAME, Site, WORKLOAD, spec, with};
+use crate::fixture::{NAME, NETWORKING, Site, WORKLOAD, spec, with};
 
 impl Site {
     async fn put_host(&self, state: &str, operational: &str) -> Result<()> {
@@ -140,5 +140,55 @@ async fn an_upgrade_waits_before_its_migration_and_for_no_longer_than_it_may() -
         .await?;
     site.put(&at("latest")?).await?;
     site.wait_pending("to migrate the database").await?;
+    site.finish().await
+}
+
+#[tokio::test]
+async fn a_renewal_is_not_held_where_the_client_trusts_only_the_new_certificate() -> Result<()> {
+    let site = Site::new().await?;
+    site.put_host("provisioning", "OK").await?;
+    site.start().await?;
+    site.install(&json!({"tls": {"certificateName": "tls"}}))
+        .await?;
+    let template = site.template(WORKLOAD).await?;
+    let read = json!({"metadata": {"labels": {"environment.metal3.io": "baremetal"}}});
+    site.patch(SECRET, "tls", read).await?;
+    ironic::renew(&site, "tls").await?;
+    site.wait_restart(&template).await?;
+    site.finish().await
+}
+
+#[tokio::test]
+async fn a_held_pod_keeps_what_it_depends_on() -> Result<()> {
+    let site = Site::new().await?;
+    site.put_host("provisioning", "OK").await?;
+    site.start().await?;
+    let mut spec = spec("everything")?;
+    site.install(&spec).await?;
+    spec["networkingService"] = json!({"enabled": false});
+    site.put(&spec).await?;
+    site.wait_held("provisioning").await?;
+    site.get(DEPLOYMENT, NETWORKING).await?;
+    site.delete(SERVICE, NAME).await?;
+    site.wait_for(SERVICE, NAME, |_| true).await?;
+
+    site.put_host("provisioned", "OK").await?;
+    site.wait_gone(DEPLOYMENT, NETWORKING).await?;
+    site.finish().await
+}
+
+#[tokio::test]
+async fn what_the_api_server_drops_or_fills_in_is_no_reason_to_hold() -> Result<()> {
+    let site = Site::new().await?;
+    site.put_host("provisioning", "OK").await?;
+    site.start().await?;
+    let sidecar = json!({
+        "name": "own", "image": "own:1", "tty": false, "startupProbe": {"tcpSocket": {"port": 1}},
+        "volumeMounts": [{"name": "own", "mountPath": "/own", "readOnly": false}],
+    });
+    let overrides = json!({"containers": [sidecar], "volumes": [{"name": "own", "emptyDir": {}}]});
+    site.install(&json!({"overrides": overrides})).await?;
+    site.wait_reason(IRONIC, NAME, "Ready", "DeploymentAvailable")
+        .await?;
     site.finish().await
 }

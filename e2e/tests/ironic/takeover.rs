@@ -223,7 +223,12 @@ async fn a_change_of_spec_counts_even_if_its_first_pass_fails() -> Result<()> {
     site.wait_failed("Secret late does not exist").await?;
     operator.restart().await?;
 
-    site.put_secret("late", &[]).await?;
+    let identity = e2e::pki::Authority::new()?.issue(&["ironic"])?;
+    let entries = [
+        ("tls.crt", &*identity.certificate),
+        ("tls.key", &*identity.key),
+    ];
+    site.put_secret("late", &entries).await?;
     let consent = json!({"metadata": {"labels": {ironic::CONSENT_LABEL: "true"}}});
     site.patch(SECRET, "late", consent).await?;
     workloads::settle(&site).await?;

@@ -327,6 +327,18 @@ async fn mistaken_values_are_refused_by_name() {
             json!({"entitlement": {"enabled": true, "aws": {"enabled": true}}}),
             "entitlement.aws.productCode",
         ),
+        (
+            json!({"ironic": {"enabled": true, "args": ["--namespace=$(OWN)"]}}),
+            "by its name",
+        ),
+        (
+            json!({"capi-kubeconfig": {"enabled": true, "args": ["--cluster-operator=a"]}}),
+            "openshift.enabled",
+        ),
+        (
+            json!({"fleet-gitops": {"enabled": true, "args": ["--listen=0"], "ingress": {"enabled": true, "host": "a.example"}}}),
+            "no webhook could reach",
+        ),
         (json!({"otlp": {"protocol": "udp"}}), "otlp/protocol"),
     ] {
         let error = template(&values).await.unwrap_err().to_string();

@@ -128,8 +128,16 @@ impl Findings {
                 .or(new.get("additionalProperties"))
             {
                 Some(after) => self.compare(&format!("{path}.{field}"), before, after),
-                None if is_implied || new[KEEPS_UNKNOWN] == true => {}
+                None if is_implied
+                    || (new[KEEPS_UNKNOWN] == true && old[KEEPS_UNKNOWN] != true) => {}
                 None => self.breaks.push(format!("{path}.{field} is removed")),
+            }
+        }
+        for (field, _) in entries(new, "properties") {
+            if old[KEEPS_UNKNOWN] == true && old["properties"].get(field).is_none() {
+                self.breaks.push(format!(
+                    "{path}.{field} could hold anything, and now has a type"
+                ));
             }
         }
         for (key, suffix) in [("items", "[]"), ("additionalProperties", ".*")] {
@@ -259,6 +267,20 @@ mod tests {
             );
             assert_eq!(compare(&narrow, &wide).breaks, [""; 0]);
         }
+    }
+
+    #[test]
+    fn fields_count_where_unknown_ones_are_kept_too() {
+        let with = |field: &str| {
+            crd(&json!({KEEPS_UNKNOWN: true, "properties": {field: {"type": "string"}}}))
+        };
+        assert_eq!(
+            compare(&with("a"), &with("b")).breaks,
+            [
+                "Note v1 .spec[].a is removed",
+                "Note v1 .spec[].b could hold anything, and now has a type"
+            ]
+        );
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Turns the customer's licence into the Secret that the product mounts.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -61,12 +62,21 @@ impl Licensing {
             .flatten()
             .cloned()
             .chain(known.into_iter().flat_map(judge));
-        let in_force = candidates.min_by_key(|(_, state)| State::Expiring.max(*state));
+        // Any unexpired licence will do, and of those in their grace period the latest.
+        let rank = |(license, state): &(License, State)| {
+            (
+                State::Expiring.max(*state),
+                (*state == State::Grace).then_some(Reverse(license.expiry)),
+            )
+        };
+        let in_force = candidates.min_by_key(rank);
         let refusal = match &offered {
-            Some(Ok((license, state)))
-                if in_force.as_ref().is_some_and(|(_, chosen)| chosen < state) =>
+            Some(Ok(offered))
+                if in_force
+                    .as_ref()
+                    .is_some_and(|chosen| rank(chosen) < rank(offered)) =>
             {
-                license.expiry.map(Refusal::Expired)
+                offered.0.expiry.map(Refusal::Expired)
             }
             Some(verdict) => verdict.as_ref().err().cloned(),
             None => None,

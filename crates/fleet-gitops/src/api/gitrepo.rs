@@ -79,6 +79,12 @@ pub struct GitRepoSpec {
     pub helm_repo_url_regex: Option<String>,
     /// A Secret that names an OCI registry to store Bundle contents in.
     pub oci_registry_secret: Option<String>,
+    /// How often Fleet's image scanner writes new tags back to the repository.
+    #[serde(skip_serializing)]
+    pub image_scan_interval: Option<String>,
+    /// How that scanner writes its commits.
+    #[serde(skip_serializing)]
+    pub image_scan_commit: Option<ImageScanCommit>,
     /// A Secret that verifies webhook deliveries for this repository.
     pub webhook_secret: Option<String>,
 
@@ -101,6 +107,18 @@ pub struct GitRepoSpec {
     pub delete_namespace: bool,
     /// Whether and how changes made on a cluster are undone.
     pub correct_drift: Option<CorrectDrift>,
+}
+
+/// The commits of Fleet's image scanner.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ImageScanCommit {
+    /// Their author's name.
+    pub author_name: Option<String>,
+    /// Their author's address.
+    pub author_email: Option<String>,
+    /// A Go template for their message.
+    pub message_template: Option<String>,
 }
 
 impl GitRepoSpec {

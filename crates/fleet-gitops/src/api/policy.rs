@@ -51,6 +51,28 @@ pub struct Policy {
     /// What applies to GitRepos alone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub git_repo: GitRepoPolicy,
+    /// Lets Fleet's agent create namespaces although `requireServiceAccount` is set.
+    #[serde(skip_serializing)]
+    pub allow_namespace_creation: Option<bool>,
+    /// What applies to `HelmOp` objects alone. Fleet enforces it.
+    #[serde(skip_serializing)]
+    pub helm_op: Option<HelmOpPolicy>,
+}
+
+/// The part of a Policy that applies to `HelmOp` objects alone.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HelmOpPolicy {
+    /// Fills an empty `serviceAccount`.
+    pub default_service_account: Option<String>,
+    /// Fills an empty `helmSecretName`.
+    pub default_helm_secret_name: Option<String>,
+    /// The allowed values of `helmSecretName`.
+    pub allowed_helm_secret_names: Option<Vec<String>>,
+    /// Regular expressions for `helm.repo`.
+    pub allowed_helm_repo_patterns: Option<Vec<String>>,
+    /// Regular expressions for `helm.chart`.
+    pub allowed_chart_patterns: Option<Vec<String>>,
 }
 
 /// The part of a Policy that applies to GitRepos alone.

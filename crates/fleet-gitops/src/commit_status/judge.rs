@@ -14,6 +14,7 @@ use crate::rollout::{self, Deployment};
 
 /// A failure must last this long, since it may be left over from the commit before.
 pub const FAILURE_TIME: Duration = Duration::from_secs(10);
+const LAST_POSTED: &str = "; last posted: ";
 const STATES: [(State, &str); 4] = [
     (State::Pending, "Pending"),
     (State::Success, "Success"),
@@ -59,10 +60,30 @@ impl Status {
             .because(reason, &format!("{}: {}", self.commit, self.description))
     }
 
-    pub fn last_posted(repo: &GitRepo) -> Option<Self> {
-        let condition = Condition::find(&repo.status.as_ref()?.conditions, COMMIT_STATUS)?;
-        let (state, _) = *STATES.iter().find(|(_, name)| *name == condition.reason)?;
-        let (commit, description) = condition.message.split_once(": ")?;
+    /// The record of a failure to post. It keeps what was `posted`, for a restart to go on from.
+    pub fn failure(cause: &str, posted: Option<&Self>) -> Condition {
+        let record = posted
+            .map(Self::condition)
+            .map(|record| format!("{LAST_POSTED}{} {}", record.reason, record.message));
+        Condition::unless(
+            COMMIT_STATUS,
+            Some(&format!("{cause}{}", record.unwrap_or_default())),
+        )
+    }
+
+    pub fn last_posted(status: &GitRepoStatus) -> Option<Self> {
+        let condition = Condition::find(&status.conditions, COMMIT_STATUS)?;
+        let (reason, message) = if condition.is_false() {
+            condition
+                .message
+                .split_once(LAST_POSTED)?
+                .1
+                .split_once(' ')?
+        } else {
+            (&*condition.reason, &*condition.message)
+        };
+        let (state, _) = *STATES.iter().find(|(_, name)| *name == reason)?;
+        let (commit, description) = message.split_once(": ")?;
         let commit = git_remote::CommitId::parse(commit)?.to_string();
         Some(Self {
             commit,
@@ -126,9 +147,11 @@ impl Fleet {
             seen_at,
         } in self.deployments.iter().map(Arc::as_ref)
         {
-            let is_at_commit = report.commit == fleet_bundle::commit_label(commit);
+            let is_at_commit =
+                report.commit == fleet_bundle::commit_label(commit) && !report.is_held_back;
             let (is_ready, has_failed) = clusters.entry(cluster).or_insert((true, false));
-            *is_ready &= is_at_commit && report.state == rollout::State::Ready;
+            *is_ready &=
+                is_at_commit && report.state == rollout::State::Ready && !report.is_unmonitored;
             *has_failed |= is_at_commit
                 && report.has_failed
                 && now.duration_since(seen_at.get()).unsigned_abs() >= FAILURE_TIME;
@@ -172,6 +195,57 @@ impl Fleet {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_posted_outlasts_a_failure_to_post() {
+        let posted = Status {
+            commit: "a".repeat(40),
+            state: State::Pending,
+            description: "paused, 1/2 clusters ready".into(),
+        };
+        for condition in [
+            posted.condition(),
+            Status::failure("it said: 503", Some(&posted)),
+        ] {
+            let status = GitRepoStatus {
+                conditions: vec![condition],
+                ..GitRepoStatus::default()
+            };
+            assert_eq!(Status::last_posted(&status).as_ref(), Some(&posted));
+        }
+    }
+
+    #[test]
+    fn a_cluster_counts_only_for_the_version_that_it_has_been_seen_with() {
+        let judge = |staged: &str, status: serde_json::Value| {
+            let labels = serde_json::json!({"fleet.cattle.io/commit": "new"});
+            let spec = serde_json::json!({"deploymentID": "1", "stagedDeploymentID": staged});
+            let object =
+                serde_json::json!({"metadata": {"labels": labels}, "spec": spec, "status": status});
+            let fleet = Fleet {
+                bundles: Some(Vec::new()),
+                deployments: vec![Arc::new(serde_json::from_value(object).unwrap())],
+            };
+            fleet
+                .rollout("new", false, Timestamp::now() + 2 * FAILURE_TIME)
+                .0
+        };
+        let report = |applied: &str, type_: &str, status: &str| {
+            serde_json::json!({
+                "appliedDeploymentID": applied, "ready": true, "nonModified": true,
+                "conditions": [{"type": type_, "status": status}],
+            })
+        };
+        assert_eq!(judge("1", report("1", "Monitored", "True")), State::Success);
+        assert_eq!(
+            judge("1", report("1", "Monitored", "False")),
+            State::Pending
+        );
+        assert_eq!(judge("1", report("0", "Deployed", "False")), State::Failure);
+        assert_eq!(judge("2", report("0", "Deployed", "False")), State::Pending);
+    }
+
     #[test]
     fn only_a_file_is_taken_from_a_message() {
         for (message, expected) in [
@@ -180,7 +254,7 @@ mod tests {
             ("10.0.0.1:443: refused", None),
             ("cannot get https://internal/index.yaml: 404", None),
         ] {
-            assert_eq!(super::place(message), expected);
+            assert_eq!(place(message), expected);
         }
     }
 }

@@ -21,8 +21,8 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::judge::Fleet;
-use self::judge::{FAILURE_TIME, Status};
+use self::judge::FAILURE_TIME;
+pub use self::judge::{Fleet, Status};
 use self::poster::{Lane, Order, Poster};
 pub use self::target::Target;
 use crate::api::{Condition, GitRepo};
@@ -103,7 +103,7 @@ impl Reporter {
             queue: self.queue.clone(),
             orders,
             outcomes,
-            posted: Status::last_posted(repo),
+            posted: repo.status.as_ref().and_then(Status::last_posted),
         };
         let handle = Handle {
             uid: repo.metadata.uid.clone(),

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::judge::Status;
-use crate::api::{COMMIT_STATUS, Condition};
+use crate::api::Condition;
 
 /// Between two reports of progress. GitHub takes only 1,000 statuses for a commit.
 const PROGRESS: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_mins(5));
@@ -65,7 +65,7 @@ impl Poster {
                 Err(error) => {
                     failures += 1;
                     let message = format!("cannot post the commit's status: {error}");
-                    self.tell(Condition::unless(COMMIT_STATUS, Some(&message)));
+                    self.tell(Status::failure(&message, self.posted.as_ref()));
                     let is_mended = |new: &Order| {
                         new.api != order.api || new.status.commit != order.status.commit
                     };

@@ -65,9 +65,13 @@ fn api(
             "its api-url is on another host, and matches none of allowedRepoPatterns"
         );
     }
+    // The leave to skip checks was given for the repository's server alone.
+    let is_same_host = url
+        .as_ref()
+        .is_none_or(|url| url.host() == repository.host());
     let api = StatusApi::new(forge, &repository, url.as_ref(), credential)?;
     Ok(api.with_trust(
         repo.spec.trusted_ca(&credentials.rancher_ca),
-        repo.spec.insecure_skip_tls_verify,
+        repo.spec.insecure_skip_tls_verify && is_same_host,
     ))
 }

@@ -21,6 +21,8 @@ pub struct Findings {
     pub awaits_answer: bool,
     /// The commit's signature is being verified, which also sets `awaits_answer`.
     pub is_verifying: bool,
+    /// Whether the signers refuse the wanted commit.
+    pub is_untrusted: bool,
     pub status_target: Target,
     /// How the latest post of a commit status went.
     pub posted: Option<Condition>,

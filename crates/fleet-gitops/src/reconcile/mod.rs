@@ -33,7 +33,7 @@ use crate::commit_status::{Fleet, Target};
 use crate::context::Context;
 use crate::error::Error;
 use crate::rollout::aggregate;
-use crate::signatures::Demand;
+use crate::signatures::{Demand, Unverified};
 use crate::source::{Verdict, Wish};
 use crate::watches::Children;
 
@@ -86,6 +86,7 @@ impl ResourceReconciler for Context {
             }
             Err(error) => {
                 self.timeline.met(&Key::of(repo), &error);
+                findings.is_untrusted = matches!(&error, Error::Unverified(cause) if !matches!(cause, Unverified::Remote(_)));
                 wanted = Err(error);
             }
         }
@@ -156,7 +157,8 @@ impl ResourceReconciler for Context {
             self.metrics.rollout(&Key::of(repo), rollout);
         }
         match &findings.status_target {
-            Target::Api(api) if findings.rollout.is_some() => {
+            // Until a commit is verified, the conditions are still about the one before.
+            Target::Api(api) if findings.rollout.is_some() && !findings.is_verifying => {
                 self.reporter
                     .show(repo, api, &fleet(self, repo), findings.change);
             }

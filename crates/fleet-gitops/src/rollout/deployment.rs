@@ -77,10 +77,14 @@ pub struct Report {
     pub state: State,
     /// Whether the version that it should have could not be installed, or has a failed resource.
     pub has_failed: bool,
+    /// Whether a newer version is held back from it, as by a pause.
+    pub is_held_back: bool,
+    /// Whether the agent failed to look at it, which leaves the readiness of the version before.
+    pub is_unmonitored: bool,
     pub message: String,
     /// Its Bundle's `forceSyncGeneration`, as of the version that it should have.
     pub force_sync: i64,
-    /// Without its conditions, which the two fields above sum up.
+    /// Without its conditions, which the fields above sum up.
     pub status: BundleDeploymentStatus,
 }
 
@@ -178,6 +182,8 @@ impl From<BundleDeployment> for Deployment {
                 commit: label(keys::BUILT_COMMIT).unwrap_or_default().to_owned(),
                 state,
                 has_failed,
+                is_held_back: object.spec.staged_deployment_id.text() != wanted,
+                is_unmonitored: condition("Monitored").is_some_and(Condition::is_false),
                 message: message.unwrap_or_default().to_owned(),
                 force_sync: options.map_or(0, |options| options.force_sync_generation),
                 status,

@@ -42,6 +42,35 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    /// The Secrets that its containers and volumes hand to the pods.
+    pub fn secret_names(&self) -> Vec<String> {
+        let containers = || self.containers.iter().chain(&self.init_containers);
+        let variables = containers()
+            .flat_map(|container| container.env.iter().flatten())
+            .filter_map(|variable| {
+                Some(&variable.value_from.as_ref()?.secret_key_ref.as_ref()?.name)
+            });
+        let whole = containers()
+            .flat_map(|container| container.env_from.iter().flatten())
+            .filter_map(|source| Some(&source.secret_ref.as_ref()?.name));
+        let mounted = self
+            .volumes
+            .iter()
+            .filter_map(|volume| volume.secret.as_ref()?.secret_name.as_ref());
+        let projected = self
+            .volumes
+            .iter()
+            .filter_map(|volume| volume.projected.as_ref()?.sources.as_ref())
+            .flatten()
+            .filter_map(|source| Some(&source.secret.as_ref()?.name));
+        variables
+            .chain(whole)
+            .chain(mounted)
+            .chain(projected)
+            .cloned()
+            .collect()
+    }
+
     pub fn mode(&self) -> OverrideMode {
         self.container_override_mode
             .unwrap_or(OverrideMode::Replace)

@@ -20,6 +20,8 @@ const KEY: &str = "tls.key";
 pub struct Inspection {
     /// The keys that hold whole certificates.
     pub(super) certificates: BTreeSet<String>,
+    /// Whether `tls.crt` comes without its issuer.
+    pub(super) is_lone_certificate: bool,
     key_fault: Option<&'static str>,
 }
 
@@ -32,6 +34,9 @@ impl Inspection {
             certificates: with_certificates
                 .map(|(key, _)| (*key).to_owned())
                 .collect(),
+            is_lone_certificate: data
+                .get(CERTIFICATE)
+                .is_some_and(|chain| certificates(chain).len() == 1),
             key_fault: data
                 .get(CERTIFICATE)
                 .zip(data.get(KEY))
@@ -102,6 +107,7 @@ fn fault(spec: &IronicSpec, role: Role, content: &Content) -> Option<(&'static s
     let Inspection {
         certificates,
         key_fault,
+        ..
     } = &content.inspection;
     let lacks = |key: &str| {
         let keys = content
@@ -122,11 +128,14 @@ fn fault(spec: &IronicSpec, role: Role, content: &Content) -> Option<(&'static s
             .then(|| "none of its keys holds a whole certificate in PEM".to_owned())
     };
     let is_overridden = |field| overridden_database_fields(&spec.overrides).contains(&field);
-    let mut variables = spec
-        .overrides
-        .containers
-        .iter()
-        .flat_map(|container| container.env.iter().flatten());
+    let is_set = |name| {
+        let mut variables = spec
+            .overrides
+            .containers
+            .iter()
+            .flat_map(|container| container.env.iter().flatten());
+        variables.any(|variable| variable.name == name)
+    };
     let (purpose, fault) = match role {
         Role::Tls => (
             "the TLS certificate",
@@ -143,13 +152,16 @@ fn fault(spec: &IronicSpec, role: Role, content: &Content) -> Option<(&'static s
             ("the trusted CA", key.map_or_else(no_bundle, no_certificate))
         }
         // Given only a password, the image signs in as `ironic`.
-        Role::Database
-            if !is_overridden("credentialsName")
-                && !variables.any(|variable| variable.name == "MARIADB_PASSWORD") =>
-        {
+        Role::Database if !is_overridden("credentialsName") && !is_set("MARIADB_PASSWORD") => {
+            let is_misnamed = |key: &String| {
+                ["user", "login"]
+                    .iter()
+                    .any(|word| key.to_lowercase().contains(word))
+            };
+            let needs_name = content.keys.iter().any(is_misnamed) && !is_set("MARIADB_USER");
             (
                 "database credentials",
-                lacks("password").or(lacks("username").filter(|_| content.keys.len() > 1)),
+                lacks("password").or(lacks("username").filter(|_| needs_name)),
             )
         }
         Role::DatabaseTls if !is_overridden("tlsCertificateName") => {

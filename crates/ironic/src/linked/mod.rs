@@ -14,6 +14,9 @@ pub use self::check::faults;
 use crate::api::{IronicSpec, SourceKind};
 use crate::names::{CONSENT_LABEL, Names};
 
+/// Bare Metal Operator puts it on each Secret that it reads. Of the TLS Secret, it trusts only `tls.crt`.
+const READ_BY_CLIENT_LABEL: &str = "environment.metal3.io";
+
 /// What an object is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
@@ -168,6 +171,8 @@ pub struct Content {
     /// Of a Secret only.
     salted_digest: Option<String>,
     inspection: Inspection,
+    /// Whether Bare Metal Operator trusts this very certificate, and so no longer the one before.
+    pub is_pinned: bool,
 }
 
 pub type Contents = BTreeMap<Role, Content>;
@@ -179,9 +184,13 @@ impl Content {
         let name = secret.metadata.name.as_deref().unwrap_or_default();
         let data = entries.collect();
         let uid = secret.metadata.uid.as_deref().unwrap_or_default();
+        let content = Self::new(SourceKind::Secret, name, &data);
+        let labels = secret.metadata.labels.as_ref();
         Self {
             salted_digest: Some(salted_digest(uid, &data)),
-            ..Self::new(SourceKind::Secret, name, &data)
+            is_pinned: content.inspection.is_lone_certificate
+                && labels.is_some_and(|labels| labels.contains_key(READ_BY_CLIENT_LABEL)),
+            ..content
         }
     }
 
@@ -211,6 +220,7 @@ impl Content {
             digest: digest(data.iter().flat_map(|(key, value)| [key.as_bytes(), value])),
             salted_digest: None,
             inspection: Inspection::of(data),
+            is_pinned: false,
         }
     }
 

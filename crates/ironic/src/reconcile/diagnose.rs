@@ -1,5 +1,7 @@
 //! Finds the pod that keeps an Ironic from being ready.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
 use kube::{Api, ResourceExt};
@@ -69,12 +71,21 @@ async fn log(context: &Context, pod: &Pod, crash: Crash) -> Option<String> {
 /// All that the pods were given in confidence. `None` if some of it cannot be read.
 async fn secrets(context: &Context, ironic: &Ironic) -> Option<Vec<String>> {
     let key = Key::of(ironic);
-    let mut values = Vec::new();
-    for link in linked::links(Names(&key.name), &ironic.spec)
-        .into_iter()
+    let options = ironic
+        .spec
+        .extra_config
+        .iter()
+        .filter(|option| crate::trouble::is_confidential(&option.name));
+    let mut values: Vec<_> = options.map(|option| option.value.clone()).collect();
+    let links = linked::links(Names(&key.name), &ironic.spec).into_iter();
+    let linked = links
         .filter(|link| link.kind == SourceKind::Secret)
+        .map(|link| link.name);
+    for name in linked
+        .chain(ironic.spec.overrides.secret_names())
+        .collect::<BTreeSet<_>>()
     {
-        let secret = context.secrets.get(&key.sibling(link.name)).await.ok()?;
+        let secret = context.secrets.get(&key.sibling(name)).await.ok()?;
         let entries = secret.iter().flat_map(|secret| &secret.data).flatten();
         let entries = entries.filter(|(name, _)| *name != "username");
         values.extend(entries.map(|(_, value)| String::from_utf8_lossy(&value.0).into_owned()));

@@ -43,7 +43,7 @@ pub struct Native {
 /// One GitRepo's latest build. Dropping it cancels the build.
 struct Latest {
     uid: Option<String>,
-    /// Stands for the credentials and the rules that it was started with.
+    /// Stands for the credentials, the rules and the signers that it was started with.
     inputs: u64,
     run: Run,
     ticket: Ticket,
@@ -250,5 +250,16 @@ impl Native {
 }
 
 fn inputs(wanted: &Wanted) -> u64 {
-    fingerprint((wanted.credentials.fingerprint(), &wanted.rules))
+    let Wanted {
+        credentials, rules, ..
+    } = wanted;
+    let signers = credentials
+        .signers
+        .iter()
+        .map(|(_, keys)| keys.as_ref().map(|keys| &keys.metadata.resource_version));
+    fingerprint((
+        credentials.fingerprint(),
+        rules,
+        signers.collect::<Vec<_>>(),
+    ))
 }

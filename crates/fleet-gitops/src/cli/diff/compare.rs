@@ -18,6 +18,7 @@ use crate::api::{Bundle, BundleStatus, keys};
 
 /// After this long for one file, a diff that is right but not the shortest will do.
 const DIFF_TIME: Duration = Duration::from_secs(2);
+const SECRET_GENERATOR: &str = "secretGenerator";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -97,6 +98,13 @@ impl BundleChange {
             )?;
         }
 
+        let generators: Vec<_> = old
+            .files
+            .values()
+            .chain(new.files.values())
+            .filter_map(|bytes| str::from_utf8(bytes).ok())
+            .filter(|text| text.contains(SECRET_GENERATOR))
+            .collect();
         let is_changed = action == Action::Change;
         let shown = |value: Option<&Value>| value.map_or("unset".into(), Value::to_string);
         let change = Self {
@@ -111,7 +119,12 @@ impl BundleChange {
             }),
             values: entries(&old.values, &new.values, |_, _, _| None),
             files: entries(&old.files, &new.files, |name, old, new| {
-                Some(file_diff(&format!("{}/{name}", key.name), old, new))
+                Some(file_diff(
+                    &format!("{}/{name}", key.name),
+                    old,
+                    new,
+                    &generators,
+                ))
             }),
         };
         let is_same = is_changed
@@ -182,7 +195,9 @@ fn matters(path: &str, value: &Value) -> bool {
 
 fn without_login(value: Value) -> Value {
     match value.as_str() {
-        Some(url) if url.contains("://") => {
+        Some(url)
+            if url.contains("://") || url.contains("?sshkey=") || url.contains("&sshkey=") =>
+        {
             crate::credentials::redact::without_password(url, url).into()
         }
         _ => value,
@@ -240,15 +255,49 @@ fn entries<T: PartialEq>(
         .collect()
 }
 
-/// A unified diff, or else a note that says why there is none.
-fn file_diff(path: &str, old: Option<&Vec<u8>>, new: Option<&Vec<u8>>) -> String {
+/// A file of values may have any name, but is a mapping that is no Kubernetes object.
+fn holds_values(name: &str, text: &str) -> bool {
+    let is_no_object = |fields: BTreeMap<String, Value>| {
+        !fields.is_empty()
+            && !["apiVersion", "kind"]
+                .iter()
+                .any(|key| fields.contains_key(*key))
+    };
+    name.contains("values")
+        || name.starts_with("fleet.")
+        || (!name.starts_with("kustomization.")
+            && serde_saphyr::from_str(text).is_ok_and(is_no_object))
+}
+
+/// A unified diff, or else a note that says why there is none. `generators` are the kustomizations
+/// that make Secrets from the files that they name.
+fn file_diff(
+    path: &str,
+    old: Option<&Vec<u8>>,
+    new: Option<&Vec<u8>>,
+    generators: &[&str],
+) -> String {
     let [Ok(before), Ok(after)] =
         [old, new].map(|bytes| str::from_utf8(bytes.map_or(&[], Vec::as_slice)))
     else {
         return "not text".into();
     };
     let name = path.rsplit('/').next().unwrap_or(path);
-    if name.contains("values") || name.starts_with("fleet.") {
+    let names_a_secret = |line: &str| {
+        line.replace([' ', '"', '\''], "").contains("kind:Secret")
+            || line.contains(SECRET_GENERATOR)
+    };
+    let feeds_a_secret = |generator: &&str| {
+        let mut parts =
+            generator.split(|letter: char| letter.is_whitespace() || "/=,[]{}\"'".contains(letter));
+        parts.any(|part| part == name)
+    };
+    if before.lines().chain(after.lines()).any(names_a_secret)
+        || generators.iter().any(feeds_a_secret)
+    {
+        return "holds a Secret, and is not shown".into();
+    }
+    if [before, after].iter().any(|text| holds_values(name, text)) {
         let [before, after] = [before, after].map(|text| {
             let mut values = BTreeMap::new();
             flatten(
@@ -264,10 +313,6 @@ fn file_diff(path: &str, old: Option<&Vec<u8>>, new: Option<&Vec<u8>>) -> String
             .map(|entry| entry.name)
             .collect();
         return format!("holds values, of which these differ: [{}]", keys.join(" "));
-    }
-    let names_a_secret = |line: &str| line.replace([' ', '"', '\''], "").contains("kind:Secret");
-    if before.lines().chain(after.lines()).any(names_a_secret) {
-        return "holds a Secret, and is not shown".into();
     }
     let header = |side: &str, exists: bool| {
         if exists {

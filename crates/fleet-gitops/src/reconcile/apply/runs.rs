@@ -39,7 +39,17 @@ pub async fn advance(
     findings: &mut Findings,
 ) -> Result<(), Error> {
     let record = Record::of(repo);
-    let runs = context.builder.observe(repo, &record, wanted).await?;
+    let mut runs = context.builder.observe(repo, &record, wanted).await?;
+    // A Job that started before the keys changed would still store the refused commit.
+    let refused = findings.commit().filter(|_| findings.is_untrusted);
+    let is_refused = |run: &mut Run| run.is_running_job() && refused == Some(&run.trigger.commit);
+    for run in runs
+        .extract_if(.., is_refused)
+        .filter(|run| !run.is_being_deleted())
+        .collect::<Vec<_>>()
+    {
+        context.builder.cancel(repo, &run).await?;
+    }
     let is_running = runs.iter().any(Run::is_running_job);
     let mut steps = Steps {
         context,

@@ -11,7 +11,7 @@ use crate::api::{
     ACCEPTED, BUNDLES_STORED, COMMIT_STATUS, Condition, GIT_POLLING, GitRepo, GitRepoStatus,
     JobState, READY, RECONCILING, STALLED,
 };
-use crate::commit_status::Target;
+use crate::commit_status::{Status, Target};
 use crate::credentials::redact::without_password;
 use crate::error::Error;
 use crate::reconcile::findings::{Findings, Progress};
@@ -134,6 +134,10 @@ impl Draft<'_> {
         let cause = progress.and_then(|progress| progress.cause.as_ref());
         let stall = |reason, message: &str| Condition::new(STALLED, true).because(reason, message);
         let stalled = match (state, cause, refusal, self.message(GIT_POLLING)) {
+            // It is about the wanted commit, and a failed build may be about an earlier one.
+            (_, _, Some(refusal @ Error::Unverified(_)), _) => {
+                stall(refusal.reason(), self.message(ACCEPTED))
+            }
             (JobState::Failed, Some(cause), ..) => stall(cause.reason, &cause.message),
             (JobState::Failed, None, ..) => {
                 let before = self.find(STALLED).filter(|before| !before.is_false());
@@ -171,7 +175,10 @@ impl Draft<'_> {
                 .status
                 .conditions
                 .retain(|condition| condition.type_ != COMMIT_STATUS),
-            (Target::Unusable(cause), _) => self.set(Condition::unless(COMMIT_STATUS, Some(cause))),
+            (Target::Unusable(cause), _) => self.set(Status::failure(
+                cause,
+                Status::last_posted(&self.status).as_ref(),
+            )),
             (Target::Api(_), Some(outcome)) => self.set(outcome.clone()),
             _ => {}
         }

@@ -88,16 +88,6 @@ impl<'a> Writer<'a> {
         history: History<'_>,
         version: Version,
     ) -> Result<Rollout, Error> {
-        let networking = self.networking_service(children, contents, history).await?;
-        if networking != Rollout::Done {
-            return Ok(networking);
-        }
-        let earlier = self
-            .clear_abandoned_jobs(children.jobs.as_ref(), history)
-            .await?;
-        if earlier != Rollout::Done {
-            return Ok(earlier);
-        }
         let held = match &children.workload {
             Workload::Single(wanted) => {
                 workloads::held(&self.context.deployments, wanted, contents)
@@ -110,11 +100,30 @@ impl<'a> Writer<'a> {
         if let Some(template) = template {
             let is_highly_available = matches!(children.workload, Workload::HighlyAvailable(_));
             self.progress.held_restart = self
-                .hold_restart(history.ironic, template, is_highly_available)
+                .hold_restart(history.ironic, template, contents, is_highly_available)
                 .await?;
         }
         if self.progress.held_restart.is_some() {
+            // The other children go on fitting the old pod, but no host can finish without a Service.
+            if self
+                .context
+                .services
+                .get(&self.key.sibling(self.names().0))
+                .is_none()
+            {
+                self.put(&self.context.services, &children.service).await?;
+            }
             return Ok(Rollout::Done);
+        }
+        let networking = self.networking_service(children, contents, history).await?;
+        if networking != Rollout::Done {
+            return Ok(networking);
+        }
+        let earlier = self
+            .clear_abandoned_jobs(children.jobs.as_ref(), history)
+            .await?;
+        if earlier != Rollout::Done {
+            return Ok(earlier);
         }
         let due = children
             .jobs

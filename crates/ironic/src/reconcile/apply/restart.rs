@@ -12,7 +12,7 @@ use serde_json::json;
 use super::Writer;
 use crate::api::Ironic;
 use crate::error::Error;
-use crate::linked::Role;
+use crate::linked::{Contents, Role};
 use crate::names::{HELD_SINCE_LABEL, RESTART_NOW};
 use crate::template::{self, Foreign, RunsPods};
 use crate::{adoption, pods};
@@ -32,14 +32,27 @@ impl Writer<'_> {
         &self,
         ironic: &Ironic,
         wanted: &PodTemplateSpec,
+        contents: &Contents,
         is_highly_available: bool,
     ) -> Result<Option<HeldRestart>, Error> {
         let context = self.context;
         let single = self
-            .hold(&context.deployments, ironic, wanted, is_highly_available)
+            .hold(
+                &context.deployments,
+                ironic,
+                wanted,
+                contents,
+                is_highly_available,
+            )
             .await?;
         Ok(single.or(self
-            .hold(&context.daemon_sets, ironic, wanted, !is_highly_available)
+            .hold(
+                &context.daemon_sets,
+                ironic,
+                wanted,
+                contents,
+                !is_highly_available,
+            )
             .await?))
     }
 
@@ -48,6 +61,7 @@ impl Writer<'_> {
         cache: &Cache<K>,
         ironic: &Ironic,
         wanted: &PodTemplateSpec,
+        contents: &Contents,
         is_replaced: bool,
     ) -> Result<Option<HeldRestart>, Error> {
         let live = cache.get(&self.key.sibling(self.names().workload()));
@@ -81,7 +95,10 @@ impl Writer<'_> {
             }
             return self.end_release(ironic).await.map(|()| None);
         }
-        if hosts.is_empty() || is_released || !live.is_up() || !is_usable_meanwhile(running, wanted)
+        if hosts.is_empty()
+            || is_released
+            || !live.is_up()
+            || !is_usable_meanwhile(running, wanted, contents)
         {
             return Ok(None);
         }
@@ -133,12 +150,19 @@ impl Writer<'_> {
     }
 }
 
-/// Bare Metal Operator turns to a new password or scheme at once, and could then finish no host.
-fn is_usable_meanwhile(running: &PodTemplateSpec, wanted: &PodTemplateSpec) -> bool {
+/// Bare Metal Operator turns to a new password, scheme or pinned certificate at once, and could then finish no host.
+fn is_usable_meanwhile(
+    running: &PodTemplateSpec,
+    wanted: &PodTemplateSpec,
+    contents: &Contents,
+) -> bool {
+    let is_pinned = contents.get(&Role::Tls).is_some_and(|tls| tls.is_pinned);
     let access = |template| {
+        let certificate = pods::annotation(template, Role::Tls.annotation());
         (
             pods::annotation(template, Role::Api.annotation()),
-            pods::annotation(template, Role::Tls.annotation()).is_some(),
+            certificate.is_some(),
+            certificate.filter(|_| is_pinned),
         )
     };
     access(running) == access(wanted)
