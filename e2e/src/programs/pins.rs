@@ -295,7 +295,7 @@ pub const JWT: Program = Program {
     conda: None,
     go: Some(GoBuild {
         package: "github.com/golang-jwt/jwt/v5/cmd/jwt",
-        version: "v5.3.0",
+        version: "v5.3.1",
         replace: &[],
     }),
     release: None,
