@@ -35,9 +35,8 @@ spec:
             - name: GITREPO_RECONCILER_WORKERS
               value: "16"
             # glibc would give each thread that builds a heap of its own, and each heap keeps its peak.
-            # With fewer than four, the trace exporter shares a heap with a worker, and slows it.
             - name: MALLOC_ARENA_MAX
-              value: "4"
+              value: "1"
             # glibc's initial value. Unless it is set, each large buffer raises how much a heap may keep.
             - name: MALLOC_TRIM_THRESHOLD_
               value: "131072"

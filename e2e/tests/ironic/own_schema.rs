@@ -94,9 +94,19 @@ async fn objects_stored_under_a_looser_schema_are_reported_on_and_can_be_deleted
     .await?;
 
     site.start().await?;
+    // Before Kubernetes 1.33, a rule that the spec breaks refuses the status too.
+    let takes_status = site.read("/version").await?.text("/minor").parse::<u8>()? >= 33;
     for (name, _) in &specs {
-        site.wait_reason(IRONIC, name, "Ready", "DeploymentFailed")
-            .await?;
+        if takes_status {
+            site.wait_reason(IRONIC, name, "Ready", "DeploymentFailed")
+                .await?;
+        }
+        eventually("a Warning", async || {
+            let events = site.events(IRONIC, name).await?;
+            ensure!(events.iter().any(|event| event["type"] == "Warning"));
+            Ok(())
+        })
+        .await?;
         site.delete(IRONIC, name).await?;
     }
     for (name, _) in &specs {
