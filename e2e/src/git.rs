@@ -121,6 +121,14 @@ impl GitServer {
         self.server.requests()
     }
 
+    /// How many requests for objects there have been.
+    pub fn fetches(&self) -> usize {
+        let is_fetch = |request: &&Request<Bytes>| {
+            String::from_utf8_lossy(request.body()).contains("command=fetch")
+        };
+        self.requests().iter().filter(is_fetch).count()
+    }
+
     /// How many conversations clients have opened. Each is a request for capabilities, a command, or both.
     pub fn lookups(&self) -> usize {
         let mut advertised = HashSet::new();

@@ -72,6 +72,7 @@ pub mod gitea;
 pub mod ironic;
 pub mod jaeger;
 pub mod kinds;
+pub mod kubelet;
 pub mod manifests;
 pub mod manual;
 pub mod metrics;

@@ -16,7 +16,7 @@ use crate::metrics::Metrics;
 use crate::signatures::Verifier;
 use crate::source::Poller;
 use crate::timeline::Timeline;
-use crate::watches::Watches;
+use crate::watches::{Latest, Watches};
 
 pub struct Context {
     pub settings: Settings,
@@ -25,6 +25,7 @@ pub struct Context {
     pub events: Events,
     pub metrics: Arc<Metrics>,
     pub watches: Watches,
+    pub latest: Latest,
     pub poller: Arc<Poller>,
     pub verifier: Verifier,
     pub builder: Builder,
@@ -47,7 +48,7 @@ impl Context {
         let applier = Applier::new(client.clone(), manager);
         let events = Events::new(client.clone(), settings.shard.qualify("fleet-gitops"));
         let metrics = Arc::new(Metrics::register(process.metrics()));
-        let watches = Watches::start(process, &settings.shard, queue);
+        let watches = Watches::start(process, &settings, queue);
 
         let neighbours = Neighbours {
             client: client.clone(),
@@ -63,6 +64,11 @@ impl Context {
             native: Native::new(workshop.clone(), Arc::clone(&metrics), queue.clone()),
         };
         Ok(Self {
+            latest: Latest::new(
+                client.clone(),
+                watches.gitrepos.clone(),
+                settings.shard.clone(),
+            ),
             verifier: Verifier::new(workshop, queue.clone()),
             reporter: Reporter::new(git.clone(), settings.trace_url.clone(), queue.clone()),
             timeline: Arc::new(Timeline::new(

@@ -81,14 +81,7 @@ async fn operate(settings: Settings) -> anyhow::Result<()> {
     let queue = Queue::new();
     let context = Arc::new(Context::new(&mut process, BINARY, settings, &queue)?);
     let arrivals = Arc::clone(&context.timeline.arrivals);
-    source::webhook::serve(
-        &mut process,
-        &context.settings,
-        &context.watches,
-        &queue,
-        arrivals,
-    )
-    .await?;
+    source::webhook::serve(&mut process, &context.settings, &context.watches, arrivals).await?;
 
     let (poller, shutdown) = (Arc::clone(&context.poller), process.shutdown());
     process.spawn_on_leader("poller", async move {

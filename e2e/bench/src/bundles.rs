@@ -35,8 +35,8 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
     let peer = peers.fleet_command.as_ref().map(|peer| &*peer.program);
     for (name, gitrepos, share) in [
-        ("one GitRepo", 1, 1.0 / 3.0),
-        ("50 GitRepos", MONOREPO_GITREPOS, 0.1),
+        ("one GitRepo", 1, 0.15),
+        ("50 GitRepos", MONOREPO_GITREPOS, 0.04),
     ] {
         let name = format!("Delivery to stored Bundles, {name}");
         let (ours, theirs) = progress::step(&name, bench.against_peer(peer, gitrepos)).await?;
@@ -66,6 +66,13 @@ pub struct Project {
 }
 
 impl Project {
+    pub async fn new(git: &GitServer, name: &str, gitrepos: Vec<String>) -> Result<Self> {
+        Ok(Self {
+            repository: git.create(name).await?,
+            gitrepos,
+        })
+    }
+
     /// Changes a file in every directory.
     pub async fn push(&self, round: usize) -> Result<String> {
         self.commit(1, round + 1).await
@@ -152,10 +159,7 @@ impl Bench {
     pub async fn project(&self, gitrepos: usize, files: usize) -> Result<Project> {
         let name = format!("p{gitrepos}x{files}");
         let gitrepos = (0..gitrepos).map(|n| format!("{name}-{n}")).collect();
-        let project = Project {
-            repository: self.git.create(&name).await?,
-            gitrepos,
-        };
+        let project = Project::new(&self.git, &name, gitrepos).await?;
         let commit = project.commit(files, 0).await?;
         for name in &project.gitrepos {
             let (url, spec) = (project.repository.url(), json!({"paths": [name]}));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// The name of a baseline that is one of upstream's programs.
 pub const PEER: &str = "upstream";
-const FLOOR: &str = "the floor";
+pub const FLOOR: &str = "the floor";
 /// Where even the floor misses a target, this distance from the floor meets it.
 const FLOOR_MARGIN: f64 = 1.25;
 

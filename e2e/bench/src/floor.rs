@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::bare::Bare;
 use crate::stage::{Created, Stage};
 
-const SPECIMEN: &str = "specimen";
+pub const SPECIMEN: &str = "specimen";
 
 /// The writes for one object.
 pub struct Recording {
@@ -43,16 +43,19 @@ impl Recording {
         operator.stop().await?;
 
         let mut requests = audit.since(Mark::START)?;
-        requests.retain(|request| {
-            request.is_write() && request.namespace == RECORDED_NAMESPACE && request.code < 300
-        });
         let goal = requests
             .iter()
-            .position(|request| request.body["kind"] == goal.kind);
+            .position(|request| is_recorded(request) && request.body["kind"] == goal.kind);
         requests.truncate(goal.context("the write of the goal was not recorded")? + 1);
+        Self::of(&uid, requests)
+    }
+
+    /// Takes the specimen's writes from among the operator's requests.
+    pub fn of(uid: &str, requests: Vec<ApiRequest>) -> Result<Self> {
+        let writes = requests.into_iter().filter(is_recorded).map(Write::of);
         Ok(Self {
-            uid,
-            writes: requests.into_iter().map(Write::of).collect::<Result<_>>()?,
+            uid: uid.to_owned(),
+            writes: writes.collect::<Result<_>>()?,
         })
     }
 
@@ -86,11 +89,16 @@ impl Recording {
     }
 }
 
+fn is_recorded(request: &ApiRequest) -> bool {
+    request.is_write() && request.namespace == RECORDED_NAMESPACE && request.code < 300
+}
+
 impl Write {
     fn of(mut request: ApiRequest) -> Result<Self> {
         let method = match request.verb.as_str() {
             "create" => "POST",
-            "patch" => "PATCH",
+            // An update must name the version that it replaces, which would take a read.
+            "patch" | "update" => "PATCH",
             _ => bail!("cannot repeat {request:?}"),
         };
         if let Some(metadata) = request
@@ -98,7 +106,8 @@ impl Write {
             .get_mut("metadata")
             .and_then(Value::as_object_mut)
         {
-            metadata.remove("resourceVersion");
+            metadata
+                .retain(|field, _| !matches!(&**field, "resourceVersion" | "uid" | "generation"));
         }
         Ok(Self {
             method,

@@ -81,11 +81,7 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
             .against(PEER, theirs_crowded, None),
         );
         let figure = Figure::new(format!("{operator}: idle memory"), "MiB", ours);
-        idle.push(
-            figure
-                .within(MEMORY_LIMIT_MIB)
-                .against_peer(theirs, 1.0 / 3.0),
-        );
+        idle.push(figure.within(MEMORY_LIMIT_MIB).against_peer(theirs, 0.25));
     }
     Ok([idle, among_secrets, sizes].into_iter().flatten().collect())
 }

@@ -79,13 +79,13 @@ enum Scenario {
     Idle,
     /// 200 Ironics, until all their children exist
     Ironic,
-    /// 1,000 GitRepos: at rest, and under webhooks
+    /// 1,000 GitRepos: a restart, a rest, and a push to them all
     Gitrepos,
     /// The CPU that exporting traces adds to 1,000 GitRepos
     Tracing,
     /// 10,000 BundleDeployments, and 1,000 changes of their status
     Rollout,
-    /// 10,000 GitRepos, in one process and in four shards
+    /// A push to 100, 1,000 and 10,000 GitRepos
     Scale,
     /// From a delivery to stored Bundles, against upstream's clone and apply
     Bundles,

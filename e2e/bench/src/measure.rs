@@ -28,16 +28,6 @@ pub fn interleaved(
     Ok((firsts, seconds))
 }
 
-/// The value that all but a hundredth of the samples stay within.
-pub fn p99(mut samples: Vec<f64>) -> Result<f64> {
-    samples.sort_by(f64::total_cmp);
-    let rank = (samples.len() * 99).div_ceil(100);
-    samples
-        .get(rank.saturating_sub(1))
-        .copied()
-        .context("no samples")
-}
-
 /// A count, as a sample.
 pub fn amount(count: usize) -> f64 {
     u32::try_from(count).map_or(f64::INFINITY, f64::from)
@@ -119,11 +109,5 @@ mod tests {
         let (first, second) = ([1.0, 900.0, 2.0], [30.0, 10.0, 20.0]);
         let samples = interleaved(3, |round| Ok(first[round]), |round| Ok(second[round]));
         assert_eq!(samples.unwrap(), (first.into(), second.into()));
-    }
-
-    #[test]
-    fn a_percentile_leaves_out_the_slowest_hundredth() {
-        let of = |count| p99((1..=count).rev().map(amount).collect()).ok();
-        assert_eq!([of(0), of(1), of(300)], [None, Some(1.0), Some(297.0)]);
     }
 }

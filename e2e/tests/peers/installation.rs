@@ -9,7 +9,7 @@ use e2e::kinds::GIT_REPO;
 use e2e::{Api, Crds, GitServer, Kind, Launch, Operator, Replica, Scenario};
 use serde_json::{Value, json};
 
-use crate::kubelet::Kubelet;
+use e2e::kubelet::Kubelet;
 
 const API_VERSION: &str = "fleet.cattle.io/v1alpha1";
 const CLUSTER: Kind = Kind::new(API_VERSION, "Cluster");

@@ -9,7 +9,6 @@ mod delivery;
 mod flux;
 mod installation;
 mod jobs;
-mod kubelet;
 mod moves;
 mod renames;
 mod sources;

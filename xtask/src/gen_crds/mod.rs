@@ -1,6 +1,7 @@
 //! `cargo xtask gen-crds`.
 
 mod compatibility;
+mod help;
 mod reference;
 mod schema;
 
@@ -132,18 +133,23 @@ pub async fn run(options: Options) -> Result<()> {
     if options.selection.is_everything() {
         files.own(&root.join("deploy/schemas"))?;
         files.own(&root.join("docs/api"))?;
+        files.own(&root.join("docs/cli"))?;
     }
     for &operator in options.selection.operators() {
-        let printed = print(operator, "crds").await?;
+        let printed = print(operator, &["crds"]).await?;
         crds.extend(
             files
                 .add_crds(root, operator, &printed)
                 .with_context(|| format!("the CRDs of {operator}"))?,
         );
+        files.set(
+            &root.join(format!("docs/cli/{operator}.md")),
+            help::page(operator).await?,
+        )?;
         if operator == Operator::FleetGitops {
             files.set(
                 &root.join("deploy/schemas/fleet.json"),
-                print(operator, "schema").await? + "\n",
+                print(operator, &["schema"]).await? + "\n",
             )?;
         }
     }
@@ -170,9 +176,9 @@ pub async fn run(options: Options) -> Result<()> {
     Ok(())
 }
 
-async fn print(operator: Operator, subcommand: &str) -> Result<String> {
+async fn print(operator: Operator, args: &[&str]) -> Result<String> {
     let mut command = Command::new(operator.binary()?);
-    command.arg(subcommand).env_clear();
+    command.args(args).env_clear();
     process::run(command).await
 }
 

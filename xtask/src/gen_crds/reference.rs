@@ -115,9 +115,12 @@ fn rules(schema: &Value) -> Vec<String> {
     };
     let checks = schema.items("/x-kubernetes-validations").iter();
     let checks = checks.map(|check| {
-        check
-            .get("message")
-            .map_or_else(|| format!("`{}`", check.text("/rule")), plain)
+        let message = check.get("message");
+        let message = message.map_or_else(|| format!("`{}`", check.text("/rule")), plain);
+        match check.text("/fieldPath").strip_prefix('.') {
+            Some(field) => format!("`{field}`: {message}"),
+            None => message,
+        }
     });
     choice
         .into_iter()

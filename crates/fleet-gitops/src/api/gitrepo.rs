@@ -213,22 +213,22 @@ pub struct CorrectDrift {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct GitRepoStatus {
-    /// The commit of the latest Job.
+    /// The commit of the latest build.
     #[serde(default, skip_serializing_if = "is_default")]
     pub commit: String,
-    /// The generation of the latest Job.
+    /// The generation of the latest build.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// The `forceSyncGeneration` of the latest Job.
+    /// The `forceSyncGeneration` of the latest build.
     #[serde(default, skip_serializing_if = "is_default")]
     pub update_generation: i64,
-    /// The latest Job's outcome: `Current`, `InProgress`, `Failed` or `Terminating`.
+    /// The latest build's outcome: `Current`, `InProgress`, `Failed` or `Terminating`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub git_job_status: String,
     /// The commit that the latest successful lookup found.
     #[serde(default, skip_serializing_if = "is_default")]
     pub polling_commit: String,
-    /// When the repository was polled. While nothing changes it is refreshed every ten minutes.
+    /// When the repository was polled. While nothing changes it is refreshed every 11 to 21 minutes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_polling_triggered: Option<Time>,
     /// The commit that a webhook announced. It prompts a lookup, and is never deployed on trust.
@@ -252,6 +252,12 @@ impl GitRepo {
     pub fn is_new(&self) -> bool {
         (self.status.as_ref()).is_none_or(|status| status.conditions.is_empty())
     }
+
+    /// The summary of the Bundles that the last build left. It is empty until a build is `Current`.
+    pub fn stored_bundles(&self) -> &str {
+        let conditions = self.status.as_ref().map(|status| &*status.conditions);
+        Condition::message_of(conditions.unwrap_or_default(), super::BUNDLES_STORED)
+    }
 }
 
 impl GitRepoStatus {
@@ -274,12 +280,12 @@ impl GitRepoStatus {
 /// The values of `status.gitJobStatus`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum JobState {
-    /// The latest Job succeeded, or none has been due.
+    /// The latest build succeeded, or none has been due.
     #[default]
     Current,
-    /// A Job is running, or is waiting for a slot.
+    /// A build is running, or is waiting for a slot.
     InProgress,
-    /// The latest Job failed.
+    /// The latest build failed.
     Failed,
     /// An unfinished Job is being deleted.
     Terminating,

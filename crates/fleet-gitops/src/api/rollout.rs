@@ -94,7 +94,7 @@ pub struct Display {
     /// Ready deployments out of all, such as `2/3`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ready_bundle_deployments: String,
-    /// The worst deployment's state, or `GitUpdating` until the latest Job has succeeded.
+    /// The worst deployment's state, or `GitUpdating` until the latest build has succeeded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub state: String,
     /// The worst deployment's message.

@@ -118,15 +118,15 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "0")]
     job_timeout: Duration,
 
-    /// Time before a failed Job's first retry; it then doubles, up to 30m
+    /// Time before a failed build's first retry; it then doubles, up to 30m
     #[arg(long, value_name = "DURATION", value_parser = positive_duration, default_value = "10s")]
     job_retry_delay: Duration,
 
-    /// Let Jobs create ImageScans, and delete those with their GitRepo
+    /// Create the ImageScans that fleet.yaml asks for, and delete them with their GitRepo
     #[arg(long, env = "IMAGESCAN_ENABLED")]
     imagescan_enabled: bool,
 
-    /// Let Jobs store Bundle contents in an OCI registry
+    /// Store Bundle contents in an OCI registry, for GitRepos that have a Secret for one
     #[arg(long, env = "OCI_STORAGE")]
     oci_storage: bool,
 
@@ -139,7 +139,7 @@ pub struct Args {
     )]
     apply_conflict_retries: u32,
 
-    /// Bundles that a Job builds at once
+    /// Native builds that compute at once, or Bundles that one Job builds at once
     #[arg(
         long,
         value_name = "COUNT",

@@ -25,9 +25,7 @@ use self::apply::bundles::Bundles;
 use self::apply::inventory::Inventory;
 use self::apply::{gitrepo, redeploy, runs};
 use self::findings::Findings;
-use crate::api::{
-    BUNDLES_STORED, Condition, GitRepo, GitRepoStatus, JobState, Rollout, Trigger, keys,
-};
+use crate::api::{Condition, GitRepo, GitRepoStatus, JobState, Rollout, Trigger, keys};
 use crate::builder::Wanted;
 use crate::commit_status::{Fleet, Target};
 use crate::context::Context;
@@ -50,7 +48,7 @@ impl ResourceReconciler for Context {
     const FINALIZER: Option<&'static str> = Some(keys::FINALIZER);
 
     async fn get(&self, key: &Key) -> Result<Lookup<GitRepo>, Error> {
-        Ok(read::gitrepo(&self.client, &self.watches, &self.settings.shard, key).await?)
+        Ok(self.latest.get(key).await?)
     }
 
     async fn converge(
@@ -152,6 +150,7 @@ impl ResourceReconciler for Context {
     }
 
     fn reported(&self, repo: &GitRepo, findings: &Findings) {
+        self.latest.reported(&repo.metadata);
         self.timeline.reported(repo);
         if let Some((rollout, _)) = &findings.rollout {
             self.metrics.rollout(&Key::of(repo), rollout);
@@ -168,6 +167,7 @@ impl ResourceReconciler for Context {
     }
 
     fn forget(&self, key: &Key) {
+        self.latest.forget(key);
         self.poller.forget(key);
         self.builder.forget(key);
         self.verifier.forget(key);
@@ -257,9 +257,8 @@ fn verify(context: &Context, repo: &GitRepo, wanted: Option<&Wanted>) -> Result<
 
 fn fleet(context: &Context, repo: &GitRepo) -> Fleet {
     let (key, children) = (Key::of(repo), &context.watches.children);
-    let conditions = repo.status.as_ref().map(|status| &*status.conditions);
-    let stored = Condition::message_of(conditions.unwrap_or_default(), BUNDLES_STORED);
-    let is_cached = Inventory::cached(children, &key).summary(&context.settings.shard) == stored;
+    let is_cached =
+        Inventory::cached(children, &key).summary(&context.settings.shard) == repo.stored_bundles();
     Fleet {
         bundles: is_cached.then(|| children.bundles_of(&key)),
         deployments: children.deployments_of(&key),

@@ -1,19 +1,16 @@
-//! Reads a GitRepo and what it refers to.
+//! Reads what a GitRepo refers to.
 
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use kube::{Client, Resource, ResourceExt};
 use operator_core::error::ApiError;
-use operator_core::reconcile::Lookup;
 use operator_core::secrets::content_hash;
 use operator_core::watch::Undecodable;
-use operator_core::{Key, flags, objects};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use operator_core::{Key, flags};
 
-use crate::api::{GitRepo, GitRepoSpec, GitRepoStatus, SecretHashes, Shard, Text, keys};
+use crate::api::{GitRepo, SecretHashes, Text, keys};
 use crate::args::{BundleBuilder, Settings};
 use crate::credentials::{BadSecret, Credentials, DEFAULT_CLIENT_SECRET, text};
 use crate::error::Error;
@@ -30,48 +27,6 @@ const RANCHER_CA: [(&str, &str); 2] = [
     ("tls-ca", "cacerts.pem"),
     ("tls-ca-additional", "ca-additional.pem"),
 ];
-
-/// A GitRepo whose status is not decoded yet, since [`GitRepo`] alone would skip the rollout.
-#[derive(Clone, Debug, Deserialize, Resource)]
-#[resource(inherit = GitRepo)]
-struct WithRawStatus {
-    metadata: ObjectMeta,
-    spec: GitRepoSpec,
-    status: Option<Box<RawValue>>,
-}
-
-impl From<WithRawStatus> for GitRepo {
-    /// A part of the status that cannot be read is overwritten.
-    fn from(raw: WithRawStatus) -> Self {
-        let status = raw.status.map(|json| GitRepoStatus {
-            rollout: serde_json::from_str(json.get()).unwrap_or_default(),
-            ..serde_json::from_str(json.get()).unwrap_or_default()
-        });
-        Self {
-            metadata: raw.metadata,
-            spec: raw.spec,
-            status,
-        }
-    }
-}
-
-/// The GitRepo as the API server has it now. One of another shard counts as gone.
-pub async fn gitrepo(
-    client: &Client,
-    watches: &Watches,
-    shard: &Shard,
-    key: &Key,
-) -> Result<Lookup<GitRepo>, ApiError> {
-    Ok(match watches.gitrepos.try_get(key) {
-        Err(broken) if shard.owns(&broken.metadata) => Err(broken),
-        Ok(Some(cached)) if shard.is(cached.shard.as_ref()) => {
-            let live = objects::get_lean::<WithRawStatus>(client, key).await?;
-            let live = live.filter(|repo| shard.owns(&repo.metadata));
-            Ok(live.map(|repo| Arc::new(repo.into())))
-        }
-        _ => Ok(None),
-    })
-}
 
 /// The GitRepoRestrictions and Policies of the GitRepo's namespace.
 pub fn rules(watches: &Watches, gitrepo: &ObjectMeta) -> Result<Rules, Error> {

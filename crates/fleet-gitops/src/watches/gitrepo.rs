@@ -1,16 +1,21 @@
-//! What is cached of a GitRepo: enough to match a webhook, and to tell when a reconcile is due.
+//! What is cached of a GitRepo: enough to match a webhook and to tell when a reconcile is due, and
+//! its text if that is short.
 
 use git_webhook::RepoUrl;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use operator_core::fingerprint;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::api::{GitRepo, Text, identity, keys};
 
+/// A GitRepo takes about 2 KiB, and up to a thousand times that once its status lists many resources.
+const MAX_TEXT_BYTES: usize = 8 << 10;
+
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = GitRepo)]
-#[serde(from = "GitRepo")]
+#[serde(try_from = "Box<RawValue>")]
 pub struct CachedGitRepo {
     pub metadata: ObjectMeta,
     pub shard: Option<String>,
@@ -22,15 +27,22 @@ pub struct CachedGitRepo {
     /// Changes with each edit and each delivery.
     pub(super) input: u64,
     /// Stands for a `webhookCommit` that the remote has not shown.
-    pub(super) awaited: Option<u64>,
+    pub awaited: Option<u64>,
     /// Changes with the part of the status that records a build.
     pub(super) record: u64,
+    /// Whether the status has a `lastWebhookTime`.
+    pub has_webhook_time: bool,
+    /// The whole object, which spares a reconcile its read. As text it is a fraction of the size.
+    pub(super) text: Option<Box<RawValue>>,
 }
 
-impl From<GitRepo> for CachedGitRepo {
-    fn from(mut repo: GitRepo) -> Self {
+impl TryFrom<Box<RawValue>> for CachedGitRepo {
+    type Error = serde_json::Error;
+
+    fn try_from(text: Box<RawValue>) -> serde_json::Result<Self> {
+        let mut repo: GitRepo = serde_json::from_str(text.get())?;
         let (status, meta) = (repo.status.take().unwrap_or_default(), &repo.metadata);
-        Self {
+        Ok(Self {
             input: fingerprint((
                 (
                     &meta.uid,
@@ -45,6 +57,8 @@ impl From<GitRepo> for CachedGitRepo {
                 (&status.commit, status.observed_generation),
                 &status.git_job_status,
             )),
+            has_webhook_time: status.last_webhook_time.is_some(),
+            text: Some(text).filter(|text| text.get().len() <= MAX_TEXT_BYTES),
             shard: repo.labels().get(keys::SHARD).cloned(),
             address: RepoUrl::parse(&repo.spec.repo).map(|url| address(&url)),
             branch: repo.spec.branch.text().to_owned(),
@@ -54,7 +68,7 @@ impl From<GitRepo> for CachedGitRepo {
                 generation: meta.generation,
                 ..identity(repo.metadata)
             },
-        }
+        })
     }
 }
 

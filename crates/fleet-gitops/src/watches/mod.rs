@@ -3,6 +3,7 @@
 mod children;
 mod gitrepo;
 mod job;
+mod latest;
 mod referenced;
 mod router;
 
@@ -23,9 +24,11 @@ use parking_lot::Mutex;
 pub use self::children::Children;
 pub use self::gitrepo::CachedGitRepo;
 pub use self::job::job_end;
+pub use self::latest::Latest;
 pub use self::referenced::Referenced;
 use self::router::{ROLLOUT_DELAY, Router, terms};
-use crate::api::{GitRepoRestriction, Policy, Shard};
+use crate::api::{GitRepoRestriction, Policy};
+use crate::args::{BundleBuilder, Settings};
 
 const BY_URL: &str = "url";
 /// How many of other shards' deleted GitRepos are remembered, in case one returns in this shard.
@@ -71,9 +74,10 @@ impl Watches {
         self.referenced.secrets.get(key).await
     }
 
-    pub fn start(process: &mut Process, shard: &Shard, queue: &Queue) -> Self {
+    pub fn start(process: &mut Process, settings: &Settings, queue: &Queue) -> Self {
+        let shard = &settings.shard;
         let children = Arc::<OnceLock<Children>>::default();
-        let gitrepos = gitrepos(shard.clone(), queue.clone(), Arc::clone(&children));
+        let gitrepos = gitrepos(settings, queue.clone(), Arc::clone(&children));
         let router = Router {
             gitrepos: process.watch(gitrepos),
             shard: shard.clone(),
@@ -106,8 +110,20 @@ impl Watches {
     }
 }
 
-fn gitrepos(ours: Shard, queue: Queue, children: Arc<OnceLock<Children>>) -> Watch<CachedGitRepo> {
+fn gitrepos(
+    settings: &Settings,
+    queue: Queue,
+    children: Arc<OnceLock<Children>>,
+) -> Watch<CachedGitRepo> {
+    let (ours, reconciled) = (settings.shard.clone(), settings.shard.clone());
+    // A Job starts before any write could show that its spec is outdated, so it needs a fresh read.
+    let is_native = settings.bundle_builder == BundleBuilder::Native;
     let watch = Watch::<CachedGitRepo>::all().index(BY_URL, |repo| terms(repo.address.as_ref()));
+    let watch = watch.trim(move |repo| {
+        if !(is_native && reconciled.is(repo.shard.as_ref())) {
+            repo.text = None;
+        }
+    });
     let departed = Mutex::new(VecDeque::new());
     watch.on_change(move |change| {
         let is_ours = |repo: &CachedGitRepo| ours.is(repo.shard.as_ref());

@@ -299,7 +299,7 @@ impl<K: Kind> Sink for Cache<K> {
 }
 
 /// Versions of one kind are ordered integers. 0 stands for any other text, which is never compared.
-pub(crate) fn version_of(meta: &ObjectMeta) -> u64 {
+pub fn version_of(meta: &ObjectMeta) -> u64 {
     meta.resource_version
         .as_deref()
         .and_then(|version| version.parse().ok())

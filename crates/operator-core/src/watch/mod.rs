@@ -13,7 +13,7 @@ use std::sync::Arc;
 use kube::api::ObjectMeta;
 
 pub use self::cache::Cache;
-pub(crate) use self::cache::version_of;
+pub use self::cache::version_of;
 pub(crate) use self::follow::{Query, Sink, follow};
 use crate::Key;
 use crate::controller::Queue;

@@ -1,7 +1,7 @@
 //! 100 GitRepos on 100 clusters: summing up 10,000 BundleDeployments, and then 1,000 changes.
 
-use anyhow::{Result, ensure};
-use e2e::kinds::{BUNDLE, BUNDLE_DEPLOYMENT, GIT_REPO, LEASE};
+use anyhow::{Context, Result, ensure};
+use e2e::kinds::{BUNDLE_DEPLOYMENT, GIT_REPO, LEASE};
 use e2e::{Object, Port, Replica, eventually_within, progress};
 use serde_json::{Value, json};
 
@@ -16,6 +16,13 @@ use crate::stage::{Contender, DEADLINE, LOADERS};
 const CLUSTERS: usize = 100;
 /// The clusters on which every deployment changes.
 const CHANGING: usize = 10;
+const OF_THE_BUILD: [&str; 5] = [
+    "commit",
+    "pollingCommit",
+    "observedGeneration",
+    "gitJobStatus",
+    "conditions",
+];
 const API: &str = "/apis/fleet.cattle.io/v1alpha1/namespaces";
 const TIME: &str = "2026-01-01T00:00:00Z";
 
@@ -32,9 +39,10 @@ struct Rollout {
 }
 
 pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
+    let gitrepos = usize::from(options.size) / 10;
     let rollout = Rollout {
-        site: Site::new(options).await?,
-        gitrepos: usize::from(options.size) / 10,
+        site: Site::new(options, gitrepos).await?,
+        gitrepos,
     };
     progress::step("Creating BundleDeployments", Box::pin(rollout.populate())).await?;
 
@@ -43,7 +51,7 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
     let mut are_ready = true;
     for contender in options.run_order(&Contender::all(peers.fleet_controller.as_ref())) {
         let (launch, samples) = match contender {
-            Contender::Ours => (rollout.site.launch(), &mut ours),
+            Contender::Ours => (stage.launch(), &mut ours),
             Contender::Peer(program) => (super::peer(stage, program, &ports).await?, &mut theirs),
             Contender::Floor => continue,
         };
@@ -67,8 +75,8 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
         )
     };
     Ok(vec![
-        Figure::new(name("CPU"), "s", ours.cpu).against_peer(theirs.cpu, 0.2),
-        Figure::new(name("peak memory"), "MiB", ours.memory).against_peer(theirs.memory, 0.2),
+        Figure::new(name("CPU"), "s", ours.cpu).against_peer(theirs.cpu, 0.12),
+        Figure::new(name("peak memory"), "MiB", ours.memory).against_peer(theirs.memory, 0.17),
     ])
 }
 
@@ -77,18 +85,15 @@ impl Rollout {
         let (stage, home) = (&self.site.stage, namespace(0));
         stage.create_namespace(&home).await?;
         let gitrepo = |number| {
-            let mut gitrepo = self.site.gitrepo(number);
-            gitrepo["metadata"]["namespace"] = json!(home);
-            gitrepo["metadata"]["finalizers"] = json!(["fleet.cattle.io/gitrepo-finalizer"]);
+            let mut gitrepo =
+                super::gitrepo(&home, &super::name(number), self.site.project(number));
             gitrepo["spec"]["pollingInterval"] = "1h".into();
             gitrepo
         };
         stage.create_all(GIT_REPO, self.gitrepos, gitrepo).await?;
-        let bundle = |number| {
-            let name = format!("app-{number}");
-            json!({"metadata": {"namespace": home, "name": name, "labels": {"fleet.cattle.io/repo-name": name}}, "spec": {}})
-        };
-        stage.create_all(BUNDLE, self.gitrepos, bundle).await?;
+        let builder = stage.launch().start().await?;
+        self.site.until_built(&builder).await?;
+        builder.stop().await?;
 
         for cluster in 0..CLUSTERS {
             stage.create_namespace(&cluster_namespace(cluster)).await?;
@@ -108,12 +113,10 @@ impl Rollout {
     /// Leaves GitRepos that have built their commit and have no summary, and no Lease.
     async fn reset(&self) -> Result<()> {
         let stage = &self.site.stage;
-        let commit = self.site.repositories[0]
-            .git(&["rev-parse", "HEAD"])
-            .await?;
         let api = stage.in_namespace(&namespace(0));
         for mut gitrepo in api.list(GIT_REPO).await? {
-            gitrepo["status"] = json!({"commit": commit, "pollingCommit": commit, "observedGeneration": 1, "gitJobStatus": "Current"});
+            let status = gitrepo["status"].as_object_mut().context("no status")?;
+            status.retain(|field, _| OF_THE_BUILD.contains(&field.as_str()));
             let path = format!("{}/{}/status", api.path(GIT_REPO).await?, gitrepo.name());
             api.call("PUT", &path, "application/json", &gitrepo).await?;
         }
@@ -130,7 +133,7 @@ impl Rollout {
             report(client, gitrepo, cluster, is_ready)?;
             let not_ready = if is_ready { CHANGING - cluster - 1 } else { cluster + 1 };
             let summary = json!({"desiredReady": CLUSTERS, "ready": CLUSTERS - not_ready, "notReady": not_ready});
-            let uri = format!("{API}/{}/bundles/app-{gitrepo}/status", namespace(0));
+            let uri = format!("{API}/{}/bundles/app-{gitrepo}-app-{gitrepo}/status", namespace(0));
             client.send("PATCH", &uri, &json!({"status": {"summary": summary}}).to_string()).map(drop)
         })
         .map(drop)
@@ -169,7 +172,7 @@ fn deployment_id(gitrepo: usize) -> String {
 fn deployment(gitrepo: usize, cluster: usize) -> Value {
     let (name, id) = (format!("app-{gitrepo}"), deployment_id(gitrepo));
     let labels = json!({
-        "fleet.cattle.io/bundle-name": name,
+        "fleet.cattle.io/bundle-name": format!("{name}-{name}"),
         "fleet.cattle.io/bundle-namespace": namespace(0),
         "fleet.cattle.io/cluster": format!("downstream-{cluster}"),
         "fleet.cattle.io/cluster-namespace": namespace(0),

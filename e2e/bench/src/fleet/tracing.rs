@@ -39,9 +39,12 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
 /// Both run at once: from one run to the next, a machine's speed drifts by more than tracing costs.
 async fn pair(options: &Options, traced_goes_first: bool) -> Result<(f64, f64)> {
     let count = usize::from(options.size);
-    let (first, second) = (Site::new(options).await?, Site::new(options).await?);
+    let (first, second) = (
+        Site::new(options, count).await?,
+        Site::new(options, count).await?,
+    );
     let jaeger = Jaeger::start().await?;
-    try_join!(first.populate(count, &[]), second.populate(count, &[]))?;
+    try_join!(first.populate(), second.populate())?;
     let (one, other) = try_join!(
         cpu_until_rest(&first, traced_goes_first.then_some(&jaeger), count),
         cpu_until_rest(&second, (!traced_goes_first).then_some(&jaeger), count),

@@ -48,6 +48,7 @@ struct Latest {
     run: Run,
     ticket: Ticket,
     storage: Option<Storage>,
+    stored_before: String,
     running: Option<Running>,
     product: Option<Arc<Product>>,
 }
@@ -80,6 +81,8 @@ impl Product {
 /// What one reconcile that stores a product leaves for the next, if it has to wait.
 #[derive(Clone, Debug, Default)]
 pub struct Pending {
+    /// The summary of what the build before left, until storing begins. Empty if there is none.
+    pub stored_before: String,
     /// The names of Bundles that must be gone first.
     pub awaited: BTreeSet<String>,
     /// The names of Bundles that take over deployed objects.
@@ -156,6 +159,7 @@ impl Native {
             },
             ticket,
             storage,
+            stored_before: repo.stored_bundles().to_owned(),
             running: Some(Running {
                 outcome,
                 _task: AbortOnDropHandle::new(tokio::spawn(work.instrument(span))),
@@ -186,7 +190,10 @@ impl Native {
                         storage: latest.storage.take(),
                         finished: Timestamp::now(),
                         span,
-                        pending: Mutex::default(),
+                        pending: Mutex::new(Pending {
+                            stored_before: std::mem::take(&mut latest.stored_before),
+                            ..Pending::default()
+                        }),
                     }));
                     Phase::Built
                 }

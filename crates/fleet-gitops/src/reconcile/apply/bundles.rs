@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::api::{self, Text, keys};
+use crate::api::{self, Shard, Text, keys};
 
 pub type Bundle = fleet_bundle::Bundle<Spec>;
 
@@ -70,6 +70,7 @@ impl WholeBundle {
 }
 
 /// What has a built Bundle's name now.
+#[derive(Clone)]
 pub struct Live {
     pub bundle: Option<WholeBundle>,
     values: Option<Arc<Secret>>,
@@ -78,6 +79,21 @@ pub struct Live {
 impl Live {
     pub fn version(&self) -> Option<String> {
         self.bundle.as_ref()?.metadata.resource_version.clone()
+    }
+
+    /// Whether there is a Bundle, and this shard was the last to build it.
+    pub fn is_of(&self, shard: &Shard) -> bool {
+        (self.bundle.as_ref()).is_some_and(|bundle| shard.owns(&bundle.metadata))
+    }
+
+    /// The bytes of the spec and the values.
+    pub fn size(&self) -> usize {
+        let fields = self.bundle.iter().flat_map(|bundle| bundle.spec.0.values());
+        let values = self.values.iter().flat_map(|secret| &secret.data).flatten();
+        (fields
+            .map(|field| field.get().len())
+            .chain(values.map(|(_, value)| value.0.len())))
+        .sum()
     }
 }
 

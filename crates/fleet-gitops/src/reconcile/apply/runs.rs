@@ -11,7 +11,7 @@ use tracing::{Instrument, info_span};
 
 use super::inventory::Inventory;
 use super::store::{Outcome, Store};
-use crate::api::{BUNDLES_STORED, Condition, GitRepo, JobState, RECONCILING, Record, Trigger};
+use crate::api::{GitRepo, JobState, RECONCILING, Record, Trigger};
 use crate::args::BundleBuilder;
 use crate::builder::{Attempt, Demand, Fault, Phase, Product, Run, Started, Wanted};
 use crate::context::Context;
@@ -124,8 +124,7 @@ impl Steps<'_> {
             return Ok(false);
         };
         let expected = if self.record.shows(trigger, JobState::Current) {
-            let conditions = self.repo.status.as_ref().map(|status| &*status.conditions);
-            Condition::message_of(conditions.unwrap_or_default(), BUNDLES_STORED)
+            self.repo.stored_bundles()
         } else if let Some(run) = runs.iter().find(|run| run.trigger.same_result(trigger))
             && let Some(inventory) = &run.inventory
         {
@@ -285,7 +284,8 @@ impl Steps<'_> {
         };
         let outcome = if self.record.state != JobState::Current {
             let span = info_span!(parent: &product.span, "apply");
-            let store = Store::new(self.context, self.repo);
+            let is_on_record = self.record.shows(&run.trigger, JobState::InProgress);
+            let store = Store::new(self.context, self.repo, is_on_record);
             store
                 .run(
                     &product,

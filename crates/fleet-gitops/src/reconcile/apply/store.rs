@@ -50,10 +50,12 @@ pub struct Store<'a> {
     native: &'a Native,
     has_image_scans: bool,
     gitrepo: &'a ObjectMeta,
+    /// The status names this build, so the spec was the latest when its commit had been pushed.
+    is_on_record: bool,
 }
 
 impl<'a> Store<'a> {
-    pub fn new(context: &'a Context, repo: &'a GitRepo) -> Self {
+    pub fn new(context: &'a Context, repo: &'a GitRepo, is_on_record: bool) -> Self {
         Self {
             bundles: Bundles::new(&context.client, &context.applier, Key::of(repo)),
             watches: &context.watches,
@@ -61,6 +63,7 @@ impl<'a> Store<'a> {
             native: &context.builder.native,
             has_image_scans: context.settings.job.image_scan,
             gitrepo: &repo.metadata,
+            is_on_record,
         }
     }
 
@@ -80,7 +83,7 @@ impl<'a> Store<'a> {
             return Ok(Outcome::BuildAgain);
         }
 
-        let mut inventory = Inventory::live(self.bundles.client, key).await?;
+        let mut inventory = self.inventory(product, restoring.is_some()).await?;
         let mut obsolete = inventory.bundles.clone();
         obsolete.retain(|name, _| built.bundles.iter().all(|bundle| bundle.name != *name));
         let is_whole =
@@ -131,7 +134,16 @@ impl<'a> Store<'a> {
                 .await?;
         }
 
-        self.confirm().await?;
+        // An update is conditional, so it cannot undo the work of a shard that has the GitRepo now.
+        let is_update = |write: &Write<'_>| {
+            write
+                .kept
+                .as_ref()
+                .is_some_and(|live| live.is_of(self.shard))
+        };
+        if !(self.is_on_record && first.iter().chain(&last).all(is_update)) {
+            self.confirm().await?;
+        }
         for write in first {
             self.put(product, write, &mut inventory).await?;
         }
@@ -168,6 +180,17 @@ impl<'a> Store<'a> {
             written,
             hold: why,
         })
+    }
+
+    /// What the GitRepo has now. The cache serves if it has exactly what the build before left.
+    async fn inventory(&self, product: &Product, is_restoring: bool) -> Result<Inventory, Error> {
+        let key = &self.bundles.gitrepo;
+        let expected = std::mem::take(&mut product.pending.lock().stored_before);
+        let cached = Inventory::cached(&self.watches.children, key);
+        if !is_restoring && cached.summary(self.shard) == expected {
+            return Ok(cached);
+        }
+        Ok(Inventory::live(self.bundles.client, key).await?)
     }
 
     fn wait_for(&self, product: &Product, name: String) -> Result<Outcome, Error> {
@@ -214,7 +237,10 @@ impl<'a> Store<'a> {
             .turn_to_store(&product.ticket, write.built)
             .await;
         let built: &Bundle = &write.built.load()?;
-        let mut live = self.bundles.inspect(built).await?;
+        let mut live = match write.kept {
+            Some(live) => live,
+            None => self.bundles.inspect(built).await?,
+        };
         if live.version() != write.version {
             // The other writer may be the shard that has the GitRepo now.
             self.confirm().await?;
@@ -235,7 +261,10 @@ impl<'a> Store<'a> {
                 .put(built, &live, took_over_at.as_deref())
                 .await
             {
-                Err(ApplyError::Api(error)) if error.is_conflict() && attempts.next().is_some() => {
+                Err(ApplyError::Api(error))
+                    if (error.is_conflict() || error.is_not_found())
+                        && attempts.next().is_some() =>
+                {
                     live = self.bundles.inspect(built).await?;
                     self.confirm().await?;
                 }

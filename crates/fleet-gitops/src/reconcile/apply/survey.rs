@@ -8,7 +8,7 @@ use bundle_builder::{Packed, compute};
 use fleet_bundle::{Bounds, Deployed, Footprint, Place};
 use kube::api::ObjectMeta;
 
-use super::bundles::{Bundle, Bundles, Spec};
+use super::bundles::{Bundle, Bundles, Live, Spec};
 use super::handover::{Change, Handovers};
 use crate::error::Error;
 
@@ -16,6 +16,10 @@ use crate::error::Error;
 const COMPARE_FACTOR: u64 = 4;
 /// What is kept about the objects that a build adds or removes takes about 50 bytes for each.
 const MAX_CHANGED_OBJECTS: usize = 200_000;
+/// How much of the stored Bundles is kept for the writes, which read the rest again.
+const MAX_KEPT_BYTES: usize = 64 << 10;
+/// About what a Bundle's metadata takes.
+const METADATA_BYTES: usize = 2 << 10;
 
 /// A built Bundle that is to be written.
 pub struct Write<'a> {
@@ -23,6 +27,8 @@ pub struct Write<'a> {
     /// Of the Bundle that has its name, if one has.
     pub version: Option<String>,
     pub is_being_deleted: bool,
+    /// The Bundle that it replaces, if there was room to keep that.
+    pub kept: Option<Live>,
 }
 
 pub struct Survey<'a> {
@@ -41,7 +47,7 @@ pub async fn survey<'a>(
 ) -> Result<Survey<'a>, Error> {
     let may_move = built.len() + obsolete.len() > 1;
     let (mut writes, mut changes, mut newcomers) = (Vec::new(), Changes::default(), Vec::new());
-    let mut loses_artifact = false;
+    let (mut loses_artifact, mut read_bytes) = (false, 0);
     for name in obsolete.keys() {
         if let Some(live) = bundles.get(name).await? {
             let id = live.spec.get("contentsId");
@@ -54,12 +60,15 @@ pub async fn survey<'a>(
         let live = bundles.inspect(&bundle).await?;
         bundles.check_scans(&bundle).await?;
         let version = live.version();
+        read_bytes += METADATA_BYTES + live.size();
+        let kept = (read_bytes <= MAX_KEPT_BYTES).then(|| live.clone());
         let standing = live
             .bundle
             .filter(|live| live.metadata.deletion_timestamp.is_none());
         writes.push(Write {
             built: packed,
             is_being_deleted: version.is_some() && standing.is_none(),
+            kept: kept.filter(|_| standing.is_some()),
             version,
         });
         let Some(live) = standing else {

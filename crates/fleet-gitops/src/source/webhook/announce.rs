@@ -7,7 +7,6 @@ use futures::{StreamExt, stream};
 use git_webhook::{CommitId, DEFAULT_BRANCH, Delivery, Provider, Push, gitrepo_update};
 use jiff::Timestamp;
 use kube::Client;
-use operator_core::controller::Queue;
 use operator_core::error::ApiError;
 use operator_core::trace::{self, Arrivals};
 use operator_core::{Key, objects};
@@ -16,7 +15,7 @@ use tracing::{Instrument, Span};
 
 use super::refusal::Refusal;
 use super::verify::Guard;
-use crate::api::{GitRepo, Shard, keys};
+use crate::api::{GitRepo, keys};
 use crate::watches::{CachedGitRepo, Watches};
 
 const WRITES_AT_ONCE: usize = 16;
@@ -25,9 +24,7 @@ pub struct Announcer {
     /// Unlike the controller's, it writes on a standby too.
     pub client: Client,
     pub watches: Watches,
-    pub queue: Queue,
     pub arrivals: Arc<Arrivals>,
-    pub shard: Shard,
     pub shared_secret: Key,
     pub allows_unsigned: bool,
 }
@@ -204,10 +201,6 @@ impl Announcer {
             .write(&key, commit.as_ref(), received)
             .instrument(span)
             .await;
-        if self.shard.is(repo.shard.as_ref()) {
-            // The watch brings a reconcile too, but later.
-            self.queue.add(key);
-        }
         match written {
             Err(error) if !error.is_not_found() => {
                 tracing::warn!("{error}");
@@ -228,12 +221,13 @@ impl Announcer {
         // With its fraction, which tells two deliveries in one second apart.
         let now = format!("{received:.6}");
         let status = json!({"webhookCommit": commit.map(CommitId::as_str), "lastWebhookTime": now});
-        let stored: GitRepo =
+        let stored: CachedGitRepo =
             objects::merge_status(&self.client, key, &json!({"status": status})).await?;
+        // This queues the reconcile sooner than the watch would.
+        self.watches.gitrepos.remember(&stored);
 
         // Fleet's CRD before 0.15.3 drops the time.
-        let status = stored.status.unwrap_or_default();
-        if status.last_webhook_time.is_none() && status.awaited_commit().is_none() {
+        if !stored.has_webhook_time && stored.awaited.is_none() {
             let patch = json!({"metadata": {"annotations": {keys::ANNOUNCED_AT: now}}});
             objects::merge::<GitRepo>(&self.client, key, &patch).await?;
         }

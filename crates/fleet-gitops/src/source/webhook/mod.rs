@@ -12,7 +12,6 @@ use http::{Method, StatusCode};
 use jiff::Timestamp;
 use operator_core::Key;
 use operator_core::body::{self, BodyError, Room};
-use operator_core::controller::Queue;
 use operator_core::http::{Request, Response, Server, text};
 use operator_core::process::{self, Process, Readiness};
 use operator_core::trace::{self, Arrivals};
@@ -40,7 +39,6 @@ pub async fn serve(
     process: &mut Process,
     settings: &Settings,
     watches: &Watches,
-    queue: &Queue,
     arrivals: Arc<Arrivals>,
 ) -> Result<(), process::Error> {
     let Some(server) = Server::bind("--listen", &settings.listen).await? else {
@@ -50,9 +48,7 @@ pub async fn serve(
         announcer: Announcer {
             client: process.replica_client(),
             watches: watches.clone(),
-            queue: queue.clone(),
             arrivals,
-            shard: settings.shard.clone(),
             shared_secret: Key::new(&settings.namespace, SHARED_WEBHOOK_SECRET),
             allows_unsigned: settings.allow_unsigned_webhooks,
         },

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use e2e::kinds::{CONFIG_MAP, POD, SECRET};
-use e2e::{Api, Object, Scratch, patience, process};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
+
+use crate::kinds::{CONFIG_MAP, POD, SECRET};
+use crate::{Api, Object, Scratch, patience, process};
 
 /// Makes a read-only root with nothing in it but the given mounts, and runs a command there.
 /// Its arguments: an empty folder, the working directory, pairs of source and target, `--`, the command.
@@ -31,24 +32,25 @@ mount -o remount,bind,ro "$root"
 exec unshare --root="$root" --wd="$workdir" "$@"
 "#;
 
+/// How the name starts of the volume that the API server adds to every pod.
+const TOKEN_VOLUME: &str = "kube-api-access-";
+
 /// Serves one namespace until it is dropped.
 pub struct Kubelet {
     _running: JoinSet<()>,
 }
 
-struct Node {
+/// Runs the pods of one namespace when asked.
+pub struct Node {
     api: Api,
     fleet: PathBuf,
     scratch: Scratch,
 }
 
 impl Kubelet {
+    /// `fleet` is the program that every container runs.
     pub fn start(api: &Api, fleet: PathBuf) -> Result<Self> {
-        let node = Node {
-            api: api.clone(),
-            fleet,
-            scratch: Scratch::new()?,
-        };
+        let node = Node::new(api, fleet)?;
         let mut running = JoinSet::new();
         running.spawn(async move {
             let mut started = HashSet::new();
@@ -65,6 +67,34 @@ impl Kubelet {
 }
 
 impl Node {
+    /// `fleet` is the program that every container runs.
+    pub fn new(api: &Api, fleet: PathBuf) -> Result<Self> {
+        Ok(Self {
+            api: api.clone(),
+            fleet,
+            scratch: Scratch::new()?,
+        })
+    }
+
+    /// Runs a Job's containers without making a pod of them. Fails if one of them does.
+    pub async fn run_job(&self, job: &Value) -> Result<()> {
+        let mut pod = job["spec"]["template"].clone();
+        let token = json!({"name": TOKEN_VOLUME, "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"});
+        for list in ["/spec/volumes", "/spec/containers/0/volumeMounts"] {
+            let items = pod.pointer_mut(list).and_then(Value::as_array_mut);
+            items
+                .with_context(|| format!("the pod has no {list}"))?
+                .push(token.clone());
+        }
+        let status = self.run_pod(&pod).await?;
+        ensure!(
+            status["phase"] == "Succeeded",
+            "{} failed: {status}",
+            job.name()
+        );
+        Ok(())
+    }
+
     async fn run_new_pods(&self, started: &mut HashSet<String>) -> Result<()> {
         for pod in self.api.list(POD).await? {
             if started.insert(pod.text("/metadata/uid").to_owned()) {
@@ -108,8 +138,7 @@ impl Node {
         if volume.get("emptyDir").is_some() {
             return Ok(BTreeMap::new());
         }
-        // The API server adds this one to every pod.
-        if volume.text("/name").starts_with("kube-api-access-") {
+        if volume.text("/name").starts_with(TOKEN_VOLUME) {
             let account = pod.text("/spec/serviceAccountName");
             return Ok(BTreeMap::from([
                 ("token".into(), self.api.token_for(account).await?.into()),
