@@ -1,7 +1,7 @@
 //! Copies the text of each Note into a ConfigMap of the same name.
 //!
-//! `note-operator crds | kubectl apply -f -` installs the kind. `--leader-elect`, `/metrics` and the
-//! `OTEL_*` variables work as in every operator.
+//! `note-operator crds | kubectl apply -f -` installs the kind. `--leader-elect`, `/metrics` and
+//! the `OTEL_*` variables work as in every operator.
 
 use std::sync::Arc;
 

@@ -10,22 +10,24 @@ use hyper::body::Body;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
-/// An ordinary delivery fits in this. It needs no room, so large bodies never hold it up;
-/// the server's limit on connections bounds how many there are.
+/// An ordinary webhook delivery fits in this. A body this small takes nothing from the `Room`, so
+/// it never waits behind large ones. The server's connection limit bounds their number.
 pub const SMALL_BYTES: usize = 64 * 1024;
 
-/// A body that holds room must grow by [`SMALL_BYTES`] in this time, or give way to one that waits.
+/// While other bodies wait for memory, a large body must grow by [`SMALL_BYTES`] in this time, or
+/// it is dropped.
 const STALL_TIME: Duration = Duration::from_secs(1);
 
-/// The memory for large bodies: twice the largest.
+/// The memory budget that large bodies share: at most twice the largest allowed body.
 ///
-/// A body takes room as its bytes arrive, so announcing a size takes none.
+/// A body draws on it as its bytes arrive, so a large `Content-Length` alone reserves nothing.
 #[derive(Debug)]
 pub struct Room {
     bytes: Arc<Semaphore>,
-    /// Lets one body go on when the bytes are used up, so that half-read ones cannot wait for each other.
+    /// Lets one body exceed the budget, so that half-read bodies cannot deadlock waiting for
+    /// memory.
     overdraft: Arc<Semaphore>,
-    /// Each who waits holds a clone.
+    /// Each waiting body holds a clone, so the reference count tells whether any is waiting.
     waiters: Arc<()>,
 }
 
@@ -60,7 +62,7 @@ struct Share {
     overdraft: Option<OwnedSemaphorePermit>,
 }
 
-/// A whole body, which keeps its room until it is dropped.
+/// A whole body, which holds its share of the memory budget until it is dropped.
 #[derive(Debug, Default)]
 pub struct Buffered {
     /// Its content.
@@ -77,7 +79,7 @@ pub enum BodyError {
     /// The transfer failed, took too long, or stalled while others waited.
     #[error("the body did not arrive whole")]
     Incomplete,
-    /// There was no room for it in time.
+    /// No memory became free for it in time.
     #[error("too many large bodies are being read")]
     NoRoom,
 }
@@ -120,7 +122,8 @@ pub async fn read(
                 .as_ref()
                 .map_or(0, OwnedSemaphorePermit::num_permits);
             if share.overdraft.is_none() && length - SMALL_BYTES > held {
-                // One that holds room cannot show that it would go on, so it too gives way in the end.
+                // A body that waits while it holds memory blocks others, and its sender may have
+                // stalled unnoticed, so it waits only briefly.
                 let limit = if held > 0 {
                     asked + 2 * STALL_TIME
                 } else {
@@ -142,7 +145,8 @@ pub async fn read(
 }
 
 /// glibc keeps freed blocks below 32 MiB for reuse, separately for each thread, so a few large
-/// bodies would raise the process's size for good. Room that is never written to costs nothing.
+/// bodies would raise the process's size for good. A larger block goes back to the system, and
+/// capacity that is never written to costs nothing.
 fn capacity_for(size: usize) -> usize {
     if size < 1 << 20 {
         size

@@ -25,9 +25,10 @@ use crate::{throttle, trace};
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
-/// For an answer that has no pages.
+/// The size limit of a response that is not a page of a list.
 const MAX_RESPONSE_BYTES: usize = 128 * 1024 * 1024;
-/// For all reconciles together. Each takes a connection with its buffers; with fewer, etcd batches less.
+/// The most requests in flight for all reconciles together. Each takes a connection and its
+/// buffers, but a lower limit would let etcd batch fewer writes.
 const RECONCILE_REQUESTS_AT_ONCE: usize = 50;
 
 /// No client could be made.
@@ -41,7 +42,7 @@ pub enum ConnectError {
     InCluster(#[source] kube::config::InClusterError),
     #[error("no cluster found: give --kubeconfig, set KUBECONFIG or run in a pod")]
     NoCluster(#[source] BoxError),
-    // kube's own text has the proxy's URL, password and all.
+    // kube's error is left out, because it quotes the proxy's URL with its password.
     #[error(
         "the API server's proxy (HTTPS_PROXY, or the kubeconfig's proxy-url) must be http://, https:// or socks5://"
     )]
@@ -84,7 +85,8 @@ pub(crate) async fn load_config(
     }
 }
 
-/// The parser quotes the lines around a mistake, and with them any token or key.
+/// Keeps only the position of a parse error. The parser quotes the lines around a mistake, which
+/// may hold a token or a key.
 fn without_content(error: KubeconfigError) -> BoxError {
     let KubeconfigError::Parse(cause) = error else {
         return error.into();
@@ -120,7 +122,7 @@ pub(crate) struct Connection {
     timeout: Duration,
     host: String,
     page_sizes: PageSizes,
-    /// Told of each 403.
+    /// Notified of each 403, so that the operator's rights are checked again.
     pub(crate) refused: Arc<Notify>,
     requests: Family<[(&'static str, String); 3], Counter>,
 }
@@ -133,7 +135,7 @@ impl Connection {
         timeout: Duration,
         metrics: &Metrics,
     ) -> Result<Self, ConnectError> {
-        // kube would repeat a request for minutes, also a create that may have been done.
+        // kube's own retries go on for minutes, and would repeat a create that may have succeeded.
         config.default_retry = false;
         config
             .headers
@@ -142,7 +144,7 @@ impl Connection {
         let builder = ClientBuilder::try_from(config).map_err(|error| match error {
             kube::Error::ProxyProtocolUnsupported { .. }
             | kube::Error::ProxyProtocolDisabled { .. } => ConnectError::Proxy,
-            // kube blames the key for it.
+            // kube's message would wrongly blame the private key.
             kube::Error::RustlsTls(cause)
                 if cause.to_string().contains("UnsupportedCertVersion") =>
             {
@@ -168,7 +170,8 @@ impl Connection {
     /// A client whose writes must pass `fence`, if there is one.
     pub(crate) fn client(&self, fence: Option<Fence>) -> Client {
         let connection = self.clone();
-        // Leases, watches and deliveries have no fence, and must never wait behind reconciles.
+        // Only the reconciles' client has a fence. Lease renewals, watches and webhook deliveries
+        // use the other client, and must never queue behind reconciles.
         let room = Arc::new(Semaphore::new(match fence {
             Some(_) => RECONCILE_REQUESTS_AT_ONCE,
             None => Semaphore::MAX_PERMITS,
@@ -187,7 +190,7 @@ impl Connection {
                 let mut retries = 0..throttle::MAX_RETRIES;
                 loop {
                     let request = Request::from_parts(head.clone(), body.clone().into());
-                    // The fence comes last, so that no write waits after it was admitted.
+                    // Check leadership after queueing, so that it cannot lapse while a write waits.
                     let place = room.acquire().await?;
                     let permit = match &fence {
                         Some(fence) if is_write => Some(fence.admit().await?),
@@ -237,7 +240,7 @@ impl Connection {
         if code == Some(403) {
             self.refused.notify_one();
         }
-        // Not found, conflict and throttling are ordinary answers, which would paint most traces red.
+        // 404, 409 and 429 are routine, and would mark most traces as failed.
         if !matches!(code, Some(..400 | 404 | 409 | 429)) {
             span.record("otel.status_code", "ERROR");
         }
@@ -299,7 +302,8 @@ impl Connection {
     }
 }
 
-/// Only requests made for something get a span: watches and Lease renewals would bury the reconciles.
+/// Only a request made inside another span gets one. Otherwise watches and Lease renewals would
+/// swamp the traces of reconciles.
 fn request_span(request: &Request<Body>) -> Span {
     if Span::current().is_none() {
         return Span::none();

@@ -12,7 +12,7 @@ pub const RECONCILING: &str = "Reconciling";
 /// True when the operator cannot go on without a person.
 pub const STALLED: &str = "Stalled";
 
-/// Far below the API's limit: a message is for reading.
+/// Far below the API's limit, because people have to read the message.
 pub const MAX_MESSAGE_BYTES: usize = 8192;
 
 /// What a reconcile found out about one condition.
@@ -44,7 +44,7 @@ pub fn set(
         reason: finding.reason.to_owned(),
         message: text::lines(finding.message, MAX_MESSAGE_BYTES),
         observed_generation: generation,
-        // The API keeps whole seconds; more would never compare equal to what was stored.
+        // The API stores whole seconds, so a finer time would never equal the stored one.
         last_transition_time: Time(Timestamp::from_second(now.as_second()).unwrap_or(now)),
     };
     let Some(old) = conditions.iter_mut().find(|old| old.type_ == new.type_) else {
@@ -69,7 +69,7 @@ pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
     find(conditions, type_).is_some_and(|condition| condition.status == "True")
 }
 
-/// What these conditions say.
+/// Converts stored conditions to findings.
 pub fn findings(conditions: &[Condition]) -> Vec<Finding<'_>> {
     let finding = conditions.iter().map(|condition| Finding {
         type_: &condition.type_,

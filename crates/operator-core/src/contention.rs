@@ -1,6 +1,7 @@
-//! Notices another writer that keeps undoing our writes, so that the two do not spin.
+//! Detects another writer that keeps undoing our writes, so that the two do not fight in a tight
+//! loop.
 //!
-//! Having to write the same content to an object again means that it was undone.
+//! Having to write the same content to an object again means that the last write was undone.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -88,12 +89,13 @@ impl History<'_> {
         self.with(|entry| entry.writes > 0)
     }
 
-    /// Covers values that the server rewrites, such as `1000m` to `1`, and so never compare equal.
+    /// Whether our last write of this content produced this resource version. That detects a
+    /// needless write even if the server rewrites a value, such as `1000m` to `1`.
     pub(crate) fn led_to(&self, resource_version: Option<&str>) -> bool {
         resource_version.is_some() && self.with(|entry| entry.result.as_deref() == resource_version)
     }
 
-    /// Fails while we back off. `writer` is the other field manager, if it left a trace.
+    /// Fails while we back off. `writer` is the other field manager, if it is known.
     pub(crate) fn check(&self, writer: Option<&str>) -> Result<(), Contested> {
         let end = self.with(|entry| entry.window_end.filter(|_| entry.writes >= MAX_WRITES));
         match end.map(|end| end.saturating_duration_since(Instant::now())) {

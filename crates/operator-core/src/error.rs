@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use kube::core::Status;
 
-/// What the controller does after a failed reconcile. A watched change always starts a reconcile at once.
+/// What the controller does after a failed reconcile. A watched change always starts a reconcile at
+/// once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
     /// A write lost a race. That is routine: retry at once, and report nothing.
@@ -27,7 +28,7 @@ pub trait Failure: Error + Send + 'static {
     fn retry(&self) -> Retry;
 }
 
-/// The error of an operator that has none of its own. This crate's failures convert to it.
+/// A ready-made error type for an operator that defines none. This crate's failures convert to it.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct AnyFailure {

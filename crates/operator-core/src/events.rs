@@ -30,7 +30,7 @@ pub struct Event {
 }
 
 impl Event {
-    /// News that needs no attention.
+    /// An Event of type `Normal`, which needs no attention.
     pub fn normal(reason: &'static str, note: impl AsRef<str>) -> Self {
         let note = text::one_line(note.as_ref(), MAX_NOTE_BYTES);
         Self {
@@ -41,7 +41,7 @@ impl Event {
         }
     }
 
-    /// News that needs attention.
+    /// An Event of type `Warning`, which needs attention.
     pub fn warning(reason: &'static str, note: impl AsRef<str>) -> Self {
         Self {
             type_: "Warning",
@@ -67,7 +67,7 @@ pub struct Events {
     client: Client,
     reporter: String,
     instance: String,
-    /// The latest Event of each object and action.
+    /// A fingerprint of the latest Event for each object and action.
     latest: Arc<Mutex<Recent<u64>>>,
 }
 
@@ -118,7 +118,8 @@ impl Events {
         }
     }
 
-    /// Ends a state reported by [`publish_once`](Self::publish_once), so that its return is news.
+    /// Forgets the latest Event, so that [`publish_once`](Self::publish_once) reports the same
+    /// state again if it comes back.
     pub fn reset(&self, regarding: &ObjectReference, action: &'static str) {
         *self.latest.lock().entry(topic(regarding, action)) = 0;
     }
@@ -127,7 +128,8 @@ impl Events {
         let now = Timestamp::now();
         let subject = regarding.name.as_deref().unwrap_or_default();
         let subject = subject[..subject.floor_char_boundary(200)].trim_end_matches(['-', '.']);
-        // `kubectl describe` shows nothing of an Event but its note.
+        // The trace ID goes in the note, because `kubectl describe` shows no annotations of an
+        // Event.
         let trace = trace::id()
             .map(|id| format!(" (trace {id})"))
             .unwrap_or_default();

@@ -33,7 +33,7 @@ impl Identity {
         }
     }
 
-    /// Places the Lease; with `None`, it is in the pod's or the kubeconfig's namespace.
+    /// Sets the Lease's namespace. With `None`, it is the pod's or the kubeconfig's.
     #[must_use]
     pub fn lease_namespace(self, namespace: Option<&str>) -> Self {
         Self {

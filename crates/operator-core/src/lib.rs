@@ -15,9 +15,9 @@
 //! 4. Start a [`Process`](process::Process), add the [watches](watch) that fill a
 //!    [`Queue`](controller::Queue), hand it the reconciler, and run it.
 //!
-//! Three rules hold for every operator: only the leader's [client](process::Process::client) writes,
-//! only [what is ours](ownership) is overwritten or deleted, and a write that
-//! [keeps being undone](contention) is paused.
+//! Three rules hold for every operator: only the leader's [client](process::Process::client)
+//! writes, only [what is ours](ownership) is overwritten or deleted, and a write that [keeps being
+//! undone](contention) is paused.
 //!
 //! # A whole operator
 //!

@@ -4,8 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntr
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-/// Shrinks the entries for a cache. As a JSON tree a field set outweighs its object many times, so
-/// it is held as text. A cached object is therefore never fit to be sent back whole.
+/// Shrinks the entries for a cache. As a JSON tree, a field set takes many times the memory of its
+/// object, so it is kept as a string. A cached object must therefore never be sent back whole.
 pub(crate) fn pack(meta: &mut ObjectMeta) {
     let Some(entries) = &mut meta.managed_fields else {
         return;
@@ -43,7 +43,8 @@ pub(crate) fn last_other_writer<'a>(
     let entries = meta.managed_fields.iter().flatten();
     let (_, is_other, writer) = entries
         .filter(|entry| entry.subresource.as_deref().unwrap_or_default() == subresource)
-        // Times are whole seconds, so a prompt writer ties with us, and wins the tie.
+        // Times are whole seconds, so a writer that reacts at once ties with us. The tie goes to
+        // that writer.
         .map(|entry| {
             let writer = entry.manager.as_deref();
             (entry.time.as_ref(), writer != Some(manager), writer)
@@ -54,7 +55,8 @@ pub(crate) fn last_other_writer<'a>(
 
 /// Makes a manager the owner of what its predecessors wrote, and of its own plain updates.
 ///
-/// Without this, a field that they set stays theirs, and leaving it out of an apply never removes it.
+/// Without this, a field that they set stays theirs, and leaving it out of an apply never removes
+/// it.
 pub(crate) struct Succession<'a> {
     pub(crate) manager: &'a str,
     pub(crate) predecessors: &'a [String],

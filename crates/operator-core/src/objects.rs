@@ -47,7 +47,8 @@ pub async fn merge<K: Kind>(client: &Client, key: &Key, patch: &Value) -> Result
     Target::of::<K>(client, key).merge(patch).await
 }
 
-/// Merge-patches an object's status subresource. For a reconcile's own report, see [`crate::status`].
+/// Merge-patches an object's status subresource. For a reconcile's own report, see
+/// [`crate::status`].
 ///
 /// The answer has no managed fields.
 pub async fn merge_status<K: Kind>(
@@ -65,7 +66,8 @@ pub async fn merge_status<K: Kind>(
     target.send("write the status of", request).await
 }
 
-/// Deletes exactly this object, never a successor with its name; dependents go in the background.
+/// Deletes the object with this UID, never a newer one of the same name. Its dependents are deleted
+/// in the background.
 ///
 /// Returns `false` if it was already gone.
 pub(crate) async fn delete<K: Kind>(client: &Client, meta: &ObjectMeta) -> Result<bool, ApiError> {
@@ -190,7 +192,8 @@ impl<'a> Target<'a> {
     }
 
     pub(crate) fn decode<T: DeserializeOwned>(&self, value: &Value) -> Result<T, ApiError> {
-        // By way of text, so that a binary has one decoder for each kind and not two.
+        // Decoding from text reuses the decoder for responses, so each kind's is compiled only
+        // once.
         serde_json::from_str(&value.to_string())
             .map_err(|error| self.error("decode", kube::Error::SerdeError(error)))
     }

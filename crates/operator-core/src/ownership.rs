@@ -1,9 +1,9 @@
 //! The one rule for what an operator may overwrite or delete.
 //!
-//! **An existing object is the operator's only if the object itself shows it**: the operator, or the
-//! controller that it replaces, made it, or it carries its owner's consent. A [`Claim`] names the
-//! mark that shows this. Every write of an [`Applier`](crate::apply::Applier) and every [`delete`]
-//! takes one, and asks [`Claim::permits`].
+//! **An existing object is the operator's only if the object itself shows it**: the operator, or
+//! the controller that it replaces, made it, or it carries its owner's consent. A [`Claim`] names
+//! the mark that shows this. Every write of an [`Applier`](crate::apply::Applier) and every
+//! [`delete`] takes one, and asks [`Claim::permits`].
 //!
 //! A patch that adds one field which the object's own API offers to other writers, such as a
 //! status or Flux's `requestedAt` annotation, overwrites nothing and needs no claim.
@@ -24,7 +24,7 @@ pub enum Claim<'a> {
     ControlledBy(&'a str),
     /// One of its owner references has this UID.
     OwnedBy(&'a str),
-    /// One of its owner references is of this kind, for an object that several of ours share.
+    /// One of its owner references is of this kind, whatever that owner's UID.
     OwnedByKind(&'a str),
     /// It has this label with this value, which we put on what we make.
     Labelled(&'a str, &'a str),
@@ -83,8 +83,8 @@ pub fn owner_name(meta: &ObjectMeta) -> Option<String> {
     Some(format!("{} {}", owner.kind, owner.name))
 }
 
-/// Deletes exactly this object, if `claim` permits it and it is not already going. Returns whether
-/// it did. Dependents go in the background.
+/// Deletes exactly this object, if `claim` permits it and it is not already being deleted. Returns
+/// whether it did. Its dependents are deleted in the background.
 pub async fn delete<K: Kind>(
     client: &Client,
     meta: &ObjectMeta,

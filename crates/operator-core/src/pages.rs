@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 /// Several times the largest object that etcd stores.
 pub(crate) const MAX_PAGE_BYTES: usize = 8 * 1024 * 1024;
 
-/// How many objects to ask for, at the paths where the full number was too large.
+/// A reduced page size for each list path whose full-sized pages had too many bytes.
 #[derive(Clone, Default)]
 pub(crate) struct PageSizes(Arc<Mutex<HashMap<String, u32>>>);
 
@@ -17,7 +17,7 @@ pub(crate) struct PageSizes(Arc<Mutex<HashMap<String, u32>>>);
 pub(crate) struct Page {
     sizes: PageSizes,
     path: String,
-    /// All but `limit`.
+    /// The query's parameters, except `limit`.
     query: Vec<String>,
     asked: u32,
     limit: u32,
@@ -51,7 +51,8 @@ impl Page {
         .parse()
     }
 
-    /// After an answer over [`MAX_PAGE_BYTES`]. Returns whether fewer objects can be asked for.
+    /// Asks for fewer objects, after an answer over [`MAX_PAGE_BYTES`]. Returns `false` if the page
+    /// was down to one object already.
     pub(crate) fn shrink(&mut self) -> bool {
         let can_shrink = self.limit > 1;
         self.limit = self.limit.div_ceil(5);

@@ -2,8 +2,8 @@
 
 /// Escapes text for a container's `env` value, `command` or `args`.
 ///
-/// There the kubelet replaces `$(NAME)` with a variable, which may hold a Secret, and `$$` with `$`.
-/// Any other `$` is left alone, so that a pod template changes only where it has to.
+/// There the kubelet replaces `$(NAME)` with a variable, which may hold a Secret, and `$$` with
+/// `$`. Any other `$` is left alone, so that a pod template changes only where it has to.
 pub fn literal(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for (index, character) in text.char_indices() {

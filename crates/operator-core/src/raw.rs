@@ -1,7 +1,7 @@
-//! An object as the API server sent it, decoded only if someone wants it.
+//! An object as the API server sent it, decoded only on demand.
 //!
-//! This is what lets one undecodable object fail alone. It also spares a binary one copy of kube's
-//! watcher for each kind.
+//! Decoding objects one by one keeps a malformed one from breaking the whole watch. It also means
+//! that kube's watcher is not compiled again for each kind.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -40,7 +40,8 @@ struct Identity<'a> {
 }
 
 impl Identity<'_> {
-    /// Where they are in `json`, of which a borrowed raw value is a slice.
+    /// The byte range of the managed fields in `json`, which must be the text that `self` borrows
+    /// from.
     fn managed_fields_in(&self, json: &str) -> Option<Range<usize>> {
         let fields = self.managed_fields?.get();
         let start = fields.as_ptr().addr() - json.as_ptr().addr();
@@ -66,7 +67,8 @@ impl RawObject {
         &self.identity
     }
 
-    /// Managed fields are often half of the text and most of the work, so unwanted ones are cut first.
+    /// Managed fields are often half of the text and most of the work, so unwanted ones are cut
+    /// first.
     pub(crate) fn decode<K: DeserializeOwned>(
         &self,
         with_managed_fields: bool,

@@ -1,4 +1,4 @@
-//! A map that forgets what nobody asks about, so that deleted objects leave nothing behind.
+//! A map whose unused entries expire, so that deleted objects leave nothing behind.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -52,7 +52,7 @@ impl<V> Default for Recent<V> {
     }
 }
 
-/// A stand-in for `value` in comparisons, valid within this process.
+/// A hash to compare in place of `value`. It is valid only within this process.
 pub fn fingerprint(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

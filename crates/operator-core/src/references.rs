@@ -17,7 +17,8 @@ use crate::raw::RawObject;
 use crate::watch::{Sink, version_of};
 use crate::{Key, managed_fields};
 
-/// Many reconciles want the same object at the same moment, and those that wait get the first one's answer.
+/// The most reads at once. Many reconciles want the same object at the same moment, and those that
+/// have to wait then find it cached.
 const READS_AT_ONCE: usize = 8;
 
 /// Who refers to which objects of kind `K`, and those objects.
@@ -84,14 +85,16 @@ impl<K: Kind> References<K> {
         Ok(object)
     }
 
-    /// Holds the answer to our own write, which spares a read. It must have been tracked before that write.
+    /// Caches the object that our own write returned, which saves a read. The object must have been
+    /// tracked before that write.
     pub fn remember(&self, object: &K) {
         let mut object = object.clone();
         managed_fields::pack(object.meta_mut());
         self.table.lock().remember(object);
     }
 
-    /// Drops the held copy after our own write, so that the next reconcile cannot read the old content.
+    /// Drops the held copy after our own write, so that the next reconcile cannot read the old
+    /// content.
     pub fn invalidate(&self, key: &Key) {
         self.table.lock().invalidate(key);
     }
@@ -123,12 +126,14 @@ struct Table<K> {
 struct Target<K> {
     referrers: BTreeSet<Arc<Key>>,
     state: State<K>,
-    /// The answer to a write is outdated if its version is lower.
+    /// The latest resource version that the watch has seen, or `u64::MAX` if that is unknown. A
+    /// write's response with a lower version is outdated.
     newest: u64,
 }
 
 enum State<K> {
-    /// Each change draws a new ticket, so that the answer to a read from before it is not kept.
+    /// Not read since it last changed. Each change issues a new ticket, so that a read which began
+    /// before the change is not cached.
     Unknown {
         ticket: u64,
     },
@@ -230,7 +235,7 @@ impl<K: Kind> Table<K> {
         }
     }
 
-    /// As [`Self::invalidate`], but a held copy of this very version stays.
+    /// As [`Self::invalidate`], but keeps a cached copy that already has this version.
     fn notice(&mut self, key: &Key, version: u64) -> Vec<Key> {
         let held = self.look_up(key).ok().flatten();
         let referrers = self.invalidate(key);

@@ -131,9 +131,11 @@ pub async fn read(client: &Client, key: &Key, entry: &str) -> Result<SecretValue
     require(objects::get(client, key).await?.as_ref(), key, entry)
 }
 
-/// Creates `initial`, which was last seen to be absent, or reads the Secret that has taken its name.
+/// Creates `initial`, which was last seen to be absent, or reads the Secret that has taken its
+/// name.
 ///
-/// An existing Secret is never changed, so racing replicas and retried reconciles agree on one content.
+/// An existing Secret is never changed, so racing replicas and retried reconciles agree on one
+/// content.
 pub async fn ensure(client: &Client, initial: &Secret) -> Result<Secret, ApiError> {
     match objects::create(client, initial).await {
         Err(error) if error.is_conflict() => {

@@ -1,6 +1,7 @@
-//! Outside text, made fit to show: it cannot forge a line or drive a terminal, and it has a limit.
+//! Makes untrusted text safe to show: limited in length, and unable to forge a log line or control
+//! a terminal.
 
-/// The most of one message or field that a log line or a span holds. Both can quote outside text.
+/// The longest message or field in a log line or a span. Both can quote untrusted text.
 pub(crate) const MAX_FIELD_BYTES: usize = 8192;
 
 /// `text` in at most `max_bytes`, with line breaks and other control characters written as escapes.
@@ -8,7 +9,8 @@ pub fn one_line(text: &str, max_bytes: usize) -> String {
     escaped(text, max_bytes, &[])
 }
 
-/// Like [`one_line`], but it keeps newlines and tabs: for places that encode them, such as a status.
+/// Like [`one_line`], but it keeps newlines and tabs: for places that encode them, such as a
+/// status.
 pub fn lines(text: &str, max_bytes: usize) -> String {
     escaped(text, max_bytes, &['\n', '\t'])
 }
@@ -47,7 +49,8 @@ fn escaped(text: &str, max_bytes: usize, kept: &[char]) -> String {
     truncate(&shown, max_bytes)
 }
 
-/// Besides the control characters, Unicode has two line breaks and overrides of the writing direction.
+/// Besides the control characters, Unicode has two line breaks and overrides of the writing
+/// direction.
 fn moves_the_cursor(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

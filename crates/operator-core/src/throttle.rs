@@ -1,4 +1,4 @@
-//! The API server's `Retry-After`, which its priority and fairness sends with a body of plain text.
+//! Handles `Retry-After`, which API Priority and Fairness sends with a plain-text body.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use serde_json::json;
 /// As in client-go.
 pub(crate) const MAX_RETRIES: usize = 10;
 
-/// How long the server asks to be left alone, if it has not done the request.
+/// The delay that the server asks for, if it turned the request down with a 429 or a 5xx.
 pub(crate) fn asked_delay<B>(answer: &Response<B>) -> Option<Duration> {
     let status = answer.status();
     let seconds = answer
@@ -24,7 +24,8 @@ pub(crate) fn asked_delay<B>(answer: &Response<B>) -> Option<Duration> {
         .then(|| Duration::from_secs(u32::into(seconds)))
 }
 
-/// The answer as a `Status`, from which kube passes the delay on to whoever tries again.
+/// Replaces a plain-text body with a `Status` that holds the delay, because kube's errors keep the
+/// body but not the headers.
 pub(crate) fn with_delay_in_body(answer: Response<Body>, delay: Duration) -> Response<Body> {
     if answer
         .headers()

@@ -1,4 +1,5 @@
-//! Makes objects match what a reconcile built: quietly, and only if they are [ours](crate::ownership).
+//! Makes objects match what a reconcile built. An object that already matches is not written, and
+//! nor is one that is not [ours](crate::ownership).
 
 mod settled;
 mod write;
@@ -36,7 +37,7 @@ pub enum Effect {
 pub struct Applied<K> {
     /// The object as stored, to be [remembered](crate::watch::Cache::remember).
     pub object: Arc<K>,
-    /// What that took.
+    /// Whether it was created, updated or left alone.
     pub effect: Effect,
 }
 
@@ -65,7 +66,7 @@ impl Failure for ApplyError {
 
     fn retry(&self) -> Retry {
         match self {
-            // No watch of ours sees a foreign object go.
+            // Our watches select only our own objects, so none would see this one deleted.
             Self::NotOwned(_) => Retry::Backoff,
             Self::Contested(error) => error.retry(),
             Self::Api(error) => error.retry(),
@@ -81,8 +82,9 @@ impl From<ApplyError> for AnyFailure {
 
 /// Writes objects as one field manager.
 ///
-/// Each method takes `live`, the object as last seen, or `None` if none was seen. A cache that feeds
-/// [`apply`](Self::apply) must [keep managed fields](crate::watch::Watch::keep_managed_fields).
+/// Each method takes `live`, the object as last seen, or `None` if none was seen. A cache that
+/// feeds [`apply`](Self::apply) must [keep managed
+/// fields](crate::watch::Watch::keep_managed_fields).
 #[derive(Clone)]
 pub struct Applier {
     client: Client,
@@ -107,7 +109,8 @@ impl Applier {
         self
     }
 
-    /// Server-side applies `desired`, unless `live` already matches. RBAC: `get`, `create`, `patch`.
+    /// Server-side applies `desired`, unless `live` already matches. RBAC: `get`, `create`,
+    /// `patch`.
     ///
     /// Fields that we set earlier and `desired` lacks are removed; other writers' fields stay. If
     /// `desired` has a resource version, the write is conditional on it.
@@ -146,14 +149,16 @@ impl Applier {
         write.check_contention(Some(live.meta()))?;
         if inherits {
             let (previous_version, object) = write.take_over::<K>(&succession, claim).await?;
-            // Our own patch must not fail the caller's condition.
+            // The takeover changed the resource version, which must not fail the caller's
+            // precondition.
             if desired.meta().resource_version == Some(previous_version) {
                 body["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
             }
             live = Arc::new(object);
         }
 
-        // With a UID, the apply can neither recreate a deleted object nor hit its successor.
+        // With a UID, the apply can neither recreate a deleted object nor change a new one of the
+        // same name.
         body["metadata"]["uid"] = json!(live.meta().uid);
         let stored = write.target.apply(&body, self.log.manager()).await?;
         Ok(write.done(Some(live.meta()), stored))
@@ -170,8 +175,8 @@ impl Applier {
     /// Creates `desired`, or has `edit` bring the existing object in line and updates it
     /// conditionally. RBAC: `get`, `create`, `update`.
     ///
-    /// For where apply cannot serve: without `patch`, or with repeated keys in a list. `edit` must
-    /// change nothing in an object that already matches.
+    /// Use it where server-side apply does not work: without the `patch` right, or with repeated
+    /// keys in a list. `edit` must change nothing in an object that already matches.
     pub async fn create_or_update<K: Kind + Serialize>(
         &self,
         desired: &K,
@@ -221,8 +226,8 @@ impl Applier {
         Ok(write.done(Some(current.meta()), updated))
     }
 
-    /// Like [`create_or_update`](Self::create_or_update), but with one request less: `live` must come
-    /// straight from the API server, in a type that drops no field. RBAC: `update`.
+    /// Like [`create_or_update`](Self::create_or_update), but with one request less: `live` must
+    /// come straight from the API server, in a type that drops no field. RBAC: `update`.
     pub async fn update<K: Kind + Serialize + PartialEq>(
         &self,
         desired: &K,
@@ -241,7 +246,7 @@ impl Applier {
             });
         }
         write.check_contention(Some(live.meta()))?;
-        // The server keeps those of an update that has none.
+        // The server keeps the stored managed fields when an update sends none.
         edited.meta_mut().managed_fields = None;
         let updated = write
             .target
@@ -250,7 +255,7 @@ impl Applier {
         Ok(write.done(Some(live.meta()), updated))
     }
 
-    /// Deletes `live` if it is ours and not already going. Returns whether it did.
+    /// Deletes `live` if it is ours and not already being deleted. Returns whether it did.
     pub async fn delete<K: Kind>(&self, live: &K, claim: Claim<'_>) -> Result<bool, ApiError> {
         ownership::delete::<K>(&self.client, live.meta(), claim).await
     }

@@ -1,8 +1,9 @@
 //! Tells, without asking the server, whether an apply would change nothing.
 //!
-//! It would not if the live object has every desired value and our field set, in `managedFields`,
-//! lists exactly the desired fields: one more would be a field that the apply removes. The set also
-//! says how the server matches list items, so no schema is needed. In doubt the answer is no.
+//! An apply changes nothing if the live object has every desired value, and our entry in
+//! `managedFields` lists exactly the desired fields: the apply would remove any extra one. That
+//! entry also says how the server matches list items, so no schema is needed. When in doubt, we
+//! assume that the apply is needed.
 
 use serde_json::{Map, Value};
 
@@ -25,8 +26,8 @@ pub(super) fn is_settled(desired: &Value, live: &Value, owned: &Value) -> bool {
 
 fn value_matches(desired: &Value, live: &Value, owned: Option<&Value>) -> bool {
     let Some(owned) = owned.and_then(Value::as_object) else {
-        // The server may record no owner for an empty list or map. An empty object that the live
-        // one lacks may be a choice, though, as `emptyDir: {}` is.
+        // The server may record no owner for an empty list or map. An empty map must still exist in
+        // the live object, because it can carry meaning, as `emptyDir: {}` does.
         return is_hollow(desired) && (!desired.is_object() || live.is_object());
     };
     let is_leaf = children(owned).next().is_none();
@@ -48,7 +49,7 @@ fn fields_match(desired: &Map<String, Value>, live: &Value, owned: &Map<String, 
             .all(|(name, value)| value_matches(value, &live[name], owned.get(&format!("f:{name}"))))
 }
 
-/// For a list whose items are owned one by one. Others' items may stand between ours.
+/// Compares a list whose items are owned one by one. Other writers' items may lie between ours.
 fn items_match(desired: &[Value], live: &Value, owned: &Map<String, Value>) -> bool {
     let Some(selectors) = children(owned)
         .map(Selector::parse)

@@ -87,7 +87,8 @@ impl<'a> Write<'a> {
         ))
     }
 
-    /// Reads the object that made a creation fail: one that the caller's cache lacks or filters out.
+    /// Reads the object that made a creation fail: one that the caller's cache lacks or filters
+    /// out.
     pub(super) async fn unseen<T: serde::de::DeserializeOwned>(
         &self,
         error: ApiError,

@@ -1,9 +1,10 @@
-//! Runs reconciles: one at a time for each key, a bounded number at once, each a piece of [work](crate::trace).
+//! Runs reconciles: one at a time for each key, a bounded number at once, each a piece of
+//! [work](crate::trace).
 //!
 //! This is kube's [`scheduler`](kube::runtime::scheduler()) without its `Controller`, which owns
-//! its watches and so could not keep a standby's caches warm. A reconcile gets a [`Key`], not an object:
-//! it also runs when the object has gone, to drop its metrics, and for operators that have no
-//! custom resource at all.
+//! its watches and so could not keep a standby's caches warm. A reconcile gets a [`Key`], not an
+//! object: it also runs when the object has gone, to drop its metrics, and for operators that have
+//! no custom resource at all.
 
 mod metrics;
 mod queue;
@@ -69,7 +70,8 @@ pub struct Controller {
 }
 
 impl Controller {
-    /// `name` labels its metrics, and `kind`, what its keys stand for, names its spans.
+    /// `name` labels the controller's metrics. `kind` is the kind of object that its keys name, and
+    /// appears in span names.
     pub fn new(name: &'static str, kind: &'static str, queue: &Queue) -> Self {
         let backoff = Backoff::new(Duration::from_millis(250), Duration::from_mins(5));
         Self {
@@ -91,9 +93,10 @@ impl Controller {
         }
     }
 
-    /// Frees the worker of a reconcile that takes longer than this, and lets the reconcile go on.
+    /// Stops counting a reconcile against the concurrency limit once it has run this long. The
+    /// reconcile itself goes on.
     ///
-    /// For a controller with many tenants, so that one's slow admission webhook cannot fill every worker.
+    /// This keeps one tenant's slow admission webhook from occupying every worker.
     #[must_use]
     pub fn patience(self, patience: Duration) -> Self {
         Self {
@@ -153,7 +156,8 @@ impl Controller {
                             }
                             self.schedule_next(key, outcome, &mut failures);
                         }
-                        // Nothing cancels a reconcile, so this is a panic, which must end the process.
+                        // Nothing cancels a reconcile, so this is a panic, which must end the
+                        // process.
                         Err(error) => std::panic::resume_unwind(error.into_panic()),
                     },
                     () = workers.until_overdue() => {}
@@ -161,7 +165,8 @@ impl Controller {
                         busy.insert(key.clone(), Instant::now());
                         workqueue.start(&key);
                         let span = self.span(&key);
-                        // Each future that wraps another would otherwise reserve room for it twice.
+                        // Boxed, or each future that wraps this large one would reserve its size
+                        // twice.
                         let started = Box::pin(span.in_scope(|| reconcile(key.clone())));
                         let observed = observe(self.name, metrics.clone(), started);
                         reconciles.spawn(async { (key, observed.await) }.instrument(span));
@@ -215,7 +220,8 @@ impl Controller {
                 failures.insert(key.clone(), count);
                 match (retry, previous_failures) {
                     (Retry::Conflict, 0) => Duration::ZERO,
-                    // A second conflict in a row means a lagging cache, which haste does not help.
+                    // A second conflict in a row means that the cache lags, so retrying at once
+                    // would not help.
                     _ => self.backoff.delay(count),
                 }
             }
@@ -253,7 +259,8 @@ impl Outcome {
     }
 }
 
-/// Awaits a reconcile inside its span, and reports how it went to the log, the span and the metrics.
+/// Awaits a reconcile inside its span, and reports how it went to the log, the span and the
+/// metrics.
 async fn observe<E: Failure>(
     controller: &'static str,
     metrics: ReconcileMetrics,

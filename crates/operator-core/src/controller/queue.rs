@@ -27,7 +27,7 @@ struct Shared {
     added: Notify,
 }
 
-/// What the scheduler holds and what runs, for the metrics.
+/// The keys that are waiting and running, for the workqueue metrics.
 #[derive(Default)]
 pub(super) struct Load {
     /// When each key is due, or was.

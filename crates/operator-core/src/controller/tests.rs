@@ -23,7 +23,8 @@ impl Failure for Broken {
     }
 }
 
-/// A controller with two workers whose reconciles take `reconcile_time`, on the test's paused clock.
+/// A controller with two workers whose reconciles take `reconcile_time`, on the test's paused
+/// clock.
 struct Rig {
     queue: Queue,
     metrics: Metrics,

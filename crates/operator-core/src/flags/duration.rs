@@ -13,14 +13,15 @@ pub enum InvalidDuration {
     /// It is negative, or zero where that makes no sense.
     #[error("expected a duration above zero, such as 30s or 1h30m")]
     TooShort,
-    /// It does not fit Go's type either.
+    /// It overflows Go's `time.Duration`.
     #[error("expected a duration below 290 years, such as 30s or 1h30m")]
     TooLong,
 }
 
 /// Parses a duration such as `1h30m` or `1.5s`. Zero is allowed; a negative one is not.
 pub fn duration(text: &str) -> Result<Duration, InvalidDuration> {
-    // kube also takes an empty text, a second sign and a last 0 with no unit, which Go refuses.
+    // kube's parser also accepts an empty string, a second sign and a trailing 0 without a unit. Go
+    // refuses all three.
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let has_last_unit = unsigned == "0" || unsigned.ends_with(char::is_alphabetic);
     if !has_last_unit || unsigned.starts_with(['+', '-']) {

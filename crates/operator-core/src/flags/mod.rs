@@ -108,7 +108,7 @@ fn print(crds: &[CustomResourceDefinition]) -> std::io::Result<()> {
 
 fn exit(error: &clap::Error) -> ! {
     let printed = error.print().is_ok();
-    // To the caller of a `diff`, 1 would mean that it ran and found differences.
+    // The `diff` subcommand exits with 1 when it finds differences, so its errors exit with 2.
     let failure = if std::env::args_os().any(|arg| arg == "diff") {
         2
     } else {

@@ -24,9 +24,10 @@ use tokio_util::sync::CancellationToken;
 pub use self::tls::{BadCertificate, Certificate};
 use crate::flags::BindAddress;
 
-/// At this many, one gives way to each new client.
+/// At this many connections, each new client displaces the least active one.
 const MAX_CONNECTIONS: usize = 512;
-/// How long a connection is left to send its request and get the answer, even if others wait.
+/// How long a connection has to send its request, and then to get the answer, before a new client
+/// may displace it.
 const GRACE: Duration = Duration::from_secs(1);
 /// Bounds a request's head, and what one connection buffers of a body.
 const MAX_BUFFER_BYTES: usize = 64 * 1024;
@@ -130,18 +131,19 @@ impl Server {
                     open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
                 }
                 () = shutdown.cancelled() => break,
-                // Meanwhile new clients wait in the kernel's backlog.
+                // No connection can be displaced yet, so new clients wait in the kernel's backlog.
                 () = sleep(GRACE / 10), if !has_room => {}
                 accepted = self.listener.accept(), if has_room => match accepted {
                     Ok((stream, _)) => {
-                        // The choice is made again, since accepting may have taken a while.
+                        // Choose the connection to close again, since accepting may have taken a
+                        // while.
                         let old = is_full.then(|| least_active(&open).or(giving_way)).flatten();
                         if let Some((task, _)) = old.and_then(|id| open.remove(&id)) {
                             task.abort();
                         }
                         let activity = Arc::new(Mutex::new(Activity::Asking(Instant::now())));
                         let (handler, own) = (Arc::clone(&handler), Arc::clone(&activity));
-                        // Only latency depends on it.
+                        // A failure here only costs latency.
                         stream.set_nodelay(true).ok();
                         let tls = self.certificate.as_ref().map(Certificate::acceptor);
                         let (patience, shutdown) = (self.header_timeout, shutdown.clone());
@@ -170,7 +172,7 @@ impl Server {
     }
 }
 
-/// What a connection has been doing since when. The least is the first to give way.
+/// What a connection is doing, and since when. The one that sorts first is closed first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Activity {
     /// It has had its answer.
@@ -185,7 +187,7 @@ fn least_active(open: &HashMap<Id, (AbortHandle, Arc<Mutex<Activity>>)>) -> Opti
         .iter()
         .map(|(id, (_, activity))| (*activity.lock(), *id));
     let eligible = all.filter(|(activity, _)| match activity {
-        // Its answer may still be on its way out.
+        // The response may still be being written to the socket.
         Activity::Idle(since) => since.elapsed() >= GRACE / 10,
         Activity::Asking(since) | Activity::Handled(since) => since.elapsed() >= GRACE,
     });

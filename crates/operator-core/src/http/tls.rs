@@ -23,7 +23,7 @@ struct State {
     folder: PathBuf,
     config: Arc<ServerConfig>,
     checked: Instant,
-    /// Stands for the files as they were last read.
+    /// A fingerprint of the files as they were last read.
     read: u64,
 }
 

@@ -32,7 +32,7 @@ impl Fence {
         self.set(Term::Until(deadline));
     }
 
-    /// For a process without election.
+    /// Admits writes with no deadline, for a process that runs without leader election.
     pub(crate) fn open(&self) {
         self.set(Term::Unlimited);
     }

@@ -98,7 +98,8 @@ impl Election {
 
     /// Returns once this replica leads.
     ///
-    /// `obstruct` is told what keeps it from ever leading, or that nothing does.
+    /// `obstruct` is called with the reason if an error will keep this replica from ever leading,
+    /// such as a missing right, and otherwise with `None`.
     pub(crate) async fn acquire(&mut self, obstruct: impl Fn(Option<String>)) {
         tracing::info!(lease = %self.key, "waiting for the Lease");
         let mut observer = Observer::default();

@@ -27,7 +27,7 @@ pub(super) fn held(
         new.holder_identity = Some(identity.to_owned());
         new.acquire_time = Some(MicroTime(now));
     }
-    // Rounded up: others must never think it shorter than we do.
+    // Rounded up, so that no standby takes the Lease to be shorter than we do.
     new.lease_duration_seconds =
         Some(i32::try_from(duration.as_millis().div_ceil(1000)).unwrap_or(i32::MAX));
     new.renew_time = Some(MicroTime(now));

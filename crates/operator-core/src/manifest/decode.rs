@@ -9,7 +9,8 @@ use kube::CustomResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// Checks the object against the CRD first: unlike serde, that finds every mistake, not the first.
+/// Decodes a custom resource. It is checked against the CRD first, which finds every mistake,
+/// whereas serde stops at the first.
 pub fn custom_resource<K: CustomResourceExt + DeserializeOwned>(
     mut object: Value,
 ) -> Result<K, Vec<String>> {
@@ -32,7 +33,7 @@ pub fn custom_resource<K: CustomResourceExt + DeserializeOwned>(
     serde_path_to_error::deserialize(&object).map_err(|error| vec![error.to_string()])
 }
 
-/// Says where the object is wrong, but not what is written there.
+/// Decodes an object that may hold secrets. An error names the field, but never quotes its value.
 pub fn sensitive<K: DeserializeOwned>(object: &Value) -> Result<K, Vec<String>> {
     let mut object = object.clone();
     drop_nulls(&mut object);

@@ -1,4 +1,4 @@
-//! Reads a manifest as people save it, for commands that need no cluster.
+//! Reads YAML or JSON manifests in UTF-8 or UTF-16, for commands that need no cluster.
 
 mod decode;
 

@@ -12,8 +12,8 @@ use prometheus_client::metrics::MetricType;
 use crate::Key;
 use crate::conditions::Finding;
 
-/// Each object's kind, and its conditions as one line of `type=reason`, with `!` before one that is not true.
-/// A string each would take several times the memory.
+/// Maps an object's kind and key to its conditions, packed into one string of `type=reason` words,
+/// with `!` before one that is not true. Separate strings would take several times the memory.
 type Objects = BTreeMap<(String, Key), Box<str>>;
 
 #[derive(Clone, Debug, Default)]

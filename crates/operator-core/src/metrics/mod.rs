@@ -18,7 +18,8 @@ pub(crate) use self::process::ProcessSeries;
 pub struct Metrics(Arc<Mutex<Registry>>);
 
 impl Metrics {
-    /// Registers a metric or a family and hands it back. A counter's name is given without `_total`.
+    /// Registers a metric or a family and hands it back. A counter's name is given without
+    /// `_total`.
     pub fn register<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
         self.0.lock().register(name, help, metric.clone());
         metric

@@ -27,7 +27,8 @@ impl Collector for ProcessSeries {
     #[expect(clippy::cast_precision_loss, reason = "every sample is a float")]
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
-        // The second field is the program's name, which may hold spaces. These are proc(5)'s numbers.
+        // Skip past the second field, the program's name, which may hold spaces. Fields are
+        // numbered as in proc(5).
         let fields: Vec<_> = stat
             .rsplit(") ")
             .next()

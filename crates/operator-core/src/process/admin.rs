@@ -77,7 +77,7 @@ impl Admin {
 
     fn answer(&self, routes: Routes, path: &str, tasks: &Gauge) -> Response {
         match path {
-            // Answering is the proof: a task that ends takes the process with it.
+            // There is nothing to check: if a task ends, the whole process exits.
             "/healthz" if routes.probes => text(StatusCode::OK, "ok\n"),
             "/readyz" if routes.probes => self.readyz(),
             "/metrics" if routes.metrics => self.scrape(tasks),

@@ -39,9 +39,10 @@ use crate::watch::{self, Cache, Query, Sink, Watch};
 
 const LEASES: &str = "leases.coordination.k8s.io";
 
-/// Runs an operator's `run` on a runtime that stays small on a large node and never holds up the exit.
+/// Runs an operator's `run` on a Tokio runtime. It has at most four workers by default, however
+/// large the node, and its shutdown does not wait long for blocking tasks.
 pub fn block_on<T>(run: impl Future<Output = T>) -> std::io::Result<T> {
-    // The only failure is that a provider is installed already, and only one is built.
+    // This fails only if a provider is installed already, and that can only be the same one.
     rustls::crypto::aws_lc_rs::default_provider()
         .install_default()
         .ok();
@@ -122,7 +123,8 @@ pub struct Process {
 }
 
 impl Process {
-    /// Sets up logs and traces, finds the cluster and opens the admin listeners. It sends no request.
+    /// Sets up logs and traces, finds the cluster and opens the admin listeners. It sends no
+    /// request.
     pub async fn start(identity: Identity, args: &ProcessArgs) -> Result<Self, Error> {
         Self::try_start(identity, args).await.map_err(Error)
     }
@@ -194,7 +196,7 @@ impl Process {
             client: connection.client(Some(supervisor.fence.clone())),
             replica_client,
             server,
-            // kube refuses 295 s and more.
+            // kube refuses a watch timeout of 295 s or more.
             watch_timeout: u32::try_from(args.api_timeout.as_secs() * 4)
                 .unwrap_or(u32::MAX)
                 .clamp(1, 290),
@@ -243,8 +245,8 @@ impl Process {
         self.stop.run_until_cancelled(step).await
     }
 
-    /// Keeps the process from leading and from being Ready until it has these rights, and has it say
-    /// which it lacks. Those for its Lease and its watches are required already.
+    /// Keeps the process from leading and from being Ready until it has these rights, and reports
+    /// the missing ones. The rights for the Lease and the watches are required automatically.
     pub fn require(&mut self, rights: Rights) {
         self.rights.extend(rights.into_vec());
     }

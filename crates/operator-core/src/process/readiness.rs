@@ -11,7 +11,7 @@ use tokio::sync::watch;
 pub struct Readiness {
     /// What has not synced yet.
     pending: watch::Sender<Vec<String>>,
-    /// What a person must put right, by its subject.
+    /// Problems that a person must fix, keyed by what they concern.
     obstacles: Arc<Mutex<BTreeMap<String, String>>>,
 }
 

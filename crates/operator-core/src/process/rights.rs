@@ -20,7 +20,8 @@ use crate::error::ApiError;
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 const REVIEWS_AT_ONCE: usize = 4;
 const WHILE_LACKING: Duration = Duration::from_secs(2);
-/// Quotas and admission webhooks answer 403 too, and may do so all day.
+/// The least time between checks after a 403. Quotas and admission webhooks answer 403 too, and may
+/// keep doing so.
 const BETWEEN_REFUSALS: Duration = Duration::from_secs(30);
 
 /// What an operator needs in one place. [`Process::require`](super::Process::require) takes it.
@@ -116,7 +117,8 @@ impl Right {
             .map_err(|cause| ApiError::new("check the operator's rights", cause))
         {
             Ok(review) => Ok(review["status"]["allowed"] != true),
-            // A cluster may forbid the question itself. The first refused request then tells.
+            // A cluster may forbid access reviews. A missing right then shows only when a request
+            // is refused.
             Err(error) if error.status().is_some_and(|status| status.code == 403) => Ok(false),
             Err(error) => Err(error),
         }

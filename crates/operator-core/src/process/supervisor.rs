@@ -10,7 +10,8 @@ use super::tasks::{Group, Task};
 use super::{Cause, Readiness};
 use crate::leader::{Election, Fence};
 
-/// Reconciles are safe to repeat, so a slow one is cut short rather than keep the successor waiting.
+/// Reconciles are safe to repeat, so a slow one is cut short rather than keep the next leader
+/// waiting.
 const LEADER_PATIENCE: Duration = Duration::from_secs(1);
 /// Well within a pod's default 30 s, leaving time to flush traces.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(10);
@@ -49,7 +50,7 @@ impl Supervisor {
 
         self.shutdown.cancel();
         if matches!(result, Err(Cause::Deposed(_))) {
-            // Its successor may start soon, so even a write that is still connecting is dropped.
+            // The next leader may start soon, so abort all leader tasks now, even in mid-write.
             leader = Group::default();
         }
         let step_down = timeout(SHUTDOWN_PATIENCE, self.step_down(leader));

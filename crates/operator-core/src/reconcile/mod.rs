@@ -33,7 +33,8 @@ pub trait Reconciler: Send + Sync + 'static {
     ) -> impl Future<Output = Result<(), Self::Error>> + Send;
 }
 
-/// Runs one reconcile now. A controller does that for each key; call it only for one that cannot wait.
+/// Runs one reconcile now. A controller calls this for each key; call it directly only when the
+/// work cannot wait in the queue.
 pub async fn run<R: Reconciler>(reconciler: &R, key: &Key) -> Result<Next, R::Error> {
     let mut findings = R::Findings::default();
     let outcome = reconciler.converge(key, &mut findings).await;
@@ -42,7 +43,8 @@ pub async fn run<R: Reconciler>(reconciler: &R, key: &Key) -> Result<Next, R::Er
         return outcome;
     }
     let report = reconciler.report(findings, failure);
-    // A lost report decides the retry: after a stall, nothing else would bring it back.
+    // The report's error takes precedence. If the step's error were a stall, no retry would follow,
+    // and the report would never be written.
     if let Err(unreported) = report.await {
         if let Some(failure) = failure {
             tracing::warn!(reason = failure.reason(), "{}", describe(failure));

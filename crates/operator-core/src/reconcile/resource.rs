@@ -24,9 +24,10 @@ use crate::recent::{Recent, fingerprint};
 use crate::watch::Undecodable;
 use crate::{Key, finalizers, managed_fields, status, trace};
 
-/// The action of Events about what the status cannot show.
+/// The action of Events that report a failure when the status cannot be written.
 const REPORTING: &str = "Reporting";
-/// An action of its own, so that the repairs between two backoffs do not make the second one news.
+/// The action of Events about a contested status. It differs from `REPORTING`, which each
+/// successful write resets, so that repeated backoffs publish only one Event.
 const BACKING_OFF: &str = "BackingOff";
 
 /// An object, no object, or one that does not fit its type, as from
@@ -63,7 +64,8 @@ pub trait ResourceReconciler: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Next, Self::Error>> + Send;
 
     /// Cleans up after an object that is being deleted. `object` is `None` if it is undecodable,
-    /// which must not keep it from going. [`Next::Wait`] means done, and frees the object.
+    /// which must not block the deletion. Returning [`Next::Wait`] means done, and removes the
+    /// finalizer.
     fn finalize(
         &self,
         _meta: &ObjectMeta,
@@ -185,7 +187,8 @@ impl<R: ResourceReconciler> ForResource<R> {
         }
     }
 
-    /// Keeps `quintet_resource_condition` in step with each object's [conditions](ResourceReconciler::conditions).
+    /// Keeps `quintet_resource_condition` in step with each object's
+    /// [conditions](ResourceReconciler::conditions).
     #[must_use]
     pub fn with_metrics(self, metrics: &Metrics) -> Self {
         let series = Some(metrics.collect(ConditionSeries::default()));
@@ -202,7 +205,8 @@ impl<R: ResourceReconciler> ForResource<R> {
         }
     }
 
-    /// The annotation outlives the change that it came with, so only the first reconcile to see it links.
+    /// Links this reconcile to the trace of the client that changed the object. The annotation
+    /// stays after that change, so only the first reconcile to see each value adds the link.
     fn link_author(&self, meta: &ObjectMeta) {
         let context = meta
             .annotations
@@ -275,7 +279,7 @@ impl<R: ResourceReconciler> ForResource<R> {
             let content = (&meta.uid, without_times(target.encode(&new)?));
             let earlier = writes.history(format!("the status of {target}"), content);
             if Self::was_undone(&target, &earlier, writes.manager()).await? {
-                // Putting back what has been reported is no news.
+                // We are only restoring a status whose Events were published before.
                 events.clear();
             }
             history = Some(earlier);
@@ -335,7 +339,8 @@ impl<R: ResourceReconciler> ForResource<R> {
         Ok(())
     }
 
-    /// Events follow the write, so that a restart repeats none, and nor does the loser of a race.
+    /// Call it after the status write, so that neither a restart nor a write that lost a race
+    /// repeats an Event.
     async fn publish(&self, meta: &ObjectMeta, events: Vec<Event>) {
         for event in events {
             self.events.publish(&Self::reference(meta), event).await;
@@ -387,7 +392,7 @@ impl<R: ResourceReconciler> Reconciler for ForResource<R> {
                 let event = Event::failure(contested).action(BACKING_OFF);
                 self.events.publish_once(&regarding, event).await;
             }
-            // With no status to show it, an Event is all that a user can see.
+            // The status could not be written, so an Event is all that a user can see.
             Err(refusal) => {
                 let event = failure.map_or_else(|| Event::failure(refusal), Event::failure);
                 let event = event.action(REPORTING);
@@ -398,7 +403,7 @@ impl<R: ResourceReconciler> Reconciler for ForResource<R> {
     }
 }
 
-/// A repaired condition gets a new transition time, and is still the same content.
+/// Drops the transition times, so that a restored condition compares equal to the original.
 fn without_times(mut status: Value) -> Value {
     let conditions = status.get_mut("conditions").and_then(Value::as_array_mut);
     for condition in conditions.into_iter().flatten() {

@@ -11,7 +11,7 @@ use super::export::Record;
 use super::{Exporter, Work};
 use crate::recent::Recent;
 
-/// Two hooks for one push come within this time of each other.
+/// Two webhooks for the same push arrive within this time of each other.
 const SAME_PUSH: Duration = Duration::from_secs(10);
 
 /// One span of a trace, by ids that any process can derive.
@@ -22,7 +22,7 @@ pub struct Change {
 }
 
 impl Change {
-    /// The root of the trace whose id is the first 32 digits of this hash.
+    /// The root span of a commit's trace. The trace ID is the first 32 digits of the commit's hash.
     pub fn of_commit(commit: &str) -> Self {
         let derived = Self::derive(&[commit]);
         let own = commit
@@ -34,7 +34,7 @@ impl Change {
         }
     }
 
-    /// The root of a trace that these words, such as a UID and a generation, stand for.
+    /// The root span of a trace whose IDs are a hash of `words`, such as a UID and a generation.
     pub fn derive(words: &[&str]) -> Self {
         let hash = digest(&SHA256, words.join("\0").as_bytes());
         let (trace, span) = hash.as_ref().split_at(16);
@@ -76,7 +76,8 @@ impl Change {
 
     /// Exports this span, stretched to cover the children that this process has exported.
     ///
-    /// Inside a piece of work it waits for that to end, which may be one of them.
+    /// Inside a piece of work, the export waits until the work ends, since the work may be one of
+    /// those children.
     pub fn record(self, parent: Option<Self>, interval: Interval) {
         let Some(exporter) = Exporter::get() else {
             return;

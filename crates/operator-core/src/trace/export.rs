@@ -82,7 +82,7 @@ pub(crate) struct Exporter {
     processor: BatchSpanProcessor,
     scope: InstrumentationScope,
     sampler: Sampler,
-    /// The latest fault of each kind of work on each object.
+    /// A fingerprint of the latest error, for each root span name and object.
     faults: Mutex<Recent<u64>>,
     /// For each span that is still to be recorded, the time that its children take up.
     extents: Mutex<Recent<Option<(SystemTime, SystemTime)>>>,
@@ -119,7 +119,8 @@ impl Exporter {
         verdict.decision == SamplingDecision::RecordAndSample
     }
 
-    /// Whether this root failed, and not as the last one of its name about that object did.
+    /// Whether this root span failed with a different error from the last one of the same name and
+    /// object.
     pub(super) fn is_new_fault(&self, root: &Record) -> bool {
         let mut faults = self.faults.lock();
         if root.error.is_none() && faults.is_empty() {
@@ -219,7 +220,7 @@ fn context(Change { trace, span }: Change) -> SpanContext {
     )
 }
 
-/// Holds outside text to the rules for log lines.
+/// Escapes and truncates untrusted text, as for log lines.
 fn tidy(attributes: &mut [KeyValue]) {
     for attribute in attributes {
         if let Value::String(value) = &mut attribute.value

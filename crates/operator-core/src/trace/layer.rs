@@ -1,7 +1,7 @@
 //! Records `tracing`'s spans and events for [`Work`].
 //!
-//! `tracing-opentelemetry` fixes a span's trace when the span starts, which is before a delivery has
-//! been verified or a lookup has found its commit. The fields `otel.name`, `otel.kind` and
+//! `tracing-opentelemetry` fixes a span's trace when the span starts, which is before a delivery
+//! has been verified or a lookup has found its commit. The fields `otel.name`, `otel.kind` and
 //! `otel.status_code` mean what they mean there.
 
 use std::fmt;

@@ -34,7 +34,8 @@ pub fn join(change: Change) {
     Work::current().edit(|work| work.join(Some(change.span), change.trace));
 }
 
-/// Puts the current work into this change's trace as a root, since nothing will record another.
+/// Makes the current work a root span of this change's trace. Use it when no other process will
+/// record the root.
 pub fn start(change: Change) {
     Work::current().edit(|work| work.join(None, change.trace));
 }
@@ -54,7 +55,7 @@ pub fn keep() {
     Work::current().edit(|work| work.is_kept = true);
 }
 
-/// Says that what the current work writes from now on is no news.
+/// Marks the current work as routine: its later writes do not cause it to be exported.
 pub fn routine() {
     Work::current().edit(|work| work.is_routine = true);
 }
@@ -66,17 +67,20 @@ pub fn attach(earlier: &Work) {
 
 /// Marks the current span as failed.
 ///
-/// A root that fails is exported, unless the last one of its name about that object failed alike.
+/// A failed root span is exported, unless the last one of the same name and object failed with the
+/// same message.
 pub fn fail(reason: &str, message: &str) {
     with_current(|open| open.record.fail(reason, message));
 }
 
-/// Links the current span to a W3C `traceparent`. A malformed one is passed over, as that standard asks.
+/// Links the current span to a W3C `traceparent`. A malformed one is passed over, as that standard
+/// asks.
 pub fn link(traceparent: &str) {
     with_current(|open| open.record.links.extend(Change::parse(traceparent)));
 }
 
-/// [`link`], for the sender of a request. A stranger does not get to choose our trace.
+/// [`link`]s to a request's `traceparent` header. It is not made the parent, so that an
+/// unauthenticated sender cannot choose our trace.
 pub fn link_sender(headers: &http::HeaderMap) {
     if let Some(Ok(traceparent)) = headers.get("traceparent").map(http::HeaderValue::to_str) {
         link(traceparent);
@@ -92,7 +96,8 @@ pub fn id() -> Option<String> {
 /// The `traceparent` header of a request that `span` stands for.
 pub(crate) fn traceparent(span: &tracing::Span, is_write: bool) -> Option<String> {
     let (work, id) = layer::with_span(span, |open| (open.work.clone(), open.record.id))?;
-    // A server should not export its part of work that we may yet drop.
+    // Set the sampled flag only for work that we expect to export. Otherwise the API server would
+    // export spans whose parents we drop.
     let (trace, is_news) =
         work.edit(|work| (work.trace, work.is_kept || (is_write && !work.is_routine)))?;
     let flags = u8::from(is_news && Exporter::get()?.samples(trace));

@@ -1,4 +1,5 @@
-//! The spans of one piece of work, held until it is known whether they are news and whose trace they are in.
+//! The spans of one piece of work, held until it is known whether to export them and in which
+//! trace.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -8,10 +9,12 @@ use parking_lot::Mutex;
 use super::export::Record;
 use super::{Change, Exporter, layer};
 
-/// Long work sends its spans in batches of this many, or loses the rest while it is not kept.
+/// Long work that is to be exported sends its spans in batches of this many. Other work drops the
+/// spans beyond this number.
 const MAX_HELD_SPANS: usize = 256;
 
-/// A span without a parent, and all below it. Spans that were not exported live as long as this handle.
+/// A span without a parent, and all below it. Spans that were not exported live as long as this
+/// handle.
 #[derive(Clone, Debug, Default)]
 pub struct Work(Option<Arc<Mutex<State>>>);
 
@@ -22,7 +25,7 @@ pub(super) struct State {
     pub(super) is_kept: bool,
     pub(super) is_routine: bool,
     pub(super) attached: Vec<Work>,
-    /// Each with its trace.
+    /// Spans to export when the work ends, each with its trace ID.
     pub(super) intervals: Vec<(u128, Record)>,
     spans: Vec<Record>,
     /// The traces that some of its spans have gone to.
@@ -35,7 +38,8 @@ impl Work {
         layer::with_current(|open| open.work.clone()).unwrap_or_default()
     }
 
-    /// Exports work that has ended unexported as a child of this change's span, once for each trace.
+    /// Exports finished work that was not exported when it ended, as a child of this change's span.
+    /// It does so at most once for each trace.
     pub fn export_into(&self, change: Change) {
         self.edit(|work| {
             if let Some(exporter) =
@@ -72,7 +76,8 @@ impl Work {
             take(&mut work.spans)
         });
         let rest = root.map(|span| (span, take(&mut work.attached), take(&mut work.intervals)));
-        // A full queue is logged, and a log line asks this work for its trace's id.
+        // Unlock before exporting. A full export queue logs a warning, and logging locks this work
+        // to get its trace ID.
         drop(work);
 
         if let Some(batch) = batch {

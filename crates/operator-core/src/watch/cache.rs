@@ -16,7 +16,7 @@ use crate::objects::Kind;
 use crate::raw::RawObject;
 use crate::{Key, managed_fields};
 
-/// It repeats the whole object, a Secret's data included.
+/// Never cached, because it repeats the whole object, a Secret's data included.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A cheap handle to the objects of one [`Watch`].
@@ -26,7 +26,8 @@ pub struct Cache<K>(Arc<Shared<K>>);
 struct Shared<K> {
     watch: Watch<K>,
     store: RwLock<Store<K>>,
-    /// Held while changing the store and telling the handlers, so that they hear of changes in order.
+    /// Held while changing the store and telling the handlers, so that they hear of changes in
+    /// order.
     progress: Mutex<Progress>,
     served: AtomicBool,
     listing: watch::Sender<Listing>,
@@ -112,7 +113,7 @@ impl<K: Kind> Cache<K> {
         self.0.served.load(Ordering::Relaxed)
     }
 
-    /// Lists the objects again, soon, because the [filter](Watch::retain) has changed its mind.
+    /// Schedules a new list. Call it when the [filter](Watch::retain) would now decide differently.
     pub fn relist(&self) {
         self.0.listing.send_modify(|listing| {
             *listing = match listing {
@@ -131,8 +132,8 @@ impl<K: Kind> Cache<K> {
         self.0.listing.subscribe()
     }
 
-    /// Takes in the answer to our own write, so that the next reconcile cannot act on an older version
-    /// while the watch lags. The object must match the watch's selectors.
+    /// Takes in the answer to our own write, so that the next reconcile cannot act on an older
+    /// version while the watch lags. The object must match the watch's selectors.
     pub fn remember(&self, object: &K) {
         let progress = self.0.progress.lock();
         let (key, version) = (Key::of(object), version_of(object.meta()));
@@ -292,13 +293,15 @@ impl<K: Kind> Sink for Cache<K> {
     fn wants_list(&self) -> BoxFuture<'_, ()> {
         let mut listing = self.listing();
         Box::pin(async move {
-            // It must not end the list that it asked for, which has not begun when this is called.
+            // Wait for a change first. The state is still `Due` when the requested list is opened,
+            // and returning at once would cancel that list.
             while listing.changed().await.is_ok() && *listing.borrow() != Listing::Due {}
         })
     }
 }
 
-/// Versions of one kind are ordered integers. 0 stands for any other text, which is never compared.
+/// The resource version as a number, which is ordered within one kind. It is 0 if the version is
+/// not a number, and callers then do not compare it.
 pub(crate) fn version_of(meta: &ObjectMeta) -> u64 {
     meta.resource_version
         .as_deref()

@@ -20,7 +20,8 @@ use crate::objects::Kind;
 use crate::raw::{RawObject, Watched};
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
-/// A failure this long after the last one starts a new series. It outlasts a delay plus a timeout.
+/// A failure this long after the previous one restarts the backoff. It is longer than the longest
+/// delay plus a request's timeout.
 const CALM: Duration = Duration::from_mins(2);
 const ABSENT_KIND_PERIOD: Duration = Duration::from_secs(5);
 
@@ -48,7 +49,8 @@ impl Query {
         }
     }
 
-    /// The namespace and the name that it is limited to, each empty if it is not.
+    /// The namespace and the name that the watch is limited to. Each is empty if there is no such
+    /// limit.
     pub(crate) fn place(&self) -> crate::Key {
         let name = (self.config.field_selector.as_deref())
             .and_then(|fields| fields.strip_prefix("metadata.name="));

@@ -25,7 +25,8 @@ type Handler<K> = Box<dyn Fn(&Change<'_, K>) + Send + Sync>;
 type Indexer<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
 type Trimmer<K> = Box<dyn Fn(&mut K) + Send + Sync>;
 
-/// What to watch and what to do about it. [`Process::watch`](crate::process::Process::watch) starts it.
+/// What to watch and what to do about it. [`Process::watch`](crate::process::Process::watch) starts
+/// it.
 ///
 /// To watch only metadata, use [`PartialObjectMeta<K>`](kube::api::PartialObjectMeta) as the kind.
 /// For a kind with many objects, use a smaller type that inherits its [`Resource`](kube::Resource).
@@ -77,13 +78,14 @@ impl<K: Kind> Watch<K> {
         self
     }
 
-    /// The most objects in each page of a list; 100 unless set. Large ones come in fewer.
+    /// The most objects in each page of a list; 100 unless set. Pages of large objects hold fewer.
     pub fn page_size(mut self, objects: u32) -> Self {
         self.query.config = self.query.config.page_size(objects);
         self
     }
 
-    /// The kind's CRD may be absent. The cache is then empty, and fills within seconds of its installation.
+    /// The kind's CRD may be absent. The cache is then empty, and fills within seconds of its
+    /// installation.
     pub fn optional(mut self) -> Self {
         self.query.optional = true;
         self
@@ -95,8 +97,8 @@ impl<K: Kind> Watch<K> {
         self
     }
 
-    /// Caches only objects that pass `filter`, for a rule that no selector can express. When the
-    /// rule changes its mind about objects that have not changed, call [`Cache::relist`].
+    /// Caches only objects that pass `filter`, for a rule that no selector can express. If the
+    /// rule's result changes for objects that have not changed themselves, call [`Cache::relist`].
     pub fn retain(mut self, filter: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
         self.filters.push(Box::new(filter));
         self
@@ -137,7 +139,8 @@ impl<K: Kind> Watch<K> {
         self
     }
 
-    /// For a controller's own kind: queues an object when its [intent changes](Change::is_of_intent).
+    /// For a controller's own kind: queues an object when its [intent
+    /// changes](Change::is_of_intent).
     pub fn enqueue(self, queue: &Queue) -> Self {
         let queue = queue.clone();
         self.on_change(move |change| {
@@ -176,8 +179,8 @@ pub struct Change<'a, K> {
 }
 
 impl<K: Kind> Change<'_, K> {
-    /// Whether this is more than a change of status, labels or annotations: the object came, went, was
-    /// replaced or is being deleted, or its generation or finalizers changed.
+    /// Whether this is more than a change of status, labels or annotations: the object came, went,
+    /// was replaced or is being deleted, or its generation or finalizers changed.
     pub fn is_of_intent(&self) -> bool {
         let (Some(old), Some(new)) = (self.old.map(K::meta), self.new.map(K::meta)) else {
             return true;
@@ -230,7 +233,7 @@ pub struct Undecodable {
 
 impl Undecodable {
     fn new(metadata: ObjectMeta, error: &serde_json::Error) -> Self {
-        // The position is one in a text that no user sees.
+        // Drop the line and column, which refer to JSON that the user never sees.
         let text = error.to_string();
         let cause = text
             .rsplit_once(" at line ")
