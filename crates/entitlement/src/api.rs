@@ -11,7 +11,7 @@ use crate::vendor::{InvalidToken, Vendor};
 
 const VENDOR: &str = "vendor";
 pub const TOKEN: &str = "token";
-/// These two go with a licence only.
+/// `STATE` and `CLAIMS` are written only when the token is a licence.
 pub const STATE: &str = "state";
 pub const CLAIMS: &str = "claims";
 
@@ -86,15 +86,16 @@ impl Layout {
         match secrets::value(secret, VENDOR) {
             None => why == InvalidToken::Malformed,
             Some(vendor) if vendor.expose() != self.vendor.as_bytes() => true,
-            // Whatever it is labelled, a signed token is one that we could not make again.
+            // The Secret names our vendor, but a JWT is a signed token that we could not recreate.
             Some(_) => secrets::value(secret, TOKEN).is_some_and(|token| is_jwt(token.expose())),
         }
     }
 
-    /// Sets our two keys and nothing else.
+    /// Sets the keys `vendor` and `token`, and drops the state and claims of another vendor's
+    /// licence.
     ///
-    /// Without a `token` to put in its place, a stored one stays: the fault may be in our settings.
-    /// Only another vendor's goes, since the FluxReport would credit it to ours.
+    /// Without a new `token`, the stored one stays, since our own settings may be at fault. Only
+    /// another vendor's token is removed, because the FluxReport would attribute it to our vendor.
     pub fn repair(&self, secret: &mut Secret, token: Option<&SecretString>) {
         let data = secret.data.get_or_insert_default();
         let vendor = ByteString(self.vendor.clone().into());

@@ -14,7 +14,7 @@ use crate::flux_report::FluxReport;
 use crate::metrics::Metrics;
 use crate::registrar::Registrar;
 
-/// For a vendor that is asked for its tokens.
+/// The reconciler for a vendor that issues tokens on request. Licences have their own.
 pub struct Context {
     pub output: Output,
     pub registrar: Arc<Registrar>,

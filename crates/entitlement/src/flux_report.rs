@@ -29,7 +29,8 @@ impl FluxReport {
 
     /// A failure is only logged: the report also refreshes itself every few minutes.
     pub async fn refresh(&self) {
-        // Only a changed value is noticed, so a second request within a second counts on.
+        // flux-operator reacts only to a changed value, so two requests in one second must still
+        // differ.
         let last = self.last_request.load(Ordering::Relaxed);
         let second = Timestamp::now().as_second().max(last + 1);
         self.last_request.store(second, Ordering::Relaxed);

@@ -1,8 +1,8 @@
 //! Keeps a verified entitlement token in a Secret, as flux-operator's entitlement controller does.
 //!
 //! The token is tied to the UID of the Secret's namespace and comes from a vendor: computed
-//! offline, issued by AWS Marketplace, or a signed licence. A token is verified before it is stored, and a stored one
-//! is replaced only by a verified one.
+//! offline, issued by AWS Marketplace, or a signed licence. A token is verified before it is
+//! stored, and a stored one is replaced only by a verified one.
 
 mod api;
 mod args;
@@ -116,7 +116,8 @@ async fn process(args: &Args) -> Result<Process, StartError> {
     Ok(Process::start(identity, &args.process).await?)
 }
 
-/// Makes sure of the Secret, and finds the installation. `None` if a signal came first.
+/// Creates the Secret if it is missing, and returns the installation's UID with the `Output`.
+/// Returns `None` if a signal came first.
 async fn prepare(
     process: &mut Process,
     args: &Args,
@@ -162,7 +163,8 @@ fn controller(args: &Args, queue: &Queue) -> Controller {
         .backoff(backoff(args))
 }
 
-/// Queues a reconcile now, when the Secret changes, and when its Namespace is annotated, comes or goes.
+/// Queues a reconcile now, when the Secret changes, and when its Namespace is annotated, comes or
+/// goes.
 fn watch(
     process: &mut Process,
     queue: &Queue,

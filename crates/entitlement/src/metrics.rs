@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 
 type Labelled<M> = Family<[(&'static str, String); 1], M>;
 
-/// A series appears with its first value, so a standby claims nothing about the token.
+/// Each series appears only once it is set, so a standby reports nothing about the token.
 #[derive(Clone)]
 pub struct Metrics {
     vendor: [(&'static str, String); 1],

@@ -23,7 +23,8 @@ const VERIFYING: &str = "Verifying";
 const REGISTERING: &str = "Registering";
 const RECONCILING: &str = "Reconciling";
 
-/// `--manager-name` reserves the Secret's name, and [`validate`] looks for another vendor's token.
+/// The Secret is ours by name, since `--manager-name` reserves it. [`validate`] protects another
+/// vendor's token.
 pub const CLAIM: Claim<'static> = Claim::Named;
 
 /// What a reconcile found and did, also when it then failed.
@@ -55,7 +56,7 @@ impl Reconciler for Context {
         let known = self.last_verified.lock().clone();
         let known = known.filter(|token| self.registrar.accepts(token, &installation));
 
-        // What needs no vendor is repaired first, since the vendor may be slow or refuse.
+        // Repair what we can before asking the vendor, which may be slow or refuse.
         let secret = apply(self, secret.map(Arc::new), known.as_ref(), findings).await?;
         if known.is_none() {
             let registration = self.registrar.register(&installation).await?;
@@ -81,7 +82,7 @@ impl Reconciler for Context {
             self.output.events.publish_once(&secret, event).await;
         }
         match failure {
-            // There is nowhere to put an Event.
+            // Without the namespace, there is nowhere to put an Event.
             Some(Error::NamespaceMissing(_)) => {}
             Some(failure) => {
                 let event = Event::failure(failure).action(RECONCILING);
@@ -136,7 +137,7 @@ async fn apply(
     let layout = &context.output.layout;
     if let Some(live) = &live {
         let needs_repair = layout.needs_repair(live, token);
-        // Refused even before there is a token, because registering may start billing.
+        // Fail on an unwritable Secret before registering, because registering may start billing.
         if needs_repair || token.is_none() {
             check_writable(&layout.key, live)?;
         }

@@ -16,7 +16,7 @@ use crate::vendor::{RegisterError, Registration, Vendor};
 pub struct Registrar {
     vendor: Box<dyn Vendor>,
     metrics: Metrics,
-    /// How long a refusal stands, however many reconciles run meanwhile.
+    /// How long a refusal is reused before the vendor is asked again.
     refusal_lasts: Duration,
     refusal_lifted: AtomicBool,
     retry_now: Notify,

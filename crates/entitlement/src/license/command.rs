@@ -112,7 +112,8 @@ fn keygen(private: &Path, public: &Path) -> Result<String> {
         Pem::new("PRIVATE KEY", private_der.as_ref()),
     )?;
     if let Err(error) = write_new(public, 0o644, Pem::new("PUBLIC KEY", public_der.as_ref())) {
-        // Left behind, it would pass for the other half of the public key that is there.
+        // Otherwise the new private key could be mistaken for the partner of an existing public
+        // key.
         fs::remove_file(private)?;
         return Err(error);
     }

@@ -1,4 +1,4 @@
-//! Signed licences, with which any vendor can sell to a cluster that has no way out.
+//! Signed licences, which are verified offline and so work in an air-gapped cluster.
 
 mod command;
 mod reconcile;

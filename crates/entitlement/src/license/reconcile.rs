@@ -26,7 +26,8 @@ const ENTRY: &str = "license";
 pub struct Licensing {
     output: Output,
     settings: Settings,
-    /// The licence that was last in force, in case both Secrets lose it.
+    /// The licence that was last in force, in case it is removed from both the customer's Secret
+    /// and ours.
     last: Mutex<Option<License>>,
 }
 
@@ -47,7 +48,7 @@ impl Licensing {
         }
     }
 
-    /// The customer's licence, unless it is bad or worse than the one that is in force.
+    /// Chooses the customer's licence, unless it is refused or a `known` one ranks better.
     fn choose(
         &self,
         offered: Option<&Result<License, Refusal>>,
@@ -62,7 +63,8 @@ impl Licensing {
             .flatten()
             .cloned()
             .chain(known.into_iter().flat_map(judge));
-        // Any unexpired licence will do, and of those in their grace period the latest.
+        // Lower is better. All unexpired licences rank equally; among those in their grace period,
+        // the latest expiry wins.
         let rank = |(license, state): &(License, State)| {
             (
                 State::Expiring.max(*state),

@@ -25,7 +25,7 @@ pub struct Keys(Vec<DecodingKey>);
 #[derive(Clone)]
 pub struct License {
     pub token: SecretString,
-    /// All of them, also those that mean nothing to us.
+    /// Every claim, including those that this operator does not interpret.
     pub claims: Value,
     pub subject: String,
     pub not_before: Option<Timestamp>,
@@ -74,7 +74,7 @@ struct Claims {
 }
 
 impl Keys {
-    /// Each file may hold several.
+    /// Reads the public keys. Each file may hold several.
     pub fn read(files: &[PathBuf]) -> anyhow::Result<Self> {
         let mut keys = Vec::new();
         for path in files {
@@ -86,7 +86,8 @@ impl Keys {
         Ok(Self(keys))
     }
 
-    /// Without an `installation`, a licence for any will do. Times are the caller's to judge.
+    /// Checks the signature and, if one is given, the `installation`. It does not check the
+    /// validity period: `License::state` does.
     pub fn verify(&self, file: &[u8], installation: Option<&str>) -> Result<License, Refusal> {
         // Mail programs wrap long lines.
         let token: String = encoding_rs::UTF_8
