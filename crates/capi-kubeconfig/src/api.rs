@@ -1,5 +1,5 @@
-//! The Secret that Cluster API looks for, and the parts of OpenShift's `config.openshift.io/v1` that
-//! this operator uses.
+//! The Secret that Cluster API looks for, and the parts of OpenShift's `config.openshift.io/v1`
+//! that this operator uses.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;

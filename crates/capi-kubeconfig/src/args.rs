@@ -1,4 +1,5 @@
-//! The command line. Spellings, and all defaults but the token's source, are cluster-capi-operator's.
+//! The command line. Spellings, and all defaults but the token's source, are
+//! cluster-capi-operator's.
 
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use crate::renewal::MIN_LIFETIME;
 
 /// Ages are stored in whole seconds, so anything much shorter would rotate without pause.
 const MIN_TOKEN_AGE: Duration = Duration::from_secs(5);
-/// The API server refuses more.
+/// The API server refuses a longer token lifetime.
 const MAX_LIFETIME: Duration = Duration::from_secs(1 << 32);
 
 /// Keeps Cluster API's kubeconfig for its own cluster fresh.
@@ -130,7 +131,8 @@ impl Args {
 }
 
 impl SecretArgs {
-    /// The first that exists is used. OpenShift has renamed it.
+    /// The token Secrets to try, in order. There are two defaults because OpenShift renamed the
+    /// Secret.
     pub fn token_secrets(&self) -> Vec<&str> {
         match &self.token_secret {
             Some(given) => vec![given],
@@ -155,7 +157,7 @@ pub enum Rotation {
     Delete,
 }
 
-/// It goes into a Secret's name and into a label value, and has to suit both.
+/// Parses a cluster's name, which must be valid both in a Secret's name and as a label value.
 pub fn cluster_name(text: &str) -> Result<String, &'static str> {
     dns_subdomain(text)
         .ok()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::kubeconfig::Kubeconfig;
 use crate::renewal::{Cause, Grant};
 
-/// A kubeconfig and, if its token expires, the facts about that.
+/// A kubeconfig and, if its token expires, the details of that token.
 #[derive(Clone)]
 pub struct Credential {
     pub kubeconfig: Kubeconfig,

@@ -60,7 +60,7 @@ impl Kubeconfig {
         }))
     }
 
-    /// Reads any writer's layout, so that an equal file is never rewritten.
+    /// Parses a kubeconfig, so that files are compared by content and not by formatting.
     pub fn parse(yaml: &[u8]) -> Option<Self> {
         let mut document: Value = serde_saphyr::from_slice(yaml).ok()?;
         // Older Go clients write this empty, and nothing reads it.

@@ -75,7 +75,7 @@ async fn start(args: Args) -> Result<(), StartError> {
             .to(&["get", "create", "patch"], "secrets")
             .to_publish_events(),
     );
-    // There is one job, whatever the cluster turns out to be called.
+    // The queue has one fixed key, because the cluster's name may not be known yet.
     let (queue, job) = (Queue::new(), Key::new(&args.namespace, "kubeconfig"));
     queue.add(job.clone());
     let waker = queue.clone();

@@ -9,7 +9,7 @@ use crate::args::TokenSource;
 
 type Labels = [(&'static str, &'static str); 1];
 
-/// A series appears with its first value, so a standby claims nothing about the kubeconfig.
+/// Each series appears only once it is set, so a standby reports nothing about the kubeconfig.
 pub struct Metrics {
     labels: Labels,
     synced: Family<Labels, Gauge>,

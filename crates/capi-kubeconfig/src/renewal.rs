@@ -15,7 +15,7 @@ const EXPIRES_AT: &str = "capi-kubeconfig.quintet.dev/token-expires-at";
 const CHECKSUM: &str = "capi-kubeconfig.quintet.dev/token-sha256";
 const ACCOUNT_UID: &str = "capi-kubeconfig.quintet.dev/service-account-uid";
 
-/// No API server grants less.
+/// No API server grants a shorter token lifetime.
 pub const MIN_LIFETIME: Duration = Duration::from_mins(10);
 const MIN_RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 /// How far ahead the previous leader's clock may have been.
@@ -59,7 +59,8 @@ impl Grant {
 
     /// The time left until renewal: zero once it is due.
     pub fn renewal_in(&self, policy: Policy, now: Timestamp) -> Duration {
-        // The two ends come from different clocks, so the difference is held to what is possible.
+        // `issued_at` is from our clock and `expires_at` from the API server's, so clamp the
+        // difference to a lifetime that could have been granted.
         let granted = elapsed(self.issued_at, self.expires_at)
             .max(MIN_LIFETIME)
             .min(policy.lifetime);

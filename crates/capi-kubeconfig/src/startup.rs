@@ -18,7 +18,7 @@ pub struct Mode {
 }
 
 impl Mode {
-    /// Waits out an API server that is away, as a watch would.
+    /// Detects the kind of cluster, retrying for as long as the API server is unavailable.
     pub async fn detect(
         client: &Client,
         args: &Args,
@@ -65,7 +65,8 @@ async fn check_namespace(client: &Client, name: &str) -> Result<(), StartError> 
     match objects::get::<Namespace>(client, &Key::cluster(name)).await {
         Ok(Some(_)) => Ok(()),
         Ok(None) => Err(StartError::NamespaceMissing(name.into())),
-        // The Role that allows this request lives in the namespace, and is missing along with it.
+        // The Role that allows this request is in that namespace, so a missing namespace gives a
+        // 403.
         Err(error) if error.status().is_some_and(|status| status.code == 403) => {
             Err(StartError::NamespaceForbidden(name.into()))
         }

@@ -23,8 +23,8 @@ use crate::error::Error;
 use crate::kubeconfig::{Destination, Kubeconfig, Target};
 use crate::renewal::{self, Cause, Decision, Grant, Policy};
 
-/// Within this time a new token is written again rather than replaced. A failing write then costs
-/// no further tokens, and a fight over the Secret is seen for what it is.
+/// A token this new is reused if it has to be written again. A failing write then requests no
+/// further tokens, and the repeated content lets us detect another writer that undoes it.
 const REUSE_PERIOD: Duration = Duration::from_mins(1);
 
 pub struct TokenRequester {

@@ -23,7 +23,8 @@ use crate::args::Args;
 use crate::error::Error;
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-/// Keeps a writer that always drops our condition from drawing us into a tight loop.
+/// The delay before we restore our condition, so that a writer that keeps removing it cannot cause
+/// a tight loop.
 const REPAIR_DELAY: Duration = Duration::from_secs(2);
 
 pub struct StatusReporter {
@@ -62,7 +63,7 @@ impl StatusReporter {
         }
     }
 
-    /// Since when, by the stored condition, the token Secret has been awaited.
+    /// When the wait for the token Secret began, according to the stored condition.
     pub fn waiting_since(&self) -> Option<Timestamp> {
         let operator = self.cache.get(&self.key)?;
         let condition = own_condition(&operator)?;
@@ -73,14 +74,15 @@ impl StatusReporter {
         }
     }
 
-    /// Holds `Degraded` back until the failure has lasted, going by the stored condition.
+    /// Turns `Degraded` into `Failing` until the failure has lasted for `--degraded-after`,
+    /// measured from the stored condition.
     pub fn temper(&self, health: Health) -> Health {
         let Health::Degraded { reason, message } = health else {
             return health;
         };
         let operator = self.cache.get(&self.key);
         let lasted = match operator.as_deref().and_then(own_condition) {
-            // That one has lasted for `--token-wait` already.
+            // This failure is raised only after `--token-wait`, so it needs no further delay.
             _ if reason == Error::TOKEN_UNAVAILABLE => Duration::MAX,
             Some(own) if own.status == "False" => Duration::MAX,
             Some(own) if own.status == "Unknown" && own.reason != Health::WAITING_FOR_TOKEN => {

@@ -41,7 +41,8 @@ pub enum Health {
 
 impl Health {
     pub const WAITING_FOR_TOKEN: &str = "WaitingForToken";
-    /// A shorter wait, such as a routine rotation's, does not show in the shared conditions.
+    /// A wait for a token that is shorter than this, as in a routine rotation, does not show in the
+    /// shared conditions.
     pub const BRIEF_WAIT: Duration = Duration::from_secs(5);
 }
 

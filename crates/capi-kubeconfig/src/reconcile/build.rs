@@ -11,7 +11,8 @@ use crate::credential::Credential;
 use crate::error::Error;
 use crate::renewal::Grant;
 
-/// An equal kubeconfig keeps its bytes, whoever laid them out.
+/// Builds the Secret. If the stored kubeconfig has the same content, its bytes are kept, so that
+/// formatting alone causes no write.
 #[instrument(skip_all)]
 pub fn build(
     published: &Published,

@@ -31,12 +31,12 @@ impl Reconciler for Context {
             return Ok(Next::Wait);
         };
         let secret = api::secret_key(&self.destination.namespace, &cluster);
-        // The queue's one key names no object, since the Secret's name follows the cluster's.
+        // The queue's fixed key names no real object, so put the Secret's name on the span instead.
         Span::current()
             .record("namespace", &secret.namespace)
             .record("name", &secret.name);
         let published = read::read(&self.secrets, &self.tokens, job, secret.clone()).await?;
-        // The expiry matters most when the renewal that follows fails.
+        // Export the current expiry first: it matters most if the renewal below fails.
         show_expiry(self, published.credential.as_ref());
         let claim = validate::validate(&published)?;
 
@@ -68,7 +68,8 @@ impl Reconciler for Context {
     }
 }
 
-/// Without this, each restart would turn a degraded operator back into a progressing one.
+/// Carries on the previous leader's wait for the token Secret. Otherwise each restart would turn
+/// `Degraded` back into `Progressing`.
 fn resume(context: &Context) {
     if let Tokens::Secret(source) = &context.tokens
         && let Some(cluster_operator) = &context.cluster_operator

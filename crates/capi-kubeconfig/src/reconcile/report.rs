@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::renewal::Cause;
 
-/// Events of one action replace each other, so that a lasting state is announced once.
+/// The action under which Events are deduplicated, so that a lasting state is announced once.
 const RECONCILING: &str = "Reconciling";
 
 /// What a reconcile found and did, also when it then failed.
@@ -21,7 +21,7 @@ const RECONCILING: &str = "Reconciling";
 pub struct Findings {
     pub cluster: Option<Cluster>,
     pub outcome: Outcome,
-    /// Something that happened.
+    /// An Event for something that this reconcile did, such as publishing a token.
     pub news: Option<Event>,
     /// A state that deserves attention, though the reconcile succeeded.
     pub caveat: Option<Event>,
@@ -32,7 +32,7 @@ pub struct Findings {
 pub enum Outcome {
     #[default]
     NoPlatform,
-    /// For a token, with the message that says so.
+    /// Waiting for a token. It holds the message to show.
     Waiting(String),
     Published(Key),
 }
@@ -75,7 +75,8 @@ async fn announce(events: &Events, subject: &ObjectReference, state: Option<Even
     }
 }
 
-/// The kubeconfig's Secret, or the object that should have named it.
+/// The object that Events refer to: the kubeconfig's Secret, or the `Infrastructure` while the
+/// cluster's name is unknown.
 fn subject(events: &Events, namespace: &str, cluster: Option<&Cluster>) -> ObjectReference {
     let infrastructure = Infrastructure::new(INFRASTRUCTURE, InfrastructureSpec {}).object_ref(&());
     let Some(cluster) = cluster else {

@@ -16,14 +16,14 @@ const OURS_OR_CONSENT: Claim<'static> = Claim::AnyOf(&[Claim::WrittenBy(NAME), C
 #[instrument(skip_all)]
 pub fn validate(published: &Published) -> Result<Claim<'static>, Error> {
     let Some(live) = &published.secret else {
-        // For a Secret that appears before our write, with a content that we have not seen.
+        // If someone creates the Secret before our write, this claim keeps us from overwriting it.
         return Ok(OURS_OR_CONSENT);
     };
     let secret = published.key.clone();
     let owner = ownership::owner_name(&live.metadata);
     let claim = match (Content::of(published), &owner) {
         (Content::Ours, _) | (Content::Nothing, None) => Claim::Named,
-        // Its owner has put that there, even if we wrote to the Secret before.
+        // The Secret's owner wrote this kubeconfig, so an earlier write of ours gives us no claim.
         (Content::Another, Some(_)) => CONSENT,
         (Content::Another, None) | (Content::Nothing, Some(_)) => OURS_OR_CONSENT,
     };
@@ -44,7 +44,8 @@ pub fn validate(published: &Published) -> Result<Claim<'static>, Error> {
 
 /// Whose kubeconfig the Secret holds.
 enum Content {
-    /// As we and cluster-capi-operator write it. Unlike managed fields, this survives a restore.
+    /// It has the user name that we and cluster-capi-operator write. Unlike managed fields, that
+    /// survives a restore from backup.
     Ours,
     Another,
     Nothing,
@@ -55,7 +56,7 @@ impl Content {
         let value = published.value.as_ref().map(SecretValue::expose);
         match &published.credential {
             Some(credential) if credential.kubeconfig.has_our_user() => Self::Ours,
-            // By its text, since kubectl reads some files that our parser refuses.
+            // Search the text, because kubectl accepts some kubeconfigs that our parser refuses.
             _ if String::from_utf8_lossy(value.unwrap_or_default()).contains("clusters") => {
                 Self::Another
             }

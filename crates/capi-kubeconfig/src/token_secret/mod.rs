@@ -22,8 +22,8 @@ use crate::error::Error;
 use crate::kubeconfig::{Destination, Kubeconfig};
 
 const SERVICE_ACCOUNT_TOKEN: &str = "kubernetes.io/service-account-token";
-/// The user names this Secret to have it rotated, and Kubernetes makes its data. OpenShift's Cluster
-/// Version Operator controls the one that it creates for this purpose.
+/// Naming the Secret in the settings is consent to rotate it. Its only accepted controller is
+/// OpenShift's Cluster Version Operator, which creates such a Secret for this purpose.
 const CLAIM: Claim<'static> = Claim::AnyOf(&[Claim::Named, Claim::OwnedByKind("ClusterVersion")]);
 
 pub struct TokenSecret {
@@ -38,7 +38,7 @@ pub struct TokenSecret {
 }
 
 pub enum Reading {
-    /// With the reason why it is never rotated, if there is one.
+    /// The Secret holds a token. The last field says why it is never rotated, if that is so.
     Filled(Key, Offer, Option<String>),
     /// It was due, and is now empty or gone.
     Rotated(Key, Wait),
@@ -48,7 +48,7 @@ pub enum Reading {
 /// There is no token, and that is not a failure yet.
 pub struct Wait {
     pub message: String,
-    /// When the wait stops being brief, or becomes a failure.
+    /// The time until the wait must show in the shared conditions, or becomes a failure.
     pub recheck_in: Duration,
 }
 

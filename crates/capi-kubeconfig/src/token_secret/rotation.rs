@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
 
-/// Clearing keeps the creation time, so the age restarts from this instead.
+/// Clearing a Secret leaves its creation time unchanged, so the token's age is counted from this
+/// annotation.
 pub const LAST_REFRESH: &str = "cluster-api.openshift.io/last-token-refresh";
 
 /// The time left until rotation: zero once it is due.
