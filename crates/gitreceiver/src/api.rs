@@ -13,7 +13,8 @@ use operator_core::Key;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The annotation that holds the path of `previous-token`. Upstream's CRD would drop a new field.
+/// The annotation that holds the path of `previous-token`. It is not a status field, because
+/// upstream's CRD would prune that.
 pub const PREVIOUS_PATH: &str = "gitreceiver.quintet.dev/previous-path";
 
 /// The CRDs that this operator serves.
@@ -141,7 +142,8 @@ impl GitReceiver {
         Key::of(self).sibling(&self.spec.secret_ref.name)
     }
 
-    /// One, except while a rotation is being undone.
+    /// The earlier paths that are still served. There is at most one, except while a rotation is
+    /// being undone.
     pub fn previous_paths(&self) -> Vec<&str> {
         let paths = self
             .metadata

@@ -17,7 +17,7 @@ use tracing::{Instrument, Span};
 /// The pause between writes during a burst. A lone write does not wait.
 const BURST_PAUSE: Duration = Duration::from_millis(250);
 
-/// Runs one write for each key at a time. Behind it waits at most one more: the latest.
+/// Runs one write at a time for each key. At most one more waits, and a newer write replaces it.
 pub struct Coalescer<K, T> {
     /// A key is present while its task runs.
     waiting: Arc<Mutex<HashMap<K, Option<Write<T>>>>>,
@@ -87,7 +87,8 @@ async fn drain<K: Eq + Hash, T>(
     let mut next = Some(first);
     while let Some(write) = next {
         let result = write.work.instrument(write.span).await;
-        // The key goes before the caller hears, so that its next write is not taken for a burst.
+        // Remove the key before sending the result, so that the caller's next write does not count
+        // as part of a burst.
         let is_burst = {
             let mut waiting = waiting.lock();
             let is_burst = matches!(waiting.get(&key), Some(Some(_)));

@@ -7,7 +7,7 @@ use operator_core::error::{ApiError, Failure, Retry};
 use operator_core::secrets::SecretError;
 use operator_core::watch::Undecodable;
 
-/// How often a token that nothing watches is read again.
+/// How often a receiver's token is read again, since its Secret may not be watched.
 pub const RECHECK: Duration = Duration::from_mins(5);
 
 #[derive(Debug, thiserror::Error)]

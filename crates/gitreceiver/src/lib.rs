@@ -1,4 +1,5 @@
-//! Serves Git hosts' push webhooks, and wakes the Flux, Fleet and Argo CD objects that follow each push.
+//! Serves Git hosts' push webhooks, and wakes the Flux, Fleet and Argo CD objects that follow each
+//! push.
 //!
 //! It has two halves. The controller (`reconcile`) runs on the leader, and publishes each
 //! GitReceiver's secret path in its status. The `listener` runs on every replica: it finds the
@@ -35,7 +36,8 @@ pub async fn run(args: Args) -> Result<(), process::Error> {
     let mut process = Process::start(identity, &args.process).await?;
     let server = Server::bind("--receiver-bind-address", &args.receiver_bind_address).await?;
 
-    // Tokens may be granted namespace by namespace, so each GitReceiver reports on its own.
+    // Access to Secrets is not required here. It may be granted for some namespaces only, so each
+    // GitReceiver reports a refusal in its own status.
     let rights = Rights::within(args.namespace())
         .to(&["patch"], "gitreceivers.configbutler.ai")
         .to(&["patch"], "gitreceivers.configbutler.ai/status");

@@ -12,13 +12,13 @@ use tokio::time::timeout;
 
 use crate::tokens::Tokens;
 
-/// A receiver's deliveries at any stage, including those that wait for a slot or for their wake.
+/// The most deliveries in progress for one receiver, including those that are waiting.
 const MAX_ADMITTED: usize = 256;
-/// A receiver's deliveries that are reading the token.
+/// The most deliveries of one receiver that may read its token at once.
 const SLOTS: usize = 8;
-/// A receiver's patches in flight.
+/// The most patches in flight for one receiver.
 const MAX_WRITES: usize = 16;
-/// Most hosts never deliver again, so a delivery waits this long before it is turned away.
+/// Most Git hosts never retry a delivery, so it waits this long for a slot before it is refused.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// The receiver, or the process, has no room for this delivery now.
@@ -63,7 +63,7 @@ pub struct Lane {
     pub writes: Arc<Semaphore>,
     admitted: Arc<Semaphore>,
     slots: Arc<Semaphore>,
-    /// The tokens that were read last, which are enough to refuse a wrong signature.
+    /// The tokens as last read, so that a wrong signature is refused without an API request.
     pub tokens: Mutex<Option<Tokens>>,
 }
 

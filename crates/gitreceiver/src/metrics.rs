@@ -1,4 +1,4 @@
-//! Each receiver's series, which go when it does.
+//! Each receiver's metrics, which are removed when the receiver is deleted.
 
 use kube::ResourceExt;
 use operator_core::conditions::{self, READY, RECONCILING, STALLED};
@@ -27,7 +27,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// A judgement on the delivery itself.
+    /// The outcomes of deliveries that were examined, and then accepted or refused.
     const JUDGED: [Self; 6] = [
         Self::Notified,
         Self::Ignored,
@@ -106,7 +106,8 @@ impl Metrics {
         for (labels, holds) in &current {
             self.conditions.get_or_create(labels).set(i64::from(*holds));
         }
-        // Prometheus sees no increase in a series that starts at 1.
+        // Start these counters at 0, because Prometheus sees no increase in a series that starts at
+        // 1.
         if let Some(new) = change.new {
             for outcome in Outcome::DROPPED {
                 self.family(outcome)

@@ -49,7 +49,8 @@ impl Receivers {
                 if change.new.is_none() {
                     limits.forget(change.key);
                 }
-                // A standby that finds a rotated token moves the path, and the leader takes it from there.
+                // A standby that finds a rotated token updates the path itself. The leader then
+                // reconciles too, so that its retries and timers follow the new state.
                 let [old_path, new_path] =
                     [change.old, change.new].map(|version| version?.published_path());
                 // An annotation is how a person says that the Secret has changed.
@@ -96,7 +97,8 @@ impl Receivers {
     /// Counts a delivery that has ended.
     pub fn count(&self, receiver: &GitReceiver, outcome: Outcome) {
         self.metrics.count(receiver, outcome);
-        // If the receiver went or changed meanwhile, the watch has tidied up too early.
+        // If the receiver was deleted or changed type during the delivery, the watch has already
+        // cleaned up, so remove what the delivery has recreated.
         let key = Key::of(receiver);
         let current = self.cache.get(&key).map(|current| current.spec.host);
         if current != Some(receiver.spec.host) {

@@ -66,11 +66,13 @@ impl ResourceReconciler for Context {
         receiver: &mut Arc<GitReceiver>,
         findings: &mut Findings,
     ) -> Result<Next, Error> {
-        // Never from a cache: two replicas that disagreed about the token would move the path to and fro.
+        // Never read from a cache: two replicas with different versions of the token would keep
+        // changing the path back and forth.
         let tokens = Tokens::read(&self.client, receiver)
             .instrument(info_span!("read"))
             .await?;
-        // It comes before the status, so that the old path is served at every moment.
+        // Write the previous-path annotation before the status, so that the old path is served
+        // without a gap.
         let known = receiver.previous_paths();
         let returning = Some(&*tokens.path)
             .filter(|path| known.contains(path) && receiver.published_path() != Some(path));
@@ -125,7 +127,8 @@ fn build(receiver: &GitReceiver, tokens: Tokens) -> Findings {
     }
 }
 
-/// Why the Git host is unlikely to hold this very token. Repairing it here would move the path.
+/// Why the token is unlikely to match the Git host's copy. It is not corrected here, because that
+/// would change the path.
 fn doubt(host: Host, token: &SecretValue) -> Option<&'static str> {
     let token = token.expose();
     if token.trim_ascii().len() != token.len() {
@@ -152,7 +155,7 @@ fn report(
         Some(Error::Secret(SecretError::Unreadable(error))) if !error.is_forbidden() => {
             return Vec::new();
         }
-        // The hook that the Git host holds may well still be right.
+        // Keep the path, because the Git host's webhook may still be correct.
         Some(Error::Secret(SecretError::Unreadable(_)) | Error::Undecodable(_)) => old_path.clone(),
         _ => findings.path.clone(),
     };

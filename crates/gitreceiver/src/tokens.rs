@@ -8,7 +8,8 @@ use operator_core::{Key, objects};
 use crate::api::GitReceiver;
 use crate::path;
 
-/// Either token works at either path, so a hook's URL and secret need not change at the same instant.
+/// Either token works at either path, so a hook's URL and secret need not change at the same
+/// instant.
 #[derive(Clone)]
 pub struct Tokens {
     pub current: SecretValue,

@@ -24,7 +24,7 @@ pub enum Refusal {
     NotAuthentic(#[from] VerifyError),
     #[error(transparent)]
     Invalid(#[from] ParseError),
-    /// The cause is for the log: it names objects in the cluster.
+    /// The cause is logged but not sent, because it names objects in the cluster.
     #[error("{0}")]
     Unavailable(String),
 }

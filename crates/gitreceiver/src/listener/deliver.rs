@@ -21,7 +21,7 @@ use crate::limits::{Lane, Limits};
 use crate::metrics::Outcome;
 use crate::tokens::Tokens;
 
-/// Git hosts give up after 10 s. The upload is their own time, and does not count.
+/// Git hosts give up after 10 s. The time spent receiving the body is not counted against this.
 const ANSWER_TIME: Duration = Duration::from_secs(9);
 const UPLOAD_TIME: Duration = Duration::from_secs(30);
 
@@ -54,7 +54,8 @@ impl Listener {
                     .ok_or(Refusal::StalePath)
             })
         };
-        // The paths derive from the tokens, so no others can sign a delivery to them.
+        // Paths are derived from tokens, so remembered tokens that match the published paths are
+        // the only ones that can sign this delivery. No read is needed to refuse it.
         let known = lane.tokens.lock().clone();
         let (was_known, tokens) = match known.filter(|tokens| tokens.are_published_by(receiver)) {
             Some(tokens) => (true, tokens),
@@ -70,7 +71,7 @@ impl Listener {
         )
         .await?;
         let read_at = Instant::now();
-        // They may have been changed or withdrawn since.
+        // The signature is good, but the remembered token may since have been changed or removed.
         if was_known && !read_tokens(time_left).await?.has_path(signer) {
             return Err(Refusal::StalePath);
         }
@@ -84,14 +85,16 @@ impl Listener {
         }
     }
 
-    /// The tokens as they are now. If the receiver does not publish their paths, it is made to.
+    /// Reads the current tokens. If the receiver's published paths do not match them, it is
+    /// reconciled at once.
     async fn tokens(&self, key: &Key, receiver: &GitReceiver) -> Result<Tokens, Refusal> {
         if let Some(watched) = &self.receivers.secrets {
             let cached = watched
                 .get(&receiver.secret_key())
                 .await
                 .map_err(|error| unavailable(&error))?;
-            // Otherwise the cache may be behind the status, and only the API server can tell.
+            // If the cached tokens do not match the status, the cache may be stale, so ask the API
+            // server.
             if let Ok(tokens) = Tokens::of(receiver, cached.as_deref())
                 && tokens.are_published_by(receiver)
             {
@@ -159,7 +162,8 @@ impl Listener {
     }
 }
 
-/// Returns the event, and the path of the token that signed it. The body's memory is then free again.
+/// Returns the event, and the path of the token that signed it. The body's memory is then free
+/// again.
 async fn receive<'a>(
     provider: Provider,
     request: Request,

@@ -101,7 +101,7 @@ impl Listener {
             http.response.status_code = Empty,
             vcs.ref.head.revision = Empty,
         );
-        // In a task of its own, a delivery is seen through even if its client hangs up.
+        // A separate task finishes the delivery even if the client disconnects.
         let tasks = self.tasks.clone();
         let answer = async move { self.answer(&receiver, request, at).await };
         let answered = tasks.spawn(answer.instrument(span)).await;

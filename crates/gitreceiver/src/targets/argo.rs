@@ -154,7 +154,8 @@ fn update_of<'a>((url, revision): Followed<'_>, push: &'a Push) -> Option<&'a Re
                 .is_none_or(|default| default == branch),
             (pushed, _) if revision.starts_with("refs/") => pushed.to_string() == revision,
             (Ref::Branch(name), _) => name == revision,
-            // Argo CD evaluates the range; a second reading of it here could only lose a release.
+            // Any tag wakes an object that follows a range. Argo CD evaluates the range itself, and
+            // a different interpretation here could miss a release.
             (Ref::Tag(name), _) => {
                 name.trim_start_matches('v') == revision.trim_start_matches('v')
                     || is_range(revision)
@@ -163,7 +164,7 @@ fn update_of<'a>((url, revision): Followed<'_>, push: &'a Push) -> Option<&'a Re
         })
 }
 
-/// Such as `>=1.2`, `1.*`, `1.2.x`, or `1.2`, which leaves its last part open.
+/// Whether `revision` is a version range, such as `>=1.2`, `1.*`, `1.2.x` or `1.2`.
 fn is_range(revision: &str) -> bool {
     let parts: Vec<_> = revision.trim_start_matches('v').split('.').collect();
     let is_open = |part: &&str| part.eq_ignore_ascii_case("x");

@@ -32,7 +32,8 @@ impl Follower for GitRepo {
         gitrepo_update(&push.updates, &self.spec.branch, &self.spec.revision)
     }
 
-    /// Older versions of Fleet deploy whatever they are handed, so no commit means no signal.
+    /// Older versions of Fleet deploy whatever commit they are given, so an update without one
+    /// sends no signal.
     fn signal(&self, _: &Push, update: &RefUpdate) -> Option<Signal> {
         update.commit.clone().map(Signal::Fleet)
     }

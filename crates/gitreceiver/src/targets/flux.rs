@@ -45,7 +45,8 @@ impl Selector {
         }
         let follows_tags = !self.semver.is_empty() || !self.tag.is_empty();
         match pushed {
-            // Flux evaluates the range; a second reading of it here could only lose a release.
+            // Any tag wakes an object that follows a range. Flux evaluates the range itself, and a
+            // different interpretation here could miss a release.
             Ref::Tag(name) => !self.semver.is_empty() || self.tag == *name,
             Ref::Branch(_) if follows_tags => false,
             Ref::Branch(name) if self.branch.is_empty() => name == DEFAULT_BRANCH,

@@ -1,4 +1,5 @@
-//! Chooses the commit to hand a GitRepo, which has room for one, when deliveries overlap.
+//! Chooses which commit to write to a GitRepo when deliveries overlap, since its status holds only
+//! one.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use git_webhook::CommitId;
 use operator_core::Key;
 use tokio::time::Instant;
 
-/// Longer than a delivery can take, so nothing older can still be overtaken.
+/// How long a commit is remembered. It is longer than any delivery can take.
 const MEMORY: Duration = Duration::from_mins(2);
 
 /// The commit of each GitRepo's latest recent delivery, with the time at which that arrived.

@@ -61,7 +61,7 @@ pub struct Wake {
     commit: Option<CommitId>,
 }
 
-/// What a push concerns.
+/// The objects that a push wakes, and enough to explain why if there are none.
 #[derive(Default)]
 pub struct Plan {
     pub wakes: Vec<Wake>,
@@ -71,7 +71,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The commit that is being announced, and whether to a GitRepo, whose operator ends its trace.
+    /// The pushed commit, and whether it wakes a GitRepo. If it does, fleet-gitops records the root
+    /// span of the commit's trace.
     pub fn commit(&self) -> Option<(&CommitId, bool)> {
         let announced = self.wakes.iter().filter_map(|wake| {
             Some((
@@ -95,7 +96,8 @@ impl Plan {
         }
     }
 
-    /// For the Git host to show its user, who has no right to the names in other namespaces.
+    /// The response body, which the Git host shows to its user. Objects in other namespaces are
+    /// counted but not named.
     pub fn answer(&self, namespace: &str, push: &Push) -> String {
         let repository = push
             .repositories

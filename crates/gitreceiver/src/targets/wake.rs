@@ -1,4 +1,4 @@
-//! Stores wakes in the API server.
+//! Wakes objects by patching them.
 
 use std::sync::Arc;
 
@@ -72,13 +72,15 @@ impl Waker {
             signal,
             commit,
         } = wake;
-        // Held until the write is queued, so that writes are in the order of the choices.
+        // Hold the lock until the write is queued, so that commits are written in the order in
+        // which they were chosen.
         let mut commits = self.commits.lock();
         let signal = match signal {
             Signal::Fleet(commit) => Signal::Fleet(commits.choose(&target, commit, arrived)),
             other => other,
         };
-        // A plain refresh must not stand in for one that hydrates.
+        // `hydrates` is part of the coalescing key, so that a plain refresh never replaces one that
+        // also hydrates.
         let (kind, hydrates) = (
             signal.kind(),
             matches!(signal, Signal::Application { hydrate: true }),
@@ -104,7 +106,7 @@ impl Waker {
     }
 }
 
-/// Each kind offers these fields to other writers, so the patches need no claim.
+/// Each kind's API offers these fields to other writers, so the patches need no ownership check.
 async fn store(
     client: &Client,
     target: &Key,
