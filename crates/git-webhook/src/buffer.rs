@@ -2,8 +2,9 @@
 
 const LARGE_BYTES: usize = 1 << 20;
 
-/// glibc gives a block of this size straight back to the system. It learns to keep smaller ones for
-/// reuse, separately for each thread, so a few large bodies would raise the process's size for good.
+/// glibc returns a freed block of this size straight to the system. It may keep smaller ones for
+/// reuse, separately for each thread, so a few large bodies would raise the process's size for
+/// good.
 const ALWAYS_UNMAPPED_BYTES: usize = 32 << 20;
 
 /// An empty buffer with room for `size` bytes, whose memory goes back to the system when it is

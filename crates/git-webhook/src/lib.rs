@@ -1,4 +1,5 @@
-//! Verifies and parses the push deliveries of Git hosts. It knows nothing of Kubernetes and does no I/O.
+//! Verifies and parses the push deliveries of Git hosts. It knows nothing of Kubernetes and does no
+//! I/O.
 //!
 //! A [`Delivery`] is one HTTP request. Verifying and parsing it are independent, so a caller that
 //! knows the secret up front verifies first, and one that chooses the secret by repository parses

@@ -83,7 +83,8 @@ fn by_provider(delivery: &Delivery<'_>, token: &[u8], now: SystemTime) -> Result
         }
         Provider::Gitea => bare_hmac(delivery, "X-Gitea-Signature", token),
         Provider::Gogs => bare_hmac(delivery, "X-Gogs-Signature", token),
-        // A hook may have both kinds of token, so ours decides which of its headers can match.
+        // A webhook may have both a plain token and a signing token, so the form of our secret
+        // decides which header to check.
         Provider::GitLab => match token.strip_prefix(SIGNING_TOKEN_PREFIX) {
             Some(key) if has("webhook-signature") => signing_token(delivery, key, now),
             _ => plain(delivery, "X-Gitlab-Token", token),
