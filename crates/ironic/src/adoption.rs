@@ -1,4 +1,4 @@
-//! Tells what upstream wrote from what we and others did.
+//! Tells the fields that upstream (ironic-standalone-operator) wrote from ours and other writers'.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::ObjectMeta;
@@ -8,10 +8,11 @@ use serde_json::{Map, Value};
 use crate::NAME;
 use crate::api::Ironic;
 
-/// How upstream's message starts once it has come as far as the workload.
+/// The prefix of upstream's `Ready` message, once its reconcile has reached the workload.
 const UPSTREAM_MESSAGE: &str = "ironic: ";
 
-/// Go names a field manager after the program's file, and many operators' files have this name.
+/// Upstream's field manager. client-go takes the name from the binary, and many other operators are
+/// called `manager` too.
 const UPSTREAM_MANAGER: &str = "manager";
 
 /// What upstream writes in the spec of a Service, an Ingress, a ServiceMonitor or a workload.
@@ -24,7 +25,7 @@ const UPSTREAM_FIELDS: [&str; 6] = [
     "/f:spec/f:template/f:spec/f:volumes",
 ];
 
-/// What it writes in a container.
+/// What upstream writes in a container.
 const UPSTREAM_CONTAINER_FIELDS: [&str; 9] = [
     "f:image",
     "f:command",
@@ -37,7 +38,8 @@ const UPSTREAM_CONTAINER_FIELDS: [&str; 9] = [
     "f:readinessProbe",
 ];
 
-/// Upstream's field managers in a child: whoever made the child ours, or has its name and its fields.
+/// Upstream's field managers in a child object: the one that set the owner reference, and one that
+/// has upstream's name and owns fields that upstream writes.
 pub fn predecessors(child: &ObjectMeta) -> impl Iterator<Item = &str> {
     let entries = child.managed_fields.iter().flatten();
     entries
@@ -80,7 +82,8 @@ fn has_upstream_field(owned: &Value) -> bool {
         || container_fields.any(|field| UPSTREAM_CONTAINER_FIELDS.contains(&field.as_str()))
 }
 
-/// Whether upstream was the last to work on this Ironic. It keeps our labels without updating them.
+/// Whether upstream was the last to reconcile this Ironic. If so, our labels may be stale, because
+/// upstream keeps them without updating them.
 pub fn upstream_reported_last(ironic: &Ironic) -> bool {
     let ready = ironic.ready_condition();
     ready.is_some_and(|ready| ready.message.starts_with(UPSTREAM_MESSAGE))

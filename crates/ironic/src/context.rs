@@ -34,7 +34,7 @@ pub struct Context {
     pub settings: Settings,
     pub adopt_secrets: bool,
     pub restart_wait: Duration,
-    /// Only those that are being worked on. `None` if no restart waits.
+    /// The hosts that Ironic is working on. `None` with `--restart-wait=0`.
     pub busy_hosts: Option<Cache<BareMetalHost>>,
     pods: [Cache<Pod>; 2],
     pub client: Client,
@@ -55,7 +55,8 @@ pub struct Context {
     pub ingresses: Cache<Ingress>,
     pub jobs: Cache<Job>,
     pub service_monitors: Cache<ServiceMonitor>,
-    // Upstream labels these two differently, and a selector cannot say "or".
+    // Upstream gives the networking service's objects a different label, and a selector cannot say
+    // "or", so they need their own watches.
     pub networking_deployments: Cache<Deployment>,
     pub networking_services: Cache<Service>,
 }
@@ -167,7 +168,8 @@ fn busy_hosts(
         })
 }
 
-/// The pods whose `label` names an Ironic. Their workload tells of all but their troubles.
+/// Watches the pods whose `label` names an Ironic. Only a change in a pod's `Trouble` queues a
+/// reconcile, since the workload's status shows everything else.
 fn pods(namespace: Option<&str>, label: &'static str, queue: Queue) -> Watch<Pod> {
     let ironic = move |pod: &Pod| Some(Key::of(pod).sibling(pod.labels().get(label)?));
     Watch::<Pod>::within(namespace)

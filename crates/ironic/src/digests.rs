@@ -1,13 +1,13 @@
 //! Digests that record, in a workload's labels, what its pods were built from.
 //!
-//! Labels, since an annotation would count as a new generation of a Deployment.
+//! They are labels because changing an annotation increments a Deployment's generation.
 
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::Serialize;
 
 use crate::api::{IronicSpec, Overrides};
 
-/// Three of them fit in one label.
+/// The length of a digest, short enough that three fit in one label value.
 const BYTES: usize = 10;
 
 pub fn of(value: &impl Serialize) -> String {
@@ -16,7 +16,8 @@ pub fn of(value: &impl Serialize) -> String {
     hex::encode(&digest(&SHA256, &encoded).as_ref()[..BYTES])
 }
 
-/// `credentials` is the API Secret in use, so a deployment tool that resets that field changes nothing.
+/// The spec's digest. `credentials`, the API Secret in use, replaces `apiCredentialsName`, so that
+/// a deployment tool that resets that field does not change the digest.
 pub fn of_spec(spec: &IronicSpec, credentials: &str) -> String {
     of(&IronicSpec {
         api_credentials_name: credentials.to_owned(),
@@ -50,8 +51,8 @@ mod tests {
     use super::*;
     use crate::fixtures::{ironic, specs};
 
-    /// With other digests, a new release would restart every Ironic. So a field that is added to
-    /// the spec must not be serialized while it is unset.
+    /// If these digests changed, upgrading the operator would restart every Ironic. So a field that
+    /// is added to the spec must not be serialized while it is unset.
     #[test]
     fn stored_digests_stay_valid() {
         let everything = ironic(&specs()["everything"]).spec;

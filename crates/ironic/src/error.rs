@@ -107,7 +107,7 @@ impl Failure for Error {
             Self::Apply(error) => error.retry(),
             Self::LeftoverWebhook => Retry::Wait(Duration::from_secs(10)),
             Self::Randomness(_) | Self::Interrupted(_) => Retry::Backoff,
-            // Whatever can end one of these is watched.
+            // Every object that could fix one of these errors is watched, so no retry is needed.
             _ => Retry::Stall,
         }
     }

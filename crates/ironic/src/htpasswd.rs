@@ -6,11 +6,12 @@ use operator_core::secrets::{self, SecretValue};
 
 pub const KEY: &str = "htpasswd";
 
-/// Ironic pays this on every request.
+/// The bcrypt cost of new hashes. It is moderate because Ironic checks the password on every
+/// request.
 const COST: u32 = 10;
 /// Each step doubles the work: checking a hash of cost 31 would take days.
 const HIGHEST_COST: u32 = 16;
-/// bcrypt ignores the rest.
+/// bcrypt ignores any bytes beyond this length.
 const LONGEST_PASSWORD: usize = 72;
 
 /// Why a Secret cannot serve as API credentials.
@@ -30,7 +31,8 @@ pub enum Unusable {
     Hashing(#[source] bcrypt::BcryptError),
 }
 
-/// A new `htpasswd` for the Secret, or `None` if the one it has is right. This takes a while.
+/// A new `htpasswd` for the Secret, or `None` if the one it has is right. It runs bcrypt, which is
+/// slow.
 pub fn renewed(secret: &Secret) -> Result<Option<SecretValue>, Unusable> {
     let (username, password) = (trimmed(secret, "username")?, trimmed(secret, "password")?);
     let (username, password) = (username.expose(), password.expose());
@@ -72,7 +74,7 @@ fn accepts(line: &[u8], username: &[u8], password: &[u8]) -> Result<bool, Unusab
     Ok(bcrypt::verify(password, hash).unwrap_or(false))
 }
 
-/// A value made with `echo` ends in a newline that its owner does not mean.
+/// Trims the value, because one made with `echo` ends in an unintended newline.
 fn trimmed(secret: &Secret, key: &'static str) -> Result<SecretValue, Unusable> {
     let value = secrets::value(secret, key).ok_or(Unusable::Missing(key))?;
     match value.expose().trim_ascii() {

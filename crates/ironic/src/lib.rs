@@ -45,7 +45,7 @@ use crate::settings::BadSettings;
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 
-/// Upstream's, so that the two operators never work at once.
+/// The same Lease name as upstream's, so that the two operators never work at once.
 const LEASE: &str = "ironic.metal3.io";
 
 /// Why the operator could not start, or had to stop.

@@ -12,9 +12,11 @@ pub const IRONIC_LABEL: &str = "ironic.metal3.io/ironic";
 pub const MANAGED_LABEL: &str = "ironic.metal3.io/managed";
 pub const VERSION_LABEL: &str = "ironic.metal3.io/version";
 
-/// On a workload, the fields of `spec.database` that an override hides in its pod, joined by dots.
+/// On a workload, the fields of `spec.database` whose value in the pod comes from an override,
+/// joined by dots.
 pub const DATABASE_OVERRIDES_LABEL: &str = "ironic.metal3.io/database-overrides";
-/// On a workload, from the rollout of a migration within one version until its `post` Job is done.
+/// On a workload, marks a migration that keeps the version, such as for a new image. It is set at
+/// the rollout, and removed when the `post` Job is done.
 pub const MIGRATION_OWED_LABEL: &str = "ironic.metal3.io/migration-owed";
 
 /// On a workload, the digest of the spec that its template was built from.
@@ -26,7 +28,7 @@ pub const OVERRIDES_LABEL: &str = "ironic.quintet.dev/overrides";
 /// On a workload without a database, which CA bundles its pod started with.
 pub const CA_LABEL: &str = "ironic.quintet.dev/ca";
 
-/// On a workload, since when its restart has waited for hosts, in seconds.
+/// On a workload, the Unix time at which its restart began to wait for busy hosts.
 pub const HELD_SINCE_LABEL: &str = "ironic.quintet.dev/restart-held-since";
 /// On an Ironic: a restart that waits for hosts may go ahead. The operator then takes it off.
 pub const RESTART_NOW: &str = "ironic.quintet.dev/restart-now";

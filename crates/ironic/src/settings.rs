@@ -114,7 +114,8 @@ impl Settings {
         Ok(())
     }
 
-    /// These settings for one Ironic, which keeps its version unless another is asked for.
+    /// A copy of the settings whose default version is `installed`, unless `--ironic-version` is
+    /// given.
     pub fn keeping(&self, installed: Option<Version>) -> Self {
         Self {
             ironic_version: DefaultVersion(self.ironic_version.0.or(installed)),

@@ -13,9 +13,9 @@ pub trait RunsPods: Kind + Serialize {
     fn template(&self) -> Option<&PodTemplateSpec>;
     fn template_mut(&mut self) -> &mut PodTemplateSpec;
 
-    /// Whether some pod of it serves.
+    /// Whether at least one of its pods is available.
     fn is_up(&self) -> bool;
-    /// Copies how many pods run and how they are replaced, which restarts none.
+    /// Copies the replica count and the update strategy. Neither restarts a pod.
     fn scale_like(&mut self, _wanted: &Self) {}
 }
 
@@ -153,7 +153,7 @@ fn compare(
         }
         // Go does not store an empty string or list.
         (_, Value::Null) if *wanted == "" || *wanted == json!([]) => {}
-        // Nor the zero of a field that is no pointer there.
+        // Nor does it store `false` or 0 in these fields, which are not pointers in its types.
         (_, Value::Null)
             if (*wanted == false || *wanted == 0)
                 && ZERO_IS_UNSET.iter().any(|field| path.ends_with(field)) => {}

@@ -1,4 +1,5 @@
-//! One trace for an installation or an edit, from its start through the Jobs and the rollout to Ready.
+//! One trace for an installation or an edit, from its start through the Jobs and the rollout to
+//! Ready.
 
 use std::collections::HashMap;
 
@@ -73,8 +74,8 @@ impl Timeline {
     }
 }
 
-/// The change that `ironic` shows, unless it is `known`. Its ids come from the object alone, so a
-/// restarted operator goes on in the same trace.
+/// The installation or edit that is under way, unless it is the `known` one. Its trace IDs are
+/// derived from the object alone, so a restarted operator continues the same trace.
 fn begun(ironic: &Ironic, known: Option<&Latest>) -> Option<(Change, Open)> {
     let status = ironic.status.clone().unwrap_or_default();
     let ready = conditions::find(&status.conditions, READY);
@@ -86,7 +87,8 @@ fn begun(ironic: &Ironic, known: Option<&Latest>) -> Option<(Change, Open)> {
     if !is_edited && !is_unfinished {
         return None;
     }
-    // Naming the generated credentials is an edit too, so an installation does not go by its generation.
+    // Writing the generated credentials' name into the spec changes the generation, so an
+    // installation's trace is derived from the UID alone.
     let (uid, generation) = (ironic.uid()?, ironic.metadata.generation?.to_string());
     let installation = Change::derive(&[&uid]);
     let is_first = status.installed_version.is_empty()

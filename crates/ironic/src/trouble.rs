@@ -6,7 +6,7 @@ use operator_core::text::one_line;
 
 const MAX_CAUSE_BYTES: usize = 400;
 const LAST_LINES: usize = 3;
-/// Anything shorter would hide ordinary words.
+/// Shorter secrets are not hidden, because they would match ordinary words.
 const SHORTEST_SECRET: usize = 4;
 const TELLTALES: [&str; 5] = ["passw", "secret", "token", "authorization", "connection"];
 
@@ -52,7 +52,8 @@ impl Trouble {
             .filter(|container| !container.ready)
             .find_map(|container| Self::of_container(&name, container))
             .or_else(|| {
-                // Such as a kubelet that refuses it for lack of its ports.
+                // The pod itself may have failed, as when the kubelet rejects it because its host
+                // ports are taken.
                 let cause = status
                     .message
                     .as_deref()
@@ -116,7 +117,8 @@ pub fn is_confidential(name: &str) -> bool {
         .any(|word| name.to_ascii_lowercase().contains(word))
 }
 
-/// The end of a log. The image's scripts trace their commands, passwords and all.
+/// The last lines of a log, with secrets hidden. The image's scripts echo their commands, passwords
+/// included.
 pub fn last_words(log: &str, secrets: &[String]) -> String {
     let mut secrets: Vec<_> = secrets
         .iter()
@@ -142,7 +144,8 @@ pub fn last_words(log: &str, secrets: &[String]) -> String {
     lines.join(" | ")
 }
 
-/// For the secrets that we do not know, or that were encoded on their way.
+/// Hides what follows `password=` and the like, and the credentials in a URL. This catches secrets
+/// that we do not know, or that appear encoded.
 fn without_assignments(line: &str) -> String {
     let lowercase = line.to_ascii_lowercase();
     let values = TELLTALES

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use operator_core::text::one_line;
 
-/// A problem may repeat what the user wrote.
+/// A limit on each problem's text, which may quote what the user wrote.
 pub const MAX_PROBLEM_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -28,7 +28,7 @@ struct Provisioning {
 }
 
 impl BareMetalHost {
-    /// The work on it that a restart of Ironic would lose.
+    /// The operation in progress on this host, if a restart of Ironic would interrupt it.
     pub fn work(&self) -> Option<&str> {
         let status = self.status.as_ref()?;
         match (&*status.operational_status, &*status.provisioning.state) {

@@ -1,7 +1,7 @@
 //! The `Ironic` resource.
 //!
-//! An empty string means "not set", as it does for the Go clients of this API. Doc comments on fields
-//! become their descriptions in the CRD.
+//! An empty string means "not set", as it does for the Go clients of this API. Doc comments on
+//! fields become their descriptions in the CRD.
 
 mod host;
 mod networking;
@@ -103,8 +103,9 @@ pub struct IronicSpec {
     pub version: String,
 }
 
-// An Ironic may have no `spec` at all, and serde forgives a missing field only to a type that reads
-// itself as an option. `remote = "Self"` above turns the derived code into inherent functions.
+// An Ironic may have no `spec` at all, and serde accepts a missing field only if its type
+// deserializes as an `Option`. `remote = "Self"` above turns the derived code into inherent
+// functions, which these impls wrap.
 impl<'de> Deserialize<'de> for IronicSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
@@ -135,7 +136,8 @@ impl IronicSpec {
             .is_some_and(|exporter| !exporter.disable_service_monitor)
     }
 
-    /// Each replica serves only its own images, so a shared address cannot stand for them.
+    /// The Service's port for images. There is none with high availability, because each replica
+    /// serves only its own images.
     pub fn image_port(&self) -> Option<(&'static str, i32)> {
         if self.high_availability {
             None
@@ -146,7 +148,7 @@ impl IronicSpec {
         }
     }
 
-    /// The names and numbers of the Service's ports, but for the exporter's.
+    /// The names and numbers of the Service's ports, except the exporter's.
     pub fn fixed_service_ports(&self) -> impl Iterator<Item = (&'static str, i32)> {
         let api = (API_PORT, if self.tls.enabled() { 443 } else { 80 });
         [api].into_iter().chain(self.image_port())

@@ -1,7 +1,8 @@
 //! The CRD's CEL rules, which let `kubectl apply` refuse a bad spec at once.
 //!
-//! `reconcile::validate` checks all of them again, since upstream's CRD has none. The API server skips a
-//! rule whose value an update leaves alone, so a stored object that breaks one can still be deleted.
+//! `reconcile::validate` checks all of them again, since upstream's CRD has none. The API server
+//! skips a rule whose value an update leaves alone, so a stored object that breaks one can still be
+//! deleted.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::ValidationRule;
 
@@ -217,7 +218,8 @@ pub fn lines() -> Rules {
     vec![rule(expression, "no item may have a line break")]
 }
 
-/// One that was stored with a line break can be corrected.
+/// The database is immutable, except that one stored with a line break in its host or name may be
+/// corrected.
 pub fn database() -> Rules {
     let [host, name] = ["oldSelf.host", "oldSelf.name"].map(breaks_a_line);
     let expression = format!("self == oldSelf || {host} || {name}");

@@ -38,7 +38,8 @@ fn drop_empty_defaults(schema: &mut JSONSchemaProps) {
     }
 }
 
-/// With Kubernetes' own prose for containers and volumes, the CRD is too large for `kubectl apply`.
+/// Drops the descriptions inside Kubernetes' own types, such as containers and volumes. With them,
+/// the CRD is too large for `kubectl apply`.
 pub fn without_nested_descriptions(schema: &mut Schema) {
     let mut strip = |nested: &mut Schema| {
         nested.remove("description");

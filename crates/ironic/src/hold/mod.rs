@@ -1,8 +1,9 @@
 //! Decides when a pod template may change, since a restart erases an Ironic that has no database.
 //!
 //! A workload's labels say which spec its template was built from. While the spec stays the same, a
-//! template that we would build differently is held: it follows only what restarts it under upstream
-//! too. So neither a takeover nor a new release of this operator restarts a pod.
+//! template that we would now build differently is *held*: it takes only the changes that would
+//! restart the pod under upstream too, such as a renewed Secret. So neither a takeover from
+//! upstream nor a new release of this operator restarts a pod.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +21,7 @@ use crate::settings::{self, DOWNLOADER_VARIABLES};
 use crate::template::{self, Foreign, RunsPods};
 use crate::{adoption, digests, pods};
 
-/// Stands for a spec of which we only know that it is not the current one.
+/// The spec label's value when we know only that the pods were built from an older spec.
 const EARLIER_SPEC: &str = "earlier";
 
 const VERSION_VARIABLES: [&str; 3] = [
@@ -29,8 +30,9 @@ const VERSION_VARIABLES: [&str; 3] = [
     DHCP_RANGE_VARIABLE,
 ];
 
-/// The labels for a workload that has no record of its spec, or one that upstream has since kept.
-/// `None` removes a label. `running` is the template of Ironic's own pod.
+/// The labels for a workload that has no record of its spec, or whose record may be stale because
+/// upstream has managed it since. `None` removes a label. `running` is the template of Ironic's own
+/// pod.
 pub fn first_record(
     ironic: &Ironic,
     running: Option<&PodTemplateSpec>,
@@ -64,7 +66,8 @@ fn is_behind(ironic: &Ironic, running: Option<&PodTemplateSpec>) -> bool {
     if observed.is_some() && observed < ironic.metadata.generation {
         return true;
     }
-    // A change that was seen may still be waiting for a Secret, or for a new database's first Job.
+    // Even an observed change may not have reached the pods: it may be waiting for a Secret, or for
+    // a new database's first Job.
     let lacks_a_mount = |template: &PodTemplateSpec| {
         let links = linked::links(Names(&ironic.name_any()), &ironic.spec);
         let mut links = links.iter().filter(|link| !link.role.is_for_switches());
@@ -75,7 +78,7 @@ fn is_behind(ironic: &Ironic, running: Option<&PodTemplateSpec>) -> bool {
         && running.is_some_and(lacks_a_mount)
 }
 
-/// The digest of a wanted template, less the values that a pod may restart for.
+/// The digest of a wanted template, without the values that may change while it is held.
 pub fn template_digest(template: &PodTemplateSpec) -> String {
     let mut template = template.clone();
     let annotations = template
@@ -98,7 +101,8 @@ pub fn template_digest(template: &PodTemplateSpec) -> String {
 /// The template that `live` keeps in place of the wanted one, if it is held.
 pub fn held<K: RunsPods>(wanted: &K, live: &K, contents: &Contents) -> Option<PodTemplateSpec> {
     let same = |label| wanted.labels().get(label) == live.labels().get(label);
-    // With the template that we last wrote, a difference is someone's edit or a renewed Secret.
+    // Nothing is held if the spec changed, or if we would build the template that we last wrote. In
+    // that case any difference is someone's edit or a renewed Secret, and is written.
     if !same(SPEC_LABEL) || same(TEMPLATE_LABEL) {
         return None;
     }
@@ -109,7 +113,8 @@ pub fn held<K: RunsPods>(wanted: &K, live: &K, contents: &Contents) -> Option<Po
     (!waiting.is_empty()).then_some(kept)
 }
 
-/// Follows what can change while the spec does not: Secrets, and the operator's version and images.
+/// Updates a held template with what can change while the spec does not: the digests of linked
+/// objects, and the Ironic version and images from the operator's settings.
 pub fn refresh(live: &mut PodTemplateSpec, wanted: &PodTemplateSpec, contents: &Contents) {
     let before = live.clone();
     let metadata = live.metadata.get_or_insert_default();
@@ -134,7 +139,8 @@ pub fn refresh(live: &mut PodTemplateSpec, wanted: &PodTemplateSpec, contents: &
     let bundle_moved =
         pods::variable(pod, TRUSTED_CA_VARIABLE) != pods::variable(wanted_pod, TRUSTED_CA_VARIABLE);
     pods::for_each_pair(pod, wanted_pod, |live, wanted| {
-        // Upstream may have had a mirror that we were not told of.
+        // Replace an image with a default one only when the version changes. Upstream may have been
+        // configured with a mirror that our settings do not name.
         let is_chosen = |image: &str| is_new_version || !settings::is_default_image(image);
         if live.image != wanted.image && wanted.image.as_deref().is_some_and(is_chosen) {
             live.image.clone_from(&wanted.image);
@@ -142,7 +148,8 @@ pub fn refresh(live: &mut PodTemplateSpec, wanted: &PodTemplateSpec, contents: &
         }
     });
 
-    // Some variables follow the same inputs, but alone they are not worth a restart.
+    // These variables are not worth a restart by themselves, so they are updated only when the pod
+    // restarts anyway, or the path of the trusted CA bundle has changed.
     if bundle_moved || *live != before {
         let follows = |name: &str| {
             is_from_outside(name) || (is_new_version && VERSION_VARIABLES.contains(&name))
@@ -178,7 +185,8 @@ fn copy_variables(live: &mut Container, wanted: &Container, chosen: impl Fn(&str
     live.env = pods::non_empty(env);
 }
 
-/// Which CA bundles a workload's pods started with, where a new bundle does not restart them.
+/// Which CA bundles a workload's pods started with. It is tracked only without a database, where a
+/// new bundle does not restart the pod.
 pub struct LoadedBundles {
     /// The value of [`CA_LABEL`]: the digests of the stored template and of the bundles.
     pub label: String,

@@ -14,7 +14,8 @@ fn built(spec: &Value, settings: &Settings) -> Deployment {
     }
 }
 
-/// As a release built it that mounted a token and did not escape.
+/// The Deployment as an earlier release built it: with a service account token, and with `$` not
+/// escaped.
 fn built_earlier(spec: &Value, settings: &Settings) -> Deployment {
     let text = json!(built(spec, settings)).to_string();
     let mut live: Deployment = serde_json::from_str(&text.replace("$$$$", "$$")).unwrap();

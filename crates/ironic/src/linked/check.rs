@@ -15,7 +15,7 @@ use crate::overlay::overridden_database_fields;
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
 
-/// What is kept of an object's PEM.
+/// What parsing an object's PEM data found, without the data itself.
 #[derive(Clone, Debug, Default)]
 pub struct Inspection {
     /// The keys that hold whole certificates.
@@ -45,7 +45,8 @@ impl Inspection {
     }
 }
 
-/// None if any is damaged, since OpenSSL then refuses the file.
+/// The certificates in `text`. The list is empty if any is damaged, since OpenSSL then refuses the
+/// whole file.
 fn certificates(text: &[u8]) -> Vec<Vec<u8>> {
     let blocks = pem::parse_many(text).unwrap_or_default().into_iter();
     let found: Vec<_> = blocks
@@ -59,7 +60,8 @@ fn certificates(text: &[u8]) -> Vec<Vec<u8>> {
     }
 }
 
-/// Whether it is as long as it says. Our TLS library is stricter than the pod's, so it cannot judge.
+/// Whether the DER is as long as its header says. It is not parsed further, because our TLS library
+/// refuses some certificates that the pod's accepts.
 fn is_whole(der: &[u8]) -> bool {
     match der {
         [0x30, length @ ..=0x7f, rest @ ..] | [0x30, 0x81, length, rest @ ..] => {
@@ -151,7 +153,8 @@ fn fault(spec: &IronicSpec, role: Role, content: &Content) -> Option<(&'static s
                 .or(content.keys.first().map(String::as_str));
             ("the trusted CA", key.map_or_else(no_bundle, no_certificate))
         }
-        // Given only a password, the image signs in as `ironic`.
+        // The user name is optional, since the image defaults to `ironic`. It is required only if a
+        // key looks like a misspelling of `username`.
         Role::Database if !is_overridden("credentialsName") && !is_set("MARIADB_PASSWORD") => {
             let is_misnamed = |key: &String| {
                 ["user", "login"]
@@ -167,7 +170,8 @@ fn fault(spec: &IronicSpec, role: Role, content: &Content) -> Option<(&'static s
         Role::DatabaseTls if !is_overridden("tlsCertificateName") => {
             ("the database's CA", no_certificate(CERTIFICATE))
         }
-        // The API's credentials are checked as they are hashed, and Bare Metal Operator fills the switches'.
+        // The API credentials are checked when they are hashed, and Bare Metal Operator fills the
+        // switch Secrets.
         _ => return None,
     };
     Some((purpose, fault?))

@@ -1,4 +1,5 @@
-//! The Secrets and ConfigMaps that a spec names, and the little that building needs to know of them.
+//! The Secrets and ConfigMaps that a spec names, and the little that building needs to know of
+//! them.
 
 mod check;
 
@@ -14,7 +15,8 @@ pub use self::check::faults;
 use crate::api::{IronicSpec, SourceKind};
 use crate::names::{CONSENT_LABEL, Names};
 
-/// Bare Metal Operator puts it on each Secret that it reads. Of the TLS Secret, it trusts only `tls.crt`.
+/// Bare Metal Operator puts this label on each Secret that it reads. From the TLS Secret, it trusts
+/// only `tls.crt`.
 const READ_BY_CLIENT_LABEL: &str = "environment.metal3.io";
 
 /// What an object is used for.
@@ -30,10 +32,12 @@ pub enum Role {
     SwitchCredentials,
 }
 
-/// The objects that Ironic reads when it starts, and whose change does not restart it under upstream.
+/// The CA bundles. Ironic reads them only when it starts, and upstream does not restart it when
+/// they change.
 pub const CA_ROLES: [Role; 2] = [Role::BmcCa, Role::TrustedCa];
 
-/// The objects whose change restarts Ironic's own pod. No CA bundle is worth erasing it.
+/// The objects whose change restarts Ironic's own pod. CA bundles count only with a database,
+/// because without one a restart erases Ironic's state.
 pub fn restarting_roles(spec: &IronicSpec) -> Vec<Role> {
     let mut roles = vec![Role::Api, Role::Tls];
     if spec.database.is_some() {
@@ -74,7 +78,8 @@ impl Role {
         }
     }
 
-    /// Upstream mounts a database's Secrets without the label, so running installations lack it.
+    /// Whether the object must have the consent label. A database's Secrets need not: upstream
+    /// mounts them without it, so existing installations lack it.
     pub fn needs_consent(self) -> bool {
         !matches!(self, Self::Database | Self::DatabaseTls)
     }
@@ -99,7 +104,8 @@ impl Link {
     }
 }
 
-/// Every object that the pods of this Ironic mount, but for API credentials yet to be generated.
+/// Every object that the pods of this Ironic mount, except API credentials that are yet to be
+/// generated.
 pub fn links(names: Names<'_>, spec: &IronicSpec) -> Vec<Link> {
     let link = |role, kind, name: &str, field| {
         (!name.is_empty()).then(|| Link {
@@ -168,10 +174,11 @@ pub struct Content {
     pub name: String,
     pub keys: BTreeSet<String>,
     digest: String,
-    /// Of a Secret only.
+    /// A digest salted with the Secret's UID. `None` for a ConfigMap.
     salted_digest: Option<String>,
     inspection: Inspection,
-    /// Whether Bare Metal Operator trusts this very certificate, and so no longer the one before.
+    /// Whether Bare Metal Operator trusts this exact certificate and not its issuer. After a
+    /// renewal it then refuses the old certificate at once.
     pub is_pinned: bool,
 }
 
@@ -226,8 +233,9 @@ impl Content {
 
     /// The value of the role's annotation.
     pub fn version(&self, role: Role) -> &str {
-        // A recreated Secret has a new salt, so only a pod that a restart does not erase gets one.
-        // The API's Secret needs none: its digest covers the salt of `htpasswd`.
+        // Recreating a Secret changes its UID and so its salted digest, which restarts the pod. So
+        // the salt is used only where a restart loses no state. The API Secret needs none, because
+        // its digest covers the random salt in `htpasswd`.
         let is_salted =
             matches!(role, Role::Database | Role::DatabaseTls) || role.is_for_switches();
         let salted = self.salted_digest.as_ref().filter(|_| is_salted);
@@ -240,7 +248,8 @@ impl Content {
     }
 }
 
-/// Whoever reads only pods lacks the Secret's UID, and so cannot test a guess at a password.
+/// The salt is the Secret's UID, so that someone who can read only pods cannot use the digest to
+/// test guesses at a password.
 fn salted_digest(uid: &str, data: &BTreeMap<&str, &[u8]>) -> String {
     let mut hash = Context::new(&SHA256);
     let entries = data.iter().flat_map(|(key, value)| [key.as_bytes(), value]);

@@ -4,8 +4,8 @@ use k8s_openapi::api::core::v1::{Container, PodSpec};
 
 use crate::pods::{self, non_empty};
 
-/// Spells out Kubernetes' default, which the API server works out only once: after a change from
-/// `latest` to a release or back, it would keep the policy of the old image.
+/// Sets Kubernetes' default pull policy explicitly. The API server fills it in only once, so after
+/// a change from `latest` to a release or back it would keep the old image's policy.
 pub fn choose_pull_policies(pod: &mut PodSpec) {
     for container in pods::all_containers_mut(pod) {
         let image = container.image.as_deref().unwrap_or_default();

@@ -56,8 +56,9 @@ pub fn for_main_pod(mut pod: Pod, overrides: &Overrides) -> PodTemplateSpec {
     finish(pod, overrides)
 }
 
-/// A Job gains no container, since one that keeps running would keep it from completing. It gains
-/// the added init containers whose volumes it has.
+/// Applies the overrides to a Job's pod. Extra containers are not added, since one that keeps
+/// running would keep the Job from completing. An extra init container is added if the Job has all
+/// the volumes that it mounts.
 pub fn for_job(mut pod: Pod, overrides: &Overrides) -> PodTemplateSpec {
     let mode = overrides.mode();
     add_volumes(&mut pod.spec, overrides);

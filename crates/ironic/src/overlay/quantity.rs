@@ -1,4 +1,5 @@
-//! Spells resource quantities as the API server stores them, so that `0.5` is not a change from `500m`.
+//! Spells resource quantities as the API server stores them, so that `0.5` is not a change from
+//! `500m`.
 
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;

@@ -68,7 +68,8 @@ async fn log(context: &Context, pod: &Pod, crash: Crash) -> Option<String> {
     .ok()
 }
 
-/// All that the pods were given in confidence. `None` if some of it cannot be read.
+/// Every secret value that the pods were given, to be hidden in their logs. `None` if a Secret
+/// cannot be read.
 async fn secrets(context: &Context, ironic: &Ironic) -> Option<Vec<String>> {
     let key = Key::of(ironic);
     let options = ironic

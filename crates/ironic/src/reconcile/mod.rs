@@ -51,7 +51,8 @@ impl ResourceReconciler for Context {
     ) -> Result<Next, Error> {
         self.timeline.enter(ironic);
         let outcome = Box::pin(converge(self, ironic, findings)).await;
-        // Other faults are put right by someone, and the same change goes on.
+        // Only these errors end the change's trace. After any other, the same change continues once
+        // the cause is fixed.
         if let Err(
             error @ (Error::Invalid(_)
             | Error::Downgrade { .. }
@@ -174,14 +175,16 @@ async fn converge(
     Ok(())
 }
 
-/// Settles what happens at deletion. It comes first, since an invalid Ironic can be deleted too.
+/// Sets the finalizer and the Secrets' owner references. This runs before validation, since an
+/// invalid Ironic can be deleted too.
 #[tracing::instrument(skip_all)]
 async fn claim(context: &Context, ironic: &mut Arc<Ironic>) -> Result<(), Error> {
     let links = linked::links(Names(&ironic.name_any()), &ironic.spec);
     let adopted = links.iter().filter(|_| context.adopt_secrets);
     let adopted: Vec<_> = adopted.map(|link| link.name.as_str()).collect();
     ownership::release(context, &ironic.metadata, &adopted).await?;
-    // Nothing is made before the credentials, and the write that names those adds the finalizer too.
+    // The patch that names the generated credentials adds the finalizer too, and no other child is
+    // created before that.
     if ironic.spec.api_credentials_name.is_empty() {
         return Ok(());
     }

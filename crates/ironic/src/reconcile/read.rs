@@ -24,7 +24,7 @@ use crate::template::RunsPods;
 pub struct Inputs {
     /// Each link, with the metadata of its object if that exists.
     pub links: Vec<(Link, Option<ObjectMeta>)>,
-    /// Of those objects that may be used.
+    /// The contents of the linked objects that exist and that we may use.
     pub contents: Contents,
     pub credentials: Option<Arc<Secret>>,
     pub jobs: Vec<Arc<Job>>,

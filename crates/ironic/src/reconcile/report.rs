@@ -51,7 +51,8 @@ pub fn report(
     let (ready, reason, summary) = match (failure, &findings.progress.waiting_for) {
         (Some(error), _) => (false, "DeploymentFailed", describe(error)),
         (None, Some(what)) => (false, "DeploymentInProgress", what.clone()),
-        // Bare Metal Operator leaves an Ironic that is not Ready alone, so its hosts would never finish.
+        // Stay Ready: Bare Metal Operator does not use an Ironic that is not Ready, so the busy
+        // hosts would never finish.
         (None, None) if let Some(held) = &findings.progress.held_restart => {
             (true, "RestartHeld", held.message.clone())
         }
@@ -78,7 +79,8 @@ pub fn report(
         reason,
         message: &texts.join(". "),
     };
-    // Until a label records the spec, an older generation here is the only sign that it changed.
+    // Keep the old `observedGeneration` until a label records the running spec. It is the only
+    // other sign that the spec has changed.
     let generation = match &before {
         Some(before) if findings.spec_unrecorded => before.observed_generation,
         _ => generation,

@@ -1,7 +1,7 @@
 //! When the database must be migrated, and what to do with the Jobs that exist.
 //!
-//! The state of an upgrade is read from the Jobs and the live workload, so it survives a restart of the
-//! operator and a takeover.
+//! The state of an upgrade is read from the Jobs and the live workload, so it survives a restart of
+//! the operator and a takeover.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::pods;
 use crate::reconcile::build::{Jobs, TEMPLATE_DIGEST};
 use crate::version::Version;
 
-/// What shows how far an installation has come.
+/// The live objects that show how far an installation or upgrade has come.
 #[derive(Clone, Copy)]
 pub struct History<'a> {
     pub ironic: &'a Ironic,
@@ -73,7 +73,8 @@ impl<'a> History<'a> {
             .max()
     }
 
-    /// A new version, a new image or a new database needs both Jobs, and a begun pair is finished.
+    /// Whether the migration Jobs must run: for a new version, image or database, or to finish a
+    /// pair that has begun.
     pub fn is_due(self, jobs: &Jobs, target: Version, wanted: Option<&PodTemplateSpec>) -> bool {
         let new_pod = self
             .running
@@ -83,8 +84,9 @@ impl<'a> History<'a> {
         self.is_new(target) || new_pod || begun || self.migration_owed
     }
 
-    /// Whether the workload must be marked for Jobs that are due. Within one version, its rollout
-    /// leaves no other sign of them than the Jobs themselves, which get replaced and expire.
+    /// Whether the workload needs the `migration-owed` label. If the version does not change,
+    /// nothing else shows after the rollout that the `post` Job is due, since Jobs get replaced and
+    /// expire.
     pub fn owes_migration(self, due: &Jobs, target: Version) -> bool {
         !self.is_new(target) && self.step(&due.post) != Step::Done
     }
@@ -124,7 +126,8 @@ impl<'a> History<'a> {
     }
 }
 
-/// A migration that has begun is never interrupted. A pod that cannot start has begun nothing.
+/// Whether the Job has a running pod, and so must not be interrupted. A pod that cannot start has
+/// not touched the database.
 pub fn is_migrating(job: &Job) -> bool {
     let ready = job.status.as_ref().and_then(|status| status.ready);
     ready.unwrap_or(0) > 0 && !is_finished(job)

@@ -59,7 +59,8 @@ impl Manifest {
         self.linkable.push((metadata.clone(), content));
     }
 
-    /// Those of the Ironic's linked objects that are in the manifest. Fails at one that the operator would not use.
+    /// Those of the Ironic's linked objects that are in the manifest. Fails at one that the
+    /// operator would not use.
     pub fn contents(&self, ironic: &Ironic, adopt_secrets: bool) -> Result<Contents, Error> {
         let namespace = ironic.namespace();
         let links = linked::links(Names(&ironic.name_any()), &ironic.spec);
@@ -95,7 +96,7 @@ impl Manifest {
         )
     }
 
-    /// An object without a namespace may end up in any.
+    /// An object without a namespace matches any, since it could be applied to any.
     fn find(
         &self,
         kind: SourceKind,

@@ -115,7 +115,8 @@ pub fn render(
 }
 
 impl Rendering {
-    /// Adds the Secrets that the operator would create, and empty stand-ins for what the file lacks.
+    /// Adds the Secrets that the operator would create, and empty stand-ins for what the file
+    /// lacks.
     fn assume_the_rest(&mut self, ironic: &Ironic, contents: &mut Contents) {
         if ironic.spec.api_credentials_name.is_empty() {
             let secret = secrets::credentials(ironic);

@@ -20,8 +20,8 @@ use crate::{htpasswd, pods};
 
 const PASSWORD_LENGTH: usize = 32;
 
-/// The Secret with a right `htpasswd`. Pods are built from the result, so a new password restarts
-/// them once, not once for itself and again for its hash.
+/// Returns the Secret with an `htpasswd` that matches its password. Pods are built from the result,
+/// so a new password restarts them once, and not again when its hash is written.
 pub async fn hashed(
     context: &Context,
     ironic: &Key,
@@ -71,7 +71,7 @@ async fn earlier(
     let pod = running.and_then(|template| template.spec.as_ref());
     let in_use = pod.and_then(|pod| pods::mounted_secret(pod, CREDENTIALS_VOLUME));
     let owned = context.secrets_owned_by(&ironic.uid().unwrap_or_default());
-    // Upstream can leave spares.
+    // Upstream can leave several generated Secrets behind, so prefer the one in use.
     let generated = owned
         .iter()
         .filter(|secret| ownership::is_generated(&secret.metadata, &ironic.metadata))

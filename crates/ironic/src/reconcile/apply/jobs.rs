@@ -30,8 +30,8 @@ impl Writer<'_> {
         jobs: &Jobs,
         history: History<'_>,
     ) -> Result<Rollout, Error> {
-        // A new image under the same version reuses both names. The second Job is from the earlier
-        // run, and must not count for this one.
+        // A new image under the same version reuses both Job names. A `post` Job that exists before
+        // `pre` is done is from the earlier run, and must not count for this one.
         if history.step(&jobs.pre) != Step::Done
             && let Some(earlier) = history.find(&jobs.post)
         {
@@ -56,7 +56,7 @@ impl Writer<'_> {
                     .await?;
                 self.context.jobs.remember(&created.object);
             }
-            // Its going starts the reconcile that creates the new one.
+            // The deletion triggers another reconcile, which creates the new Job.
             Step::Replace(outdated) => self.delete_job(outdated).await?,
             Step::Wait => {}
             Step::Failed(cause) => {

@@ -39,7 +39,8 @@ pub struct Progress {
     pub deferred: BTreeMap<String, Vec<String>>,
     /// A CA bundle has changed since Ironic's pod started.
     pub restart_pending: bool,
-    /// Ironic runs on as it was, and all later steps wait with this.
+    /// Set while a restart waits for busy hosts. Ironic runs unchanged, and all later steps wait
+    /// too.
     pub held_restart: Option<HeldRestart>,
 }
 
@@ -104,7 +105,8 @@ impl<'a> Writer<'a> {
                 .await?;
         }
         if self.progress.held_restart.is_some() {
-            // The other children go on fitting the old pod, but no host can finish without a Service.
+            // Leave the other children as they are, to match the old pod. A missing Service is
+            // still recreated, because no host can finish without it.
             if self
                 .context
                 .services
@@ -182,7 +184,8 @@ impl<'a> Writer<'a> {
         self.remove_switch_secrets(None).await
     }
 
-    /// The other kind goes last, so that a refused write leaves Ironic running.
+    /// Writes the Deployment or DaemonSet. A workload of the other kind is deleted only afterwards,
+    /// so that a refused write leaves Ironic running.
     async fn workload(
         &mut self,
         children: &Children,

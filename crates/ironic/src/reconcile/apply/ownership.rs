@@ -1,4 +1,5 @@
-//! Which Secrets go when their Ironic does: the generated ones, and a user's only if that is asked for.
+//! Decides which Secrets are deleted with their Ironic: the generated ones, and a user's only with
+//! `--adopt-secrets`.
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
@@ -19,7 +20,8 @@ pub fn is_generated(secret: &ObjectMeta, ironic: &ObjectMeta) -> bool {
     secret.generate_name == Some(names.credentials_prefix())
 }
 
-/// Takes the owner reference that upstream adds off users' Secrets, except those in `adopted`.
+/// Removes the Ironic's owner reference, which upstream adds, from users' Secrets, except those in
+/// `adopted`.
 pub async fn release(
     context: &Context,
     ironic: &ObjectMeta,

@@ -27,7 +27,8 @@ pub struct HeldRestart {
 }
 
 impl Writer<'_> {
-    /// `wanted` is the template that is about to be written, as a DaemonSet if `is_highly_available`.
+    /// `wanted` is the template that is about to be written, as a DaemonSet if
+    /// `is_highly_available`.
     pub(super) async fn hold_restart(
         &self,
         ironic: &Ironic,
@@ -138,7 +139,8 @@ impl Writer<'_> {
             .map(|time_left| HeldRestart { message, time_left }))
     }
 
-    /// The annotation is for one restart, so that a forgotten one does not release the next.
+    /// Removes the `restart-now` annotation once no restart is due, so that it cannot release a
+    /// later one.
     async fn end_release(&self, ironic: &Ironic) -> Result<(), Error> {
         if ironic.annotations().contains_key(RESTART_NOW) {
             let patch = json!({"metadata": {"resourceVersion": ironic.resource_version(), "annotations": {RESTART_NOW: null}}});
@@ -150,7 +152,8 @@ impl Writer<'_> {
     }
 }
 
-/// Bare Metal Operator turns to a new password, scheme or pinned certificate at once, and could then finish no host.
+/// Whether Bare Metal Operator can still use the running pod. It switches to a new password, URL
+/// scheme or pinned certificate at once, and no host could finish while such a restart is held.
 fn is_usable_meanwhile(
     running: &PodTemplateSpec,
     wanted: &PodTemplateSpec,

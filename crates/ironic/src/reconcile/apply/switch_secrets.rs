@@ -27,7 +27,8 @@ impl Writer<'_> {
         Ok(stored)
     }
 
-    /// Deletes those that `user`'s spec does not use; with no user, both.
+    /// Deletes the generated switch Secrets that `user`'s spec does not use, or all of them if
+    /// `user` is `None`.
     pub(super) async fn remove_switch_secrets(&self, user: Option<&Ironic>) -> Result<(), Error> {
         let links = user.map_or_else(Vec::new, |ironic| linked::links(self.names(), &ironic.spec));
         for secret in self.context.secrets_owned_by(self.uid) {

@@ -21,7 +21,8 @@ use crate::names::{
 };
 use crate::template::{self, Foreign, RunsPods};
 
-/// The labels that a workload has only at times.
+/// The labels that a workload does not always have, and that an update must therefore be able to
+/// remove.
 const OPTIONAL_LABELS: [&str; 4] = [
     CA_LABEL,
     DATABASE_OVERRIDES_LABEL,

@@ -160,7 +160,8 @@ fn exporter_probe(site: &Site<'_>, exporter: &Exporter) -> Option<Probe> {
     };
     Some(Probe {
         http_get: Some(HTTPGetAction {
-            // The kubelet dials from the node, whose loopback is the pod's only on the host network.
+            // The kubelet probes from the node, which shares the pod's loopback only on the host
+            // network.
             host: (!network.disable_host_network).then(|| host.to_owned()),
             path: Some("/metrics".to_owned()),
             port: IntOrString::Int(network.prometheus_exporter_port),

@@ -10,7 +10,7 @@ use crate::linked::Role;
 pub struct Env(Vec<EnvVar>);
 
 impl Env {
-    /// Adds a variable without the space around its value, unless nothing else is left.
+    /// Adds a variable with its value trimmed, unless that leaves it empty.
     #[expect(clippy::needless_pass_by_value, reason = "takes numbers and flags too")]
     pub fn set(&mut self, name: &str, value: impl ToString) {
         self.set_whole(name, value.to_string().trim());

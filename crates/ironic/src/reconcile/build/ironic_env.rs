@@ -84,7 +84,8 @@ pub fn ironic(site: &Site<'_>) -> Env {
             env.set("OS_JSON_RPC__INSECURE", true);
         }
     }
-    // With TLS, httpd checks passwords for the API, but Ironic still does for calls between replicas.
+    // With TLS, httpd checks passwords for the API, but Ironic still does for calls between
+    // replicas.
     if !spec.tls.enabled() || spec.high_availability {
         env.set_htpasswd(site);
     }
@@ -137,7 +138,7 @@ fn trust(site: &Site<'_>, env: &mut Env) {
     let key = site.spec.tls.trusted_key().or(first_key);
     let bundle = key.map_or_else(String::new, |key| format!("{TRUSTED_CA_PATH}/{key}"));
     env.set(TRUSTED_CA_VARIABLE, &bundle);
-    // The image takes this variable as the sign to serve TLS, so it needs a certificate.
+    // The image turns TLS on when this variable is set, so set it only if there is a certificate.
     match site.contents.get(&Role::Tls) {
         Some(tls) if tls.keys.contains("ca.crt") => {
             env.set(TLS_CA_VARIABLE, format!("{TLS_PATH}/ca.crt"));

@@ -35,12 +35,12 @@ use crate::{digests, hold};
 
 type Labels = BTreeMap<String, String>;
 
-/// What should exist. What is `None` should not.
+/// The objects that should exist. One that is `None` should not.
 #[derive(Debug)]
 pub struct Children {
     pub networking_deployment: Option<Deployment>,
     pub networking_service: Option<Service>,
-    /// With a database. Whether they are due is for `upgrade` to say.
+    /// The migration Jobs, if there is a database. `upgrade` decides whether they have to run.
     pub jobs: Option<Jobs>,
     pub workload: Workload,
     /// The digests of the CA bundles that the workload reads and does not restart for.
@@ -127,12 +127,13 @@ impl Site<'_> {
         .collect()
     }
 
-    /// What a workload with this template is built from.
+    /// The labels that record the digests of the spec and of this template.
     fn digest_labels(&self, template: &PodTemplateSpec) -> Labels {
         let credentials = self.contents.get(&Role::Api);
         let credentials = credentials.map_or("", |secret| &secret.name);
         let mut spec = digests::of_spec(self.spec, credentials);
-        // These annotations count as a part of the spec, but without them stored digests stay valid.
+        // The placement annotations count as part of the spec. They are hashed in only when set, so
+        // that the stored digests of other Ironics stay valid.
         if *self.placement != Placement::default() {
             spec = digests::of(&(spec, self.placement));
         }

@@ -34,7 +34,7 @@ pub fn credentials(ironic: &Ironic) -> Secret {
     }
 }
 
-/// It follows from the Ironic's UID, so a repeated attempt cannot leave a spare Secret.
+/// The name is derived from the Ironic's UID, so that a retry cannot create a second Secret.
 pub fn credentials_name(ironic: &Ironic) -> String {
     let mut suffix = digest([ironic.uid().unwrap_or_default().as_bytes()]);
     suffix.truncate(5);

@@ -268,7 +268,7 @@ fn text_in_pods(spec: &Value) -> Option<Vec<String>> {
 fn no_field_adds_a_line_or_a_reference_to_a_pod() {
     let mut escaped = 0;
     for spec in specs().values() {
-        // Kubernetes' own types keep its syntax.
+        // Overrides use Kubernetes' own types, in which `$(NAME)` keeps its meaning.
         let is_ours = |at: &String| !at.starts_with("/overrides/") || at.contains("/agentImages/");
         for at in strings(spec, "").into_iter().filter(is_ours) {
             let ending_in = |suffix: &str| {
@@ -281,7 +281,7 @@ fn no_field_adds_a_line_or_a_reference_to_a_pod() {
                 assert!(!text.replace("$$", "").contains("$("), "{at}: {text}");
                 escaped += usize::from(text.contains("$$(SECRET)"));
             }
-            // An option's value reaches no file.
+            // An option's value is never pasted into a file, so it may have line breaks.
             if at.starts_with("/extraConfig/") && at.ends_with("/value") {
                 continue;
             }
@@ -290,7 +290,7 @@ fn no_field_adds_a_line_or_a_reference_to_a_pod() {
                     assert!(!text.contains(['\n', '\r']), "{at}: {text:?}");
                 }
             }
-            // Whatever takes free text also takes it from a YAML block.
+            // A field that accepts free text must also accept the final newline of a YAML block.
             let block = ending_in("\n");
             assert!(block.is_none() || block == ending_in(""), "{at}");
             let is_free_text = ending_in("$x")

@@ -68,7 +68,8 @@ fn own_labels(site: &Site<'_>, template: &PodTemplateSpec) -> Labels {
     labels.extend(site.digest_labels(template));
     let gated = digests::of_overrides(&site.spec.overrides);
     labels.extend(gated.map(|digests| (OVERRIDES_LABEL.to_owned(), digests)));
-    // Once an override has left the spec, only its label tells it from a change of database.
+    // Record the overridden fields. Otherwise, once an override is removed, the running pod's value
+    // would look like a forbidden change of database.
     let overridden = overlay::overridden_database_fields(&site.spec.overrides);
     if site.spec.database.is_some() && !overridden.is_empty() {
         labels.insert(DATABASE_OVERRIDES_LABEL.to_owned(), overridden.join("."));

@@ -16,7 +16,7 @@ use crate::pods;
 #[derive(Clone, Copy)]
 pub struct Running<'a> {
     pub pod: &'a PodSpec,
-    /// Its own, not its pod's.
+    /// The workload's labels, not its pod's.
     pub labels: &'a BTreeMap<String, String>,
 }
 
@@ -38,7 +38,8 @@ pub fn check(spec: &IronicSpec, running: Option<Running<'_>>, found: &mut Violat
     }
 }
 
-/// A reconcile never sees the previous spec, so the running pod stands for it, where no override hides it.
+/// Refuses a change of database. A reconcile never sees the previous spec, so it compares with the
+/// running pod, except for fields that an override sets there.
 fn unchanged(
     database: &Database,
     overrides: &Overrides,
@@ -65,7 +66,8 @@ fn unchanged(
             secret(DATABASE_TLS_VOLUME),
         ),
     ] {
-        // A held pod has the text unescaped and untrimmed. One with a line break may be corrected.
+        // A pod built by upstream or an earlier release may have the value unescaped and untrimmed.
+        // A value with a line break may be corrected.
         let spellings = [wanted.trim().to_owned(), literal(wanted.trim())];
         let differs = |in_use: &&str| {
             spellings.iter().all(|text| text != in_use.trim()) && !breaks_a_line(in_use)

@@ -1,4 +1,4 @@
-//! Finds what a spec says in vain.
+//! Finds the fields of a spec that are set but have no effect.
 
 use crate::api::{Exporter, IronicSpec, Networking, OverrideMode};
 use crate::linked::{self, Contents, Role};
@@ -16,14 +16,14 @@ impl Ignored {
             .extend(is_ignored.then(|| format!("spec.{field} ({cause})")));
     }
 
-    /// `fields` say which of them are set.
+    /// Unless `is_used`, reports each of `fields` whose flag says that it is set.
     fn unless(&mut self, is_used: bool, cause: &str, fields: &[(&str, bool)]) {
         for &(field, is_set) in fields {
             self.add_if(is_set && !is_used, field, cause);
         }
     }
 
-    /// Of items with one name, the last counts.
+    /// Reports each item that a later one of the same name replaces.
     fn repeated(&mut self, list: &str, names: &[Option<String>]) {
         let winners: std::collections::BTreeMap<_, _> = names.iter().zip(0..).collect();
         for (index, name) in names.iter().enumerate() {

@@ -52,8 +52,8 @@ impl<'a> Valid<'a> {
     }
 }
 
-/// `contents` holds those of the linked objects that exist, and `running` is the workload that Ironic
-/// runs in now, if any.
+/// `contents` holds those of the linked objects that exist, and `running` is the workload that
+/// Ironic runs in now, if any.
 #[tracing::instrument(skip_all)]
 pub fn validate<'a>(
     ironic: &'a Ironic,
@@ -89,7 +89,8 @@ pub fn validate<'a>(
     })
 }
 
-/// `latest` stands in for one that cannot be parsed, so that the other rules can still run.
+/// The version to run. `latest` stands in for one that cannot be parsed, so that the other rules
+/// can still run.
 fn version(spec: &IronicSpec, settings: &Settings, found: &mut Violations) -> Version {
     let version = settings.version(spec).unwrap_or_else(|error| {
         found.add("version", error.to_string());
@@ -134,7 +135,7 @@ fn names(ironic: &Ironic, version: Version, found: &mut Violations) {
     }
     if spec.database.is_some() {
         longest.push(names.job(Phase::Post, ironic.installed_version(), version));
-        // Once it is installed, a new image needs this one.
+        // After the installation, a change of image needs a Job of this name.
         longest.push(names.job(Phase::Post, Some(&version.to_string()), version));
     }
     let mut refuse = |problem| {

@@ -45,7 +45,7 @@ fn ports(spec: &IronicSpec, found: &mut Violations) {
         }
         taken.push((name, port));
     }
-    // The exporter alone keeps its number in the Service.
+    // The exporter's port has the same number in the Service, whose other ports are fixed.
     found.add_if(
         spec.exporter().is_some()
             && spec
@@ -108,7 +108,7 @@ fn outside_access(network: &Networking, found: &mut Violations) {
     }
 }
 
-/// The Ingress's host stands in for a URL that the spec leaves out.
+/// Refuses a wildcard Ingress host if the host would be used in place of an unset external URL.
 fn wildcard_host(spec: &IronicSpec, found: &mut Violations) {
     let network = &spec.networking;
     let stands_in = network.external_callback_url.is_empty()

@@ -44,7 +44,8 @@ pub fn check(overrides: &Overrides, found: &mut Violations) {
     }
 }
 
-/// These lists can give a pod the whole node. With their gate off, only what already runs may stay.
+/// Containers and volumes can give a pod control of its node. With the `Overrides` gate off, only
+/// those that already run are accepted.
 pub fn check_unchanged(
     overrides: &Overrides,
     running: Option<Running<'_>>,

@@ -64,7 +64,8 @@ fn affinity(text: &str) -> Result<Affinity, String> {
     }
 }
 
-/// Kubernetes' types drop what they do not know.
+/// Finds a field of `given` that `kept` lacks, because Kubernetes' types silently drop unknown
+/// fields.
 fn unknown_field<'a>(given: &'a Value, kept: &Value) -> Option<&'a str> {
     match given {
         Value::Object(fields) => fields

@@ -23,7 +23,8 @@ fn valid_specs_pass() {
     }
 }
 
-/// The comparison with upstream and the convergence tests are only as wide as these specs.
+/// The comparison with upstream and the convergence tests cover only the fields that these specs
+/// set.
 #[test]
 fn the_valid_specs_set_every_field_that_upstream_has() {
     fn unset(schema: &Value, values: &[&Value], path: &str, found: &mut BTreeSet<String>) {

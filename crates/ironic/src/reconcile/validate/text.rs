@@ -52,7 +52,7 @@ pub fn check(spec: &IronicSpec, found: &mut Violations) {
         value(&field, &vip.interface, in_interface);
     }
     for (index, image) in spec.overrides.agent_images.iter().enumerate() {
-        // Those with an architecture are joined by commas.
+        // The URLs of images that name an architecture are joined by commas.
         let separators = image.architecture.name().map_or(" ", |_| " ,");
         for (name, url) in [("kernel", &image.kernel), ("initramfs", &image.initramfs)] {
             value(
@@ -68,7 +68,7 @@ pub fn check(spec: &IronicSpec, found: &mut Violations) {
             value(&format!("{field}[{index}]"), item, separators);
         }
     };
-    // These two are each one parameter of the ramdisk's kernel.
+    // Each of these two lists becomes one kernel parameter of the ramdisk, which a space would end.
     list("inspection.collectors", &inspection.collectors, " ");
     list(
         "inspection.vlanInterfaces",
@@ -107,7 +107,8 @@ fn problem(text: &str, separators: &str) -> Option<String> {
     ))
 }
 
-/// An option reaches Ironic as a variable and no file, so its value may have several lines.
+/// An option reaches Ironic as an environment variable and is never pasted into a file, so its
+/// value may have several lines.
 fn extra_config(spec: &IronicSpec, found: &mut Violations) {
     let options = spec.extra_config.iter().enumerate();
     for (index, option) in options.filter(|(_, option)| option.is_complete()) {
