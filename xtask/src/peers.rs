@@ -11,7 +11,7 @@ pub const TARGET: &str = "peers";
 pub const VARIABLE: &str = "QUINTET_PEERS";
 
 const PROGRAMS: [&str; 3] = ["fleetcontroller", "fleetagent", "fleet"];
-/// Only Fleet's own CRDs include this one.
+/// We do not ship this CRD, so its presence shows that the folder holds Fleet's own.
 const CLUSTERS: &str = "clusters.fleet.cattle.io";
 
 /// Parses `--peers`: the absolute path of a folder that holds all the programs.

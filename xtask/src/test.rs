@@ -105,7 +105,8 @@ async fn control_plane_tier(options: &Options) -> Result<()> {
         build_example(&options.selection).await?;
     }
     if options.selection.is_everything() && options.filter.is_none() {
-        // Built in the middle of the run, it would starve the tests beside it.
+        // Build Jaeger now. In the middle of the run, its build would starve the other tests of
+        // CPU.
         e2e::programs::JAEGER.path().await?;
     }
 
@@ -168,7 +169,8 @@ async fn build_example(selection: &Selection) -> Result<()> {
 async fn build_control_plane_tests(options: &Options) -> Result<BTreeMap<String, String>> {
     let targets = control_plane_targets(options).await?;
     let mut cargo = cargo::command(&["test", "--no-run", "--features=e2e/control-plane"]);
-    // The same packages as in the unit tier give dependencies the same features.
+    // Select the same packages as the unit tier, so that dependencies get the same features and are
+    // not rebuilt.
     cargo.arg(if options.selection.is_everything() {
         "--workspace"
     } else {

@@ -20,7 +20,8 @@ impl Examples {
                 &operator.deploy_dir().join("examples"),
             )?);
         }
-        // Examples hold no Namespace, since `kubectl delete -f` would take it and all that is in it.
+        // The examples include no Namespace, because `kubectl delete -f` would delete it with all
+        // its contents.
         for name in objects
             .iter()
             .map(namespace)

@@ -30,7 +30,7 @@ pub async fn wait_for(
             }
         }
     }
-    // Some have more to show.
+    // Some operators have further results to show.
     lines.extend(match operator {
         Operator::CapiKubeconfig => capi_kubeconfig(scenario).await?,
         Operator::GitReceiver => gitreceiver(scenario, examples, commit).await?,
@@ -121,7 +121,8 @@ async fn fleet_gitops(admin: &Api, examples: &Examples, commit: &str) -> Result<
     Ok(lines)
 }
 
-/// Waits for an object that `owner` owns. A timeout shows the owner's status, which holds the cause.
+/// Waits for an object that `owner` owns. A timeout shows the owner's status, which holds the
+/// cause.
 async fn child(api: &Api, owner: &Value, kind: Kind) -> Result<Value> {
     let is_owned = |object: &Value| {
         let references = object.items("/metadata/ownerReferences");

@@ -99,7 +99,8 @@ pub async fn run(options: Options) -> Result<()> {
         let binary = if options.debug {
             operator.binary()?
         } else {
-            // Built together, each binary would get the features that only the others need.
+            // Build each operator alone. In one build, Cargo would give every binary the features
+            // that only the others need.
             let mut build = cargo::command(&[
                 "auditable",
                 "build",

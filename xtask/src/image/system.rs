@@ -1,4 +1,4 @@
-//! What a program needs beneath it, taken from this machine.
+//! The system files that a program needs in an image, taken from this machine.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -31,7 +31,7 @@ pub async fn layer(programs: &[&Path]) -> Result<Layer> {
     for program in programs {
         let mut ldd = Command::new("ldd");
         ldd.arg(program).env("LC_ALL", "C");
-        // It fails on a static program, and lists nothing.
+        // The exit status is ignored: `ldd` fails on a static program, and lists nothing.
         let listing = process::output(ldd, &[], patience()).await?.stdout;
         let libraries = libraries(&String::from_utf8_lossy(&listing));
         for (path, source) in libraries.with_context(|| program.display().to_string())? {

@@ -1,4 +1,4 @@
-//! Somebody's disposable cluster, for the node tests.
+//! An existing, disposable cluster that `--kubeconfig` names, for the node tests.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 const ACCOUNT: &str = "quintet-node-tests";
 const KUBECONFIG: &str = "kubeconfig";
 
-/// The tests' client speaks only bearer tokens, so it gets an administrator's account of its own.
+/// The tests' client supports only bearer tokens, so it gets its own `cluster-admin`
+/// ServiceAccount.
 pub struct Borrowed {
     owner: PathBuf,
     scratch: Scratch,
@@ -25,7 +26,7 @@ impl Borrowed {
         let view = kubectl(&owner, "config view --minify --flatten --output=json").await?;
         let mut config: Value = serde_json::from_str(&view)?;
 
-        // An interrupted run leaves these behind.
+        // An interrupted run leaves the account and its binding behind.
         revoke(&owner).await?;
         kubectl(&owner, &format!("create serviceaccount {ACCOUNT}")).await?;
         let rights = format!("--clusterrole=cluster-admin --serviceaccount=kube-system:{ACCOUNT}");
@@ -73,7 +74,7 @@ async fn revoke(owner: &Path) -> Result<()> {
     kubectl(owner, &line).await.map(drop)
 }
 
-/// With the whole environment, which a credential plugin may need.
+/// Runs kubectl with this process's whole environment, which a credential plugin may need.
 async fn kubectl(kubeconfig: &Path, line: &str) -> Result<String> {
     let mut kubectl = Command::new(programs::KUBECTL.path().await?);
     kubectl

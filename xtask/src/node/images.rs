@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use crate::image::oci::{Image, Layer};
 use crate::image::{stripped, system};
 
-/// What Fleet's Job and Ironic's pod run.
+/// The commands that Fleet's Job and Ironic's pod run. Each is a link to the stand-in program.
 const STAND_IN_ROLES: [&str; 5] = ["curl", "fleet", "runhttpd", "runironic", "runlogwatch.sh"];
 /// What Gitea's Git hooks run.
 const HOOK_TOOLS: [&str; 5] = ["basename", "cat", "dirname", "env", "sh"];

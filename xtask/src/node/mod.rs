@@ -17,7 +17,7 @@ use serde_json::json;
 use self::borrowed::Borrowed;
 use crate::image;
 
-/// Seconds. Pods start far more slowly than processes.
+/// How long the tests wait, in seconds. Pods start far more slowly than processes.
 const PATIENCE: &str = "180";
 
 #[derive(Args)]
@@ -82,7 +82,8 @@ async fn build() -> Result<()> {
 }
 
 fn cargo_test(target: &str) -> Command {
-    // The same packages as in the other tiers give dependencies the same features.
+    // Select the same packages as the other tiers, so that dependencies get the same features and
+    // are not rebuilt.
     let mut cargo = cargo::command(&["test", "--workspace", "--features=e2e/node"]);
     // Each operator exists once in a cluster, so tests run one at a time.
     cargo.args(["--test", target]).env("RUST_TEST_THREADS", "1");

@@ -21,7 +21,8 @@ use self::objects::Objects;
 use self::snapshot::Snapshot;
 use crate::Selection;
 
-/// An operator that has written nothing for this long is at rest. GitRepos are polled more often.
+/// An operator that has written nothing for this long is at rest. It is longer than the polling
+/// interval of the GitRepos here.
 const REST: Duration = Duration::from_secs(4);
 
 #[derive(Args)]
@@ -155,7 +156,8 @@ async fn take_over(
         if run == "second" {
             replica.restart().await?;
         }
-        // An operator that did nothing would change nothing.
+        // Check that the operator really works, since one that did nothing would pass the
+        // comparison too.
         replica.wait_reconciles(count.into()).await?;
         if operator.own_kind().is_some() {
             objects.see_work_done(&scenario, run).await?;

@@ -1,4 +1,5 @@
-//! What a user has before an upgrade: each operator's described work, and more of some kinds.
+//! The objects that exist before an upgrade: each operator's standard test workload, and more of
+//! some kinds.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,8 @@ const BEFORE: &str = "before";
 const CONFIG_MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: app\n";
 const CHART: &str = "apiVersion: v2\nname: app\nversion: 1.0.0\n";
 
-/// Each top folder is a GitRepo's path. The last three are built otherwise, or refused, since 0.1.0.
+/// Each top folder is a GitRepo's path. The last three are ones that 0.1.0 built and that we now
+/// build differently or refuse.
 const FILES: &[(&str, &str)] = &[
     ("raw/one/app.yaml", CONFIG_MAP),
     ("raw/one/fleet.yaml", "defaultNamespace: one\n"),
@@ -98,7 +100,8 @@ impl Objects {
         Ok(api.list(kind).await?.len().try_into()?)
     }
 
-    /// Gives the operator its described work, in a namespace named after `stage`, and waits for it.
+    /// Gives the operator its standard test workload, in a namespace named after `stage`, and waits
+    /// for the result.
     pub async fn see_work_done(&self, scenario: &Scenario, stage: &str) -> Result<()> {
         let work = scenario.operator().work();
         let api = match work.objects() {
@@ -138,7 +141,8 @@ async fn receivers(api: &Api) -> Result<()> {
     Ok(())
 }
 
-/// Every spec that the earlier commit tested as valid, and one whose pod is built otherwise since 0.1.0.
+/// Every spec that the earlier commit tested as valid, and one whose pod we build differently from
+/// 0.1.0.
 async fn ironics(api: &Api, root: &Path) -> Result<()> {
     let read = |file| {
         let path = root.join("crates/ironic/testdata").join(file);

@@ -55,9 +55,10 @@ impl Snapshot {
         self.0.insert((kind.kind, name), fields);
     }
 
-    /// One line for each object that `later` has otherwise. It names fields, and never their values.
+    /// One line for each object that differs in `later`. It names fields, and never their values.
     ///
-    /// A finished Job may be collected, and a new Secret or key takes nothing from anyone.
+    /// A Job that is gone does not count, since finished ones are collected. Nor does a new Secret
+    /// or key, which is harmless.
     pub fn changes(&self, later: &Self) -> Vec<String> {
         let keys: BTreeSet<_> = self.0.keys().chain(later.0.keys()).collect();
         let describe = |key @ (kind, name): &(&'static str, String)| {
@@ -107,7 +108,7 @@ fn flatten(pointer: &str, value: &Value, fields: &mut Fields) {
 }
 
 fn differences(before: &Fields, after: &Fields, may_grow: bool) -> Option<String> {
-    /// One variable more in a pod shifts all that follow it.
+    /// Only the first few are shown, because one added variable shifts all that follow it in a pod.
     const SHOWN: usize = 3;
     let added = after.keys().filter(|_| !may_grow);
     let pointers: BTreeSet<_> = before.keys().chain(added).map(String::as_str).collect();
