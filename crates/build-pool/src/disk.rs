@@ -1,4 +1,5 @@
-//! A bounded directory. Anything in it may be lost or cut short, so readers check what they read.
+//! A cache directory of limited size. Its files may be lost or truncated at any time, so readers
+//! verify what they read.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -15,11 +16,12 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::Scratch;
 
 const PREFIX: &str = "quintet-builds-";
-/// What is larger than this leaves an eighth of the disk free, so that it never shuts out small builds.
+/// A file or folder larger than this may not use the last eighth of the disk, which stays free for
+/// small builds.
 const SMALL_BYTES: u64 = 4 << 20;
 const OWNER_ONLY: u32 = 0o700;
 
-/// The space for all builds. Clones share it, and the last one removes it.
+/// The disk space that all builds share. The directory is removed when the last clone is dropped.
 #[derive(Clone)]
 pub struct Disk(Arc<Shared>);
 
@@ -33,7 +35,7 @@ struct Shared {
     folders: Mutex<Folders>,
 }
 
-/// By their keys, with the time that each was last asked for.
+/// Each folder by its key, with the time when it was last requested.
 type Folders = HashMap<Vec<u8>, (Arc<Contents>, Instant)>;
 
 struct Contents {
@@ -42,7 +44,7 @@ struct Contents {
     writer: tokio::sync::Mutex<()>,
 }
 
-/// A directory that outlasts its users, until its room is needed.
+/// A cached directory. It stays after its last user is gone, until it is evicted to make room.
 #[derive(Clone)]
 pub struct Folder {
     disk: Disk,
@@ -50,10 +52,11 @@ pub struct Folder {
 }
 
 impl Disk {
-    /// Starts empty in a directory of its own below `parent`, and removes those of dead processes.
+    /// Creates an empty directory below `parent`, and removes any that dead processes left there.
     pub fn open(parent: &Path, capacity: u64) -> io::Result<Self> {
         fs::create_dir_all(parent)?;
-        // Held until ours is locked, so that nobody takes it for a dead process's.
+        // The parent stays locked until the new directory is locked. Otherwise another process that
+        // starts now could remove the new directory as abandoned.
         let starting = File::open(parent)?;
         starting.lock()?;
         for entry in fs::read_dir(parent)?.flatten() {
@@ -78,12 +81,12 @@ impl Disk {
         })))
     }
 
-    /// The most bytes that it holds.
+    /// The size limit, in bytes.
     pub fn capacity(&self) -> u64 {
         self.0.capacity
     }
 
-    /// An empty file that goes when it is dropped.
+    /// Creates an empty file, which is deleted when it is dropped.
     pub fn scratch(&self) -> io::Result<Scratch> {
         let path = self.new_file(self.0.root.path())?.into_temp_path();
         Ok(Scratch::new(self.clone(), path))
@@ -109,7 +112,8 @@ impl Disk {
         }
     }
 
-    /// Makes room for a file or a folder that has `size` to grow by `bytes`.
+    /// Reserves `bytes` more for a file or folder whose current size is `size`, evicting unused
+    /// folders if necessary.
     pub(crate) fn reserve(&self, size: u64, bytes: u64) -> io::Result<()> {
         let kept_free = u64::from(size.saturating_add(bytes) > SMALL_BYTES) * self.0.capacity / 8;
         let fitting = |used: u64| {
@@ -129,7 +133,8 @@ impl Disk {
         self.0.used.fetch_sub(bytes, Relaxed);
     }
 
-    /// If the volume itself is full, frees all that can be, so that the next attempt has room.
+    /// Returns `error`. If it says that the volume is full, first evicts every unused folder, so
+    /// that the next attempt has room.
     pub fn recover(&self, error: io::Error) -> io::Error {
         while error.kind() == ErrorKind::StorageFull && self.evict() {}
         error
@@ -166,25 +171,27 @@ impl Disk {
 }
 
 impl Folder {
-    /// What a file system gives even the smallest file.
+    /// File sizes are rounded up to this, since a file system allocates whole blocks.
     const BLOCK: u64 = 4096;
 
-    /// Where it is. It may not exist.
+    /// The folder's path. The directory may not exist yet.
     pub fn path(&self) -> &Path {
         &self.contents.path
     }
 
-    /// The bytes that its files count for.
+    /// The bytes that the folder's files take of the disk's capacity.
     pub fn size(&self) -> u64 {
         self.contents.size.load(Relaxed)
     }
 
-    /// Waits until nobody else is filling it.
+    /// Waits until no other build is writing to the folder, and keeps others out while the guard
+    /// lives.
     pub async fn lock(&self) -> tokio::sync::MutexGuard<'_, ()> {
         self.contents.writer.lock().await
     }
 
-    /// Adds a file of `size` bytes, whole or not at all. `write` fills it and returns its name.
+    /// Adds a file of `size` bytes atomically. `write` fills the file and returns the name to give
+    /// it.
     pub fn add(
         &self,
         size: u64,

@@ -1,5 +1,5 @@
-//! The memory budget. A step takes its whole share before it starts and never waits for more, so no
-//! two steps can wait for each other.
+//! The memory budget. A step of a build reserves all its memory before it starts and never waits
+//! for more, so two steps cannot deadlock.
 
 use std::time::{Duration, Instant};
 
@@ -10,23 +10,24 @@ use crate::Ticket;
 
 const MIB: usize = 1024 * 1024;
 
-/// Where a step computes.
+/// The class of memory and time limits under which a step of a build runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Lane {
-    /// For steps that are small and quick, as most are. One that is neither starts again in the
-    /// large lane, and so never holds up those that are.
+    /// For small, quick steps, which most are. A step that exceeds these limits is restarted in the
+    /// large lane, so that it does not hold up the others.
     #[default]
     Small,
-    /// One step at a time.
+    /// For steps that need more memory or time. Only one runs at a time.
     Large,
 }
 
-/// What a step may use. It must count for itself, and stop before it allocates more.
+/// The limits of one step. Nothing enforces them: the step must count its own memory, and stop
+/// before it exceeds them.
 #[derive(Clone, Copy, Debug)]
 pub struct Allowance {
-    /// Memory.
+    /// The most memory that the step may use.
     pub bytes: usize,
-    /// When it must be done.
+    /// When the step must be done.
     pub deadline: Instant,
 }
 
@@ -63,7 +64,8 @@ impl Ticket {
         };
         let (turn, span) = (self.take(queue, cause).await, Span::current());
         let task = tokio::task::spawn_blocking(move || {
-            // The turn goes with the work, which cannot be cancelled.
+            // A blocking task cannot be cancelled, so it holds the turn itself, even if the caller
+            // is dropped.
             let _turn = turn;
             let (bytes, deadline) = (lane.bytes(), Instant::now() + lane.time());
             span.in_scope(|| work(Allowance { bytes, deadline }))

@@ -1,4 +1,5 @@
-//! A semaphore that serves tenants in turn, so that one with much work delays another by one turn.
+//! A semaphore that serves tenants round-robin, so that a tenant with much work queued delays
+//! another by only one turn.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,21 +7,21 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-/// A number of places, and those who wait for one. Clones share them.
+/// A semaphore with a fixed number of permits. Clones share the permits and the waiters.
 #[derive(Clone)]
 pub struct Queue(Arc<Mutex<State>>);
 
 struct State {
     free: usize,
-    /// One line for each tenant. The first is served next, and then goes to the back.
+    /// The waiters of each tenant. The first tenant is served next, and then moves to the back.
     lines: VecDeque<(Arc<str>, VecDeque<oneshot::Sender<Turn>>)>,
 }
 
-/// A place, until it is dropped.
+/// A permit, which is released when it is dropped.
 pub struct Turn(Option<Queue>);
 
 impl Queue {
-    /// A queue with this many places.
+    /// A queue with `places` permits.
     pub fn new(places: usize) -> Self {
         Self(Arc::new(Mutex::new(State {
             free: places,
@@ -28,7 +29,7 @@ impl Queue {
         })))
     }
 
-    /// Waits for a place. Dropping the future leaves the line.
+    /// Waits for a permit. Dropping the future cancels the wait.
     pub async fn take(&self, tenant: &str) -> Turn {
         let (sender, receiver) = oneshot::channel();
         {
@@ -52,12 +53,12 @@ impl Queue {
         waiters.any(|waiter| !waiter.is_closed())
     }
 
-    /// Whether nobody else has a handle to it, or a place in it.
+    /// Whether there is no other clone of this queue, and so no permit is held or awaited.
     pub(crate) fn is_unused(&self) -> bool {
         Arc::strong_count(&self.0) == 1
     }
 
-    /// Frees a place, unless someone waits for it.
+    /// The waiter to hand a released permit to. If there is none, the permit becomes free.
     fn next_waiter(&self) -> Option<oneshot::Sender<Turn>> {
         let mut state = self.0.lock();
         let Some((tenant, mut line)) = state.lines.pop_front() else {

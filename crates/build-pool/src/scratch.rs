@@ -10,7 +10,7 @@ use tempfile::TempPath;
 
 use crate::Disk;
 
-/// It is open only while it is used, so any number can exist.
+/// A temporary file. It is opened for each use, so idle ones hold no file descriptor.
 pub struct Scratch {
     disk: Disk,
     path: TempPath,
@@ -28,7 +28,7 @@ impl Scratch {
         self.size.load(Relaxed)
     }
 
-    /// Returns where `data` is. After an error the file is of no use.
+    /// Appends `data` and returns its byte range. After an error, the file must not be used again.
     pub fn append(&self, data: &[u8]) -> io::Result<Range<u64>> {
         let mut file = self.whole(File::options().append(true).open(&self.path)?)?;
         self.disk.reserve(self.size(), data.len() as u64)?;

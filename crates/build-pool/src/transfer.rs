@@ -1,4 +1,5 @@
-//! Downloads. Each has buffers, so their number is bounded, and one that stalls gives way.
+//! Limits concurrent downloads, since each holds buffers. A download that stalls gives its slot to
+//! one that is waiting.
 
 use std::collections::HashMap;
 use std::io;
@@ -11,7 +12,8 @@ use tokio::time::{Instant, sleep};
 use crate::{Queue, Scratch, Ticket, Turn};
 
 const AT_ONCE: usize = 48;
-/// A host is not asked more than this at once, unless it is slow to finish.
+/// The most downloads from one host that may be in their first `TICK` at once. Older ones no longer
+/// count, so slow downloads do not block the host.
 const STARTS_PER_HOST: usize = 8;
 const TICK: Duration = Duration::from_secs(1);
 /// A transfer that moves less than this in one period has stalled.
@@ -47,7 +49,7 @@ impl Transfers {
 pub enum TransferError {
     /// Nothing arrived for this long.
     Silence(Duration),
-    /// There is no file to receive it.
+    /// The file for the download could not be created.
     Disk(io::Error),
 }
 
@@ -63,7 +65,8 @@ impl Ticket {
         let (transfers, mut period) = (&self.pool.transfers, FIRST_PERIOD);
         loop {
             let turns = async {
-                // The host's comes first: a line for one host must not use up everyone's places.
+                // Wait for the host's slot first. Otherwise downloads that queue for one busy host
+                // would hold all the global slots.
                 let start = transfers.of_host(host).take(&self.tenant).await;
                 (start, transfers.all.take(&self.tenant).await)
             };
@@ -82,13 +85,15 @@ impl Ticket {
             {
                 return Ok((file, output));
             }
-            // A server may need a while before it sends anything, and must get it in the end.
+            // Allow longer each time, so that a server that is slow to send its first byte
+            // eventually gets enough time.
             period *= 2;
         }
     }
 }
 
-/// Returns when the transfer should give way.
+/// Returns `Ok` once the download has stalled for `period` while others are waiting, and fails if
+/// it has been silent for too long.
 async fn watch(
     file: &Scratch,
     start: Turn,
