@@ -11,7 +11,8 @@ use http::HeaderValue;
 pub struct HelmAccess {
     /// An `Authorization` header.
     pub credential: Option<HeaderValue>,
-    /// The credential goes only to sources that start with a match that covers their host and port.
+    /// `helmRepoURLRegex`. The credential is sent only to a source that this matches from its start
+    /// to at least the end of its host and port.
     pub url_regex: String,
     /// PEM certificates to trust beside the system's.
     pub ca_bundle: Vec<u8>,
@@ -19,20 +20,20 @@ pub struct HelmAccess {
     pub insecure_skip_tls_verify: bool,
     /// Registries speak HTTP, not HTTPS.
     pub plain_http: bool,
-    /// The same login, for a Git chart over HTTP(S).
+    /// The user and password of `credential`, in the form needed for a Git chart over HTTP(S).
     pub git_login: Option<Credential>,
-    /// For a Git chart over SSH. It goes only where the login would.
+    /// The key for a Git chart over SSH. `url_regex` restricts it as it does the login.
     pub ssh_key: Option<Credential>,
     /// Which keys an SSH server may present.
     pub host_keys: Option<HostKeys>,
-    /// What replaces all this for the Bundles at a path, from `helmSecretNameForPaths`.
+    /// The settings that replace these for the Bundles at a path, from `helmSecretNameForPaths`.
     pub by_path: BTreeMap<String, HelmAccess>,
     /// Set in a namespace that limits which repositories it may use.
     pub tenant: Option<Tenant>,
 }
 
-/// The private and loopback hosts that a tenant's charts may come from. Any other would let the
-/// tenant read the operator's network.
+/// The private and loopback hosts that a tenant's charts may come from. All others are refused,
+/// since a tenant could use them to read from the operator's network.
 #[derive(Clone)]
 pub struct Tenant {
     /// The GitRepo's repository, whose host may serve charts on any port.
@@ -83,7 +84,8 @@ impl HelmAccess {
         })
     }
 
-    /// Equal for two GitRepos only if they may reach the same private hosts.
+    /// The tenant's rules as part of a cache key. Two GitRepos get the same text only if they may
+    /// reach the same private hosts.
     pub(crate) fn tenant_rules(&self) -> String {
         let rules = self.tenant.as_ref().map(|tenant| {
             let patterns: Vec<_> = tenant

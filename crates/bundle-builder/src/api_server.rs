@@ -1,4 +1,5 @@
-//! Keeps a repository from sending the operator to the API server for a chart.
+//! Stops a chart URL in a repository from making the operator send requests to the Kubernetes API
+//! server.
 //!
 //! The rule is applied to each address just before connecting to it, so neither a redirect nor a
 //! name that resolves differently the second time gets past.
@@ -43,7 +44,8 @@ impl ApiServers {
         resolved.extend(found);
     }
 
-    /// Only the API server's port is refused, since a small cluster may serve charts from the same host.
+    /// Only the API server's port is refused, since a small cluster may serve charts from the same
+    /// host.
     pub(crate) fn objection(&self, address: SocketAddr) -> Option<&'static str> {
         let place = |address: &SocketAddr| (ip::canonical(address.ip()), address.port());
         let resolved = self.resolved.read();
@@ -51,7 +53,8 @@ impl ApiServers {
         is_api_server.then_some(OBJECTION)
     }
 
-    /// What can be told without a lookup. Behind a proxy, a name may resolve only there.
+    /// Refuses the API server by name, without a DNS lookup. This matters behind a proxy, where
+    /// only the proxy may be able to resolve the name.
     pub(crate) fn check_name(&self, url: &Url) -> Result<(), git_remote::Error> {
         let host = authority(url);
         let name = url.host_str().unwrap_or_default();
@@ -66,7 +69,7 @@ impl ApiServers {
     }
 }
 
-/// The address that the kubelet gives every pod.
+/// The API server's address, from the variables that the kubelet sets in every pod.
 pub(crate) fn in_cluster() -> Option<Url> {
     let host = env::var("KUBERNETES_SERVICE_HOST").ok()?;
     let port = env::var("KUBERNETES_SERVICE_PORT").ok()?;

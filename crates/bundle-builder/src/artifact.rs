@@ -18,7 +18,8 @@ const MANIFEST: &str = "manifests/latest";
 pub struct OciStorage {
     /// `host[:port][/path]`. Each artifact is a repository below it.
     pub reference: String,
-    /// Its credential is sent whatever the expression says.
+    /// The registry's credential and TLS settings. The credential is always sent, whatever
+    /// `url_regex` says.
     pub access: HelmAccess,
 }
 
@@ -112,7 +113,7 @@ impl OciStorage {
         format!("oci://{}", self.reference.trim().trim_end_matches('/'))
     }
 
-    /// The reference is a Secret's value, so no message has it whole.
+    /// Hides the reference in the message, because it comes from a Secret.
     fn failure(&self, cause: &DownloadError) -> BuildError {
         BuildError::Storage(
             cause

@@ -9,15 +9,15 @@ use fleet_bundle::{Build, Bundle, Deployed};
 use git_remote::Payload;
 use serde::de::DeserializeOwned;
 
-/// What a tree came to.
+/// The result of a build.
 pub struct Built {
-    /// Every Bundle, sorted by name. There is none only if there are empty paths.
+    /// Every Bundle, sorted by name. The list is empty only if `build` reports empty paths.
     pub bundles: Vec<Packed>,
-    /// All else.
+    /// The build's warnings and empty paths.
     pub build: Build,
 }
 
-/// A Bundle on disk, with what decides whether and when it is stored.
+/// A Bundle on disk. The fields that decide whether and when to store it are kept in memory.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Packed {
@@ -39,7 +39,7 @@ pub struct Packed {
 impl Packed {
     pub(crate) fn new(mut bundle: Bundle, file: &Arc<Scratch>) -> io::Result<Self> {
         let contents = bundle.contents.take().unwrap_or_default();
-        // As the API server has it, so that an unchanged spec is the same text.
+        // Sort the keys as the API server does, so that an unchanged spec compares equal as text.
         bundle.spec.sort_all_objects();
         Ok(Self {
             is_paused: bundle.spec["paused"] == true,
@@ -85,7 +85,7 @@ impl Packed {
         self.contents.end - self.contents.start
     }
 
-    /// The artifact that `spec.contentsId` names, or nothing.
+    /// The artifact that `spec.contentsId` names. It is empty if there is none.
     pub(crate) fn contents(&self) -> Payload {
         Payload::File(Arc::clone(&self.file), self.contents.clone())
     }

@@ -3,13 +3,14 @@
 use parking_lot::Mutex;
 use quick_cache::{Weighter, unsync};
 
-/// What an entry counts for at least, so that the number of entries is bounded too.
+/// Each entry counts as at least this large, which also limits the number of entries.
 const MIN_SIZE: u64 = 64 * 1024;
 
-/// A hash of everything that decides who may have an entry, and what it is.
+/// A hash of what identifies an entry, and of the settings that decide who may read it.
 pub(crate) type Key = git_remote::Fingerprint;
 
-/// One lock, since a sharded cache would take no entry larger than a shard.
+/// A cache behind a single lock, since a sharded cache would reject any entry larger than one
+/// shard.
 pub(crate) struct Cache<T>(Mutex<unsync::Cache<Key, (T, u64), BySize>>);
 
 struct BySize;

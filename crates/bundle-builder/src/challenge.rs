@@ -10,8 +10,9 @@ pub(crate) enum Challenge {
 }
 
 impl Challenge {
-    /// A token is asked for with the scope of `actions` on `repository`, and with the header's,
-    /// since a registry behind a proxy may know the repository by another name.
+    /// Parses the header. The token URL asks for `actions` on `repository`, and also for the scopes
+    /// that the header names, since a registry behind a proxy may know the repository by another
+    /// name.
     pub(crate) fn parse(header: &str, repository: &str, actions: &str) -> Option<Self> {
         let (scheme, parameters) = header.split_once(' ').unwrap_or((header, ""));
         match scheme.to_ascii_lowercase().as_str() {

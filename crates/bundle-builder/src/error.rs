@@ -27,13 +27,13 @@ pub enum BuildError {
     /// A chart could not be downloaded.
     #[error("{at}: cannot get the chart from {url}: {cause}{advice}")]
     Chart {
-        /// What asks for it.
+        /// The file and line that ask for the chart.
         at: Place,
         /// Its source, without credentials.
         url: String,
         /// What went wrong.
         cause: Box<DownloadError>,
-        /// What may help.
+        /// Advice to append to the message, or an empty string.
         advice: &'static str,
     },
     /// The charts together are over this many MiB.
@@ -150,7 +150,8 @@ impl BuildError {
     pub fn is_transient(&self) -> bool {
         use fleet_bundle::Error::{DamagedChart, NotFetched, NotKept, Timeout, Unreadable};
         match self {
-            // A refused submodule and a malformed commit stay as they are.
+            // Retrying cannot fix a forbidden submodule (`PermissionDenied`) or a malformed commit
+            // (`Other`).
             Self::Bundle(Unreadable { cause, .. }) => {
                 !matches!(cause.kind(), ErrorKind::PermissionDenied | ErrorKind::Other)
             }
@@ -171,7 +172,7 @@ impl BuildError {
     }
 }
 
-/// `url` without its credentials and its query, where signed links keep theirs.
+/// `url` without its login and its query, since a signed URL has its credential in the query.
 pub(crate) fn printable(url: &str) -> String {
     match Url::parse(url) {
         Ok(url) => format!(

@@ -8,10 +8,11 @@ use crate::limits::REQUEST_TIME;
 use crate::shared::Shared;
 use crate::{DownloadError, HelmAccess};
 
-/// Git itself takes no shorter start of a hash.
+/// The shortest abbreviated hash that Git accepts.
 const SHORTEST_HASH: usize = 4;
 
-/// Looks `reference` up as a branch, then as a tag, and last takes it for a hash.
+/// Opens a checkout at `reference`. A full hash is used as it is. Anything else is tried as a
+/// branch, then as a tag, and last as an abbreviated hash.
 pub(crate) async fn open(
     shared: &Shared,
     ticket: &Ticket,

@@ -25,7 +25,7 @@ const CHART_LAYER_TYPES: [&str; 2] = [
 ];
 pub(crate) const MAX_JSON_BYTES: usize = 4 * MIB;
 const MAX_TAG_PAGES: usize = 1000;
-/// With those that its index lists.
+/// The most manifests that are fetched for one chart, including those that an index lists.
 const MAX_MANIFESTS: usize = 32;
 
 /// An image's manifest, or an index of manifests.
@@ -41,7 +41,8 @@ struct Descriptor {
     #[serde(default)]
     media_type: String,
     digest: String,
-    /// Images have one, and charts mostly not.
+    /// Container images have a platform and charts usually do not, so entries without one are tried
+    /// first.
     platform: Option<IgnoredAny>,
 }
 
@@ -150,7 +151,7 @@ impl Reference {
 pub(crate) struct Registry<'a> {
     pub(crate) session: &'a Session<'a>,
     reference: Reference,
-    /// What answered the latest challenge.
+    /// The `Authorization` header that answered the registry's latest challenge.
     authorization: Option<HeaderValue>,
 }
 
@@ -224,7 +225,8 @@ impl<'a> Registry<'a> {
         Ok(archive)
     }
 
-    /// The digest of the chart in this manifest, or in the first that has one of those it lists.
+    /// The digest of the chart layer in this manifest. For an index, it comes from the first listed
+    /// manifest that has such a layer.
     async fn chart_layer(&mut self, tag_or_digest: &str) -> Result<String, DownloadError> {
         let mut pending = vec![tag_or_digest.to_owned()];
         for _ in 0..MAX_MANIFESTS {
@@ -253,7 +255,7 @@ impl<'a> Registry<'a> {
         Err(DownloadError::bad_answer(&url, "is not a Helm chart"))
     }
 
-    /// For JSON.
+    /// Sends a GET for a JSON document, such as a manifest or a list of tags.
     pub(crate) async fn get(&mut self, url: &Url, limit: usize) -> Result<Answer, DownloadError> {
         let mut request = Request::get_text(url, limit);
         request
@@ -262,7 +264,8 @@ impl<'a> Registry<'a> {
         self.send(request).await
     }
 
-    /// Answers a challenge once, unless it comes from another server, where a redirect or an upload led.
+    /// Sends a request, and answers an authentication challenge once. A challenge from another
+    /// server, reached by a redirect or an upload URL, is not answered.
     pub(crate) async fn send(&mut self, request: Request) -> Result<Answer, DownloadError> {
         let is_own = |url| keeps_credential(&self.reference.api, url);
         let authorization = self.authorization.as_ref().filter(|_| is_own(&request.url));
@@ -332,13 +335,15 @@ fn is_range(tag: &str) -> bool {
     VersionRange::parse(tag).is_some_and(|range| !range.is_version())
 }
 
-/// In a range, Helm passes over tags such as `v1.2.3` and `1.2`.
+/// Whether the tag is a full version without a `v`. When it resolves a range, Helm skips tags such
+/// as `v1.2.3` and `1.2`.
 fn is_strict_version(tag: &str) -> bool {
     let numbers = tag.split(['-', '+']).next().unwrap_or_default();
     !tag.starts_with('v') && numbers.split('.').count() == 3
 }
 
-/// A page that is announced and then not read could have the newest version.
+/// The URL of the next page of tags, if any. A `Link` header that cannot be parsed is an error,
+/// because the page that it announces could have the newest version.
 fn next_page(answer: &Answer) -> Result<Option<Url>, DownloadError> {
     let broken = || {
         DownloadError::bad_answer(

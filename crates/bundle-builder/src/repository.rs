@@ -16,10 +16,11 @@ use crate::shared::KnownIndex;
 use crate::trees::Download;
 use crate::{DownloadError, compute, registry};
 
-/// The memory that an index takes, for each byte of the JSON that it is kept as.
+/// The memory that a parsed index takes, per byte of its cached JSON.
 const INDEX_FACTOR: u64 = 8;
 
-/// A round asks for one repository's charts in a row, so it need keep only the latest index.
+/// The index that a build used last. A round requests all the charts of one repository in a row, so
+/// keeping one index is enough.
 pub(crate) type LastIndex = Option<(Key, Arc<Scratch>)>;
 
 pub(crate) async fn pull(
@@ -83,7 +84,8 @@ pub(crate) async fn pull_archive(
             .send(request, session.credential.as_ref())
             .await?
             .into_body()?;
-        // Neither Helm nor Fleet minds a wrong digest in an index, so it only keeps a chart out of the cache.
+        // Helm and Fleet accept a chart whose digest differs from the index's, so a mismatch only
+        // keeps the chart out of the cache.
         session.keep_chart(digest, &file).await?;
         file
     };
@@ -123,7 +125,8 @@ async fn index(session: &Session<'_>, key: &Key) -> Result<Arc<Scratch>, Downloa
 
     let etag = answer.headers.get(ETAG).cloned();
     let (download, disk) = (answer.into_body()?, session.ticket.disk().clone());
-    // What is of use in an index is far smaller than its text, and quicker to read again.
+    // Keep only the fields that are needed, as JSON. That is far smaller than the YAML, and quicker
+    // to parse again.
     let condense = move |bounds: Bounds| {
         let text = read(&download, 1, bounds)?;
         let bytes = bounds.bytes - text.len();
@@ -145,7 +148,7 @@ async fn index(session: &Session<'_>, key: &Key) -> Result<Arc<Scratch>, Downloa
     Ok(index)
 }
 
-/// All of an index's file, if `factor` times its size is within the bounds.
+/// Reads a whole index file. Fails if `factor` times its size is more memory than `bounds` allow.
 fn read(file: &Scratch, factor: u64, bounds: Bounds) -> Result<Vec<u8>, Error> {
     if file.size() * factor > bounds.bytes as u64 {
         let (path, limit) = ("index.yaml".into(), bounds.bytes);

@@ -30,8 +30,8 @@ pub(crate) struct Session<'a> {
     /// The source, without a user or password.
     pub(crate) url: Url,
     pub(crate) credential: Option<HeaderValue>,
-    /// A source that the tenant's patterns allow. Its server may be asked for other paths too,
-    /// such as a registry's API.
+    /// The source's address, if the tenant's rules let it be a private one. Other paths on the same
+    /// server, such as a registry's API, are then allowed too.
     allowed_source: Option<Address>,
 }
 
@@ -41,9 +41,9 @@ pub(crate) struct Request {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Payload,
-    /// For the answer's body.
+    /// The size limit for the answer's body, in bytes.
     pub(crate) limit: usize,
-    /// The answer's `Content-Encoding` is not believed.
+    /// Store the body as it arrives, ignoring its `Content-Encoding`.
     pub(crate) is_raw: bool,
 }
 
@@ -59,7 +59,7 @@ impl Request {
         }
     }
 
-    /// For text, which is worth compressing.
+    /// A GET that accepts gzip, for text such as an index.
     pub(crate) fn get_text(url: &Url, limit: usize) -> Self {
         let mut request = Self::get(url, limit);
         request
@@ -93,7 +93,8 @@ impl Answer {
         })
     }
 
-    /// Some servers call a `.tgz` a compressed `.tar`, and decoding that is not the archive any more.
+    /// Whether decoding turned a `.tgz` into a plain tar archive. Some servers send a `.tgz` with
+    /// `Content-Encoding: gzip`, and it must then be downloaded again without decoding.
     fn is_unpacked_archive(&self) -> bool {
         let is_tar = self.body.size() > 262
             && self
@@ -112,7 +113,8 @@ impl<'a> Session<'a> {
         access: &'a HelmAccess,
         source: &str,
     ) -> Result<Self, DownloadError> {
-        // The parser's own advice would name Git's schemes.
+        // Check the scheme first, because the error from `Address::parse` would suggest Git's
+        // schemes.
         if Url::parse(source).is_ok_and(|url| !matches!(url.scheme(), "http" | "https" | "oci")) {
             return Err(NOT_HTTP);
         }
@@ -138,7 +140,8 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// A session for a URL that this source points to. The credential follows it to the same server.
+    /// A session for a URL that this source links to. It inherits the credential only if the URL is
+    /// on the same server.
     pub(crate) fn linked(&self, url: &Url) -> Result<Self, DownloadError> {
         let mut session = Self::new(self.shared, self.ticket, self.access, url.as_str())?;
         if session.credential.is_none() && keeps_credential(&self.url, url) {
@@ -166,8 +169,9 @@ impl<'a> Session<'a> {
         ])
     }
 
-    /// Follows redirects. `authorization` stays with the first server, unless another asks for it
-    /// and `helmRepoURLRegex` allows that. It never goes from HTTPS to plain HTTP.
+    /// Sends a request and follows redirects. `authorization` goes only to the first server, unless
+    /// a later one answers 401 and `helmRepoURLRegex` matches that server. It is never passed from
+    /// HTTPS to plain HTTP.
     pub(crate) async fn send(
         &self,
         mut request: Request,
@@ -303,7 +307,7 @@ impl<'a> Session<'a> {
         (self.sha256(&file).await.ok()? == digest).then_some(file)
     }
 
-    /// Caches a chart if it has this SHA-256, and returns whether it has.
+    /// Caches a chart if its SHA-256 is `digest`. Returns whether the digest matched.
     pub(crate) async fn keep_chart(&self, digest: &str, file: &Arc<Scratch>) -> io::Result<bool> {
         let is_it = self.sha256(file).await? == digest;
         if is_it {

@@ -20,7 +20,8 @@ const PRIVATE: &str = "a private address; in a namespace with allowedRepoPattern
 pub(crate) struct Shared {
     proxies: ProxySettings,
     client: Client,
-    /// It has a pool of its own, so that no tenant is lent a connection to a private host.
+    /// The client that refuses private addresses. It has its own connection pool, so that a tenant
+    /// never reuses a connection to a private host.
     public_client: OnceLock<Result<Client, git_remote::Error>>,
     pub(crate) api_servers: Arc<ApiServers>,
     pub(crate) charts: Cache<Arc<Scratch>>,
@@ -80,7 +81,7 @@ pub(crate) struct IndexFlights(Mutex<HashMap<Key, Weak<Flight>>>);
 impl IndexFlights {
     pub(crate) fn join(&self, key: &Key) -> Arc<Flight> {
         let mut flights = self.0.lock();
-        // Whoever comes after the answer asks the server again.
+        // Forget finished downloads, so that a later build asks the server again.
         flights.retain(|_, flight| flight.upgrade().is_some_and(|flight| !flight.initialized()));
         flights.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
             let flight = Arc::default();

@@ -13,16 +13,18 @@ use crate::trees::Commit;
 pub struct Workspace {
     pub(crate) ticket: Ticket,
     tree: Arc<dyn Tree>,
-    /// The tree, if it is a commit.
+    /// The same tree as `tree`, if it is a commit whose files are fetched on demand.
     commit: Option<Arc<Commit>>,
-    /// Those that charts come from, with the place that asks for each.
+    /// The commits that Git charts come from, each with the place that asks for the chart and its
+    /// URL.
     pub(crate) charts: Vec<(Arc<Commit>, fleet_bundle::Place, String)>,
-    /// A pass needs no less than the one before.
+    /// The lane of the last pass. The next pass starts there, since it needs at least as much
+    /// memory and time.
     lane: Lane,
 }
 
 impl Workspace {
-    /// For a tree that is all there.
+    /// A workspace for a tree that needs no fetching.
     pub fn new(ticket: Ticket, tree: Arc<dyn Tree>) -> Self {
         Self {
             ticket,
@@ -33,7 +35,7 @@ impl Workspace {
         }
     }
 
-    /// For a commit, which is fetched as far as it is read.
+    /// A workspace for a commit, whose files are fetched as the build reads them.
     pub fn of_commit(ticket: Ticket, checkout: Checkout) -> Self {
         let commit = Arc::new(Commit(checkout));
         Self {
@@ -52,7 +54,7 @@ impl Workspace {
             .await
     }
 
-    /// Runs `work` until it has every file that it reads.
+    /// Runs `work`. While it fails for lack of files, fetches them and runs it again.
     pub(crate) async fn pass<T: Send + 'static>(
         &mut self,
         work: impl Fn(&dyn Tree, Bounds) -> Result<T, Error> + Clone + Send + 'static,

@@ -20,12 +20,12 @@ use crate::trees::{Commit, Download};
 use crate::{BuildError, Built, DownloadError, HelmAccess, Packed, Workspace};
 use crate::{error, git_chart, registry, repository};
 
-/// One serves the whole process, so that builds share its connections and caches.
+/// Builds Bundles. Use one for the whole process, so that builds share its connections and caches.
 pub struct Bundler(pub(crate) Shared);
 
 impl Bundler {
-    /// No chart is fetched from `api_server`, nor from the address that a pod is given for it.
-    /// Charts and indexes are kept for later builds up to `cache_bytes` of disk.
+    /// No chart is fetched from `api_server`, nor from the API server's in-cluster address. Up to
+    /// `cache_bytes` of charts and indexes are kept on disk for later builds.
     pub fn new(
         proxies: &ProxySettings,
         api_server: Option<Url>,
@@ -36,7 +36,8 @@ impl Bundler {
 
     /// Builds one GitRepo's Bundles. Dropping the future stops its downloads.
     ///
-    /// A round finds the charts that are missing. One of those may itself lack dependencies.
+    /// Each round finds the charts that are missing and downloads them. A downloaded chart may need
+    /// dependencies, which takes another round.
     pub async fn build(
         &self,
         mut workspace: Workspace,
@@ -56,7 +57,8 @@ impl Bundler {
                 Ok((outcome, bundles))
             });
             let round = round.await.inspect_err(|error| {
-                // The server may mend it without a new digest.
+                // Drop this build's charts from the cache, since the server may repair a damaged
+                // one without changing the digest that it lists.
                 if matches!(error, BuildError::Bundle(Error::DamagedChart(_))) {
                     self.0
                         .charts
