@@ -14,7 +14,7 @@ use crate::{Error, Place};
 pub struct Bounds {
     /// Memory. A call that would need more fails with [`Error::OutOfMemory`] before it takes it.
     pub bytes: usize,
-    /// After this it fails with [`Error::Timeout`].
+    /// A call that is still running at this time fails with [`Error::Timeout`].
     pub deadline: Instant,
 }
 
@@ -27,11 +27,11 @@ pub(crate) struct Budget {
     has_missed: Cell<bool>,
 }
 
-/// Gives back all that was held since it began.
+/// When dropped, releases all the memory that was held since it was created.
 pub(crate) struct Scope<'a>(&'a Budget, usize);
 
 impl Scope<'_> {
-    /// Leaves it to the scope around this one.
+    /// Keeps the memory held until the enclosing scope ends.
     pub(crate) fn keep(mut self) {
         self.1 = self.0.held.get();
     }
@@ -44,7 +44,8 @@ impl Drop for Scope<'_> {
 }
 
 impl Budget {
-    /// Runs `work`. Its result counts only if it lacked nothing, even where it went on without.
+    /// Runs `work` under a new budget. If it ran out of memory or met an unfetched file, that is
+    /// the error, even if `work` ignored it and returned `Ok`.
     pub(crate) fn within<T>(
         bounds: Bounds,
         work: impl FnOnce(&Self) -> Result<T, Error>,
@@ -69,7 +70,8 @@ impl Budget {
         }
     }
 
-    /// A budget for what must not use up this one's limits, with the time and memory that are left.
+    /// A separate budget with the time and memory that this one has left. What it spends does not
+    /// count against this one's limits.
     pub(crate) fn beside(&self) -> Self {
         Self::new(Bounds {
             bytes: self.room(),
@@ -132,7 +134,7 @@ impl Budget {
         Scope(self, self.held.get())
     }
 
-    /// Notes that the tree has yet to fetch something.
+    /// Records that a file has not been fetched yet, and returns the error for that.
     pub(crate) fn miss(&self) -> Error {
         self.has_missed.set(true);
         Error::NotFetched
@@ -158,7 +160,8 @@ impl Bounds {
     }
 }
 
-/// Goes on past what has yet to be fetched, so that one request can get all that is missing.
+/// Turns `NotFetched` into `None`. The caller can then go on and find the other missing files, so
+/// that one request fetches them all.
 pub(crate) fn if_fetched<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(Error::NotFetched) => Ok(None),

@@ -17,14 +17,15 @@ use crate::{
 };
 use crate::{empty_path, image_scans, ineffective, inherit, json, limits, values};
 
-/// Each Bundle gets two copies of the GitRepo's targets, as JSON values of many times their size.
+/// The memory to reserve per byte of the GitRepo's targets. Each Bundle gets two copies of them, as
+/// JSON values that are many times larger than their text.
 const TARGETS_FACTOR: usize = 200;
 
-/// What a tree gives beside its Bundles.
+/// What a build reports besides its Bundles.
 #[derive(Clone, Default, PartialEq)]
 pub struct Build {
-    /// While one of these [is an error](EmptyPath::is_error), nothing may be pruned. Without any,
-    /// there is at least one Bundle.
+    /// The paths that gave no Bundle. While one of them [is an error](EmptyPath::is_error), no
+    /// Bundle may be pruned. If there are none, at least one Bundle was built.
     pub empty_paths: Vec<EmptyPath>,
     /// At most 100, sorted by file and line.
     pub warnings: Vec<Warning>,
@@ -34,15 +35,16 @@ pub struct Build {
 pub enum Outcome {
     /// Nothing more is needed.
     Built(Build),
-    /// Download these, add them to the [`Charts`] and build again. Each comes with the first place
-    /// that asks for it. They may in turn need their dependencies, but nothing after that.
+    /// Download these charts, add them to the [`Charts`] and build again. Each comes with the first
+    /// place that asks for it. The next build may ask for their dependencies, but it goes no
+    /// deeper.
     NeedsCharts(BTreeMap<ChartRequest, Place>),
 }
 
-/// Builds a GitRepo's Bundles. It blocks, for a time that follows the size of the files it uses.
+/// Builds a GitRepo's Bundles. It blocks for a time proportional to the size of the files it uses.
 ///
-/// Each goes to `take` as soon as it is done, so that only one is in memory. They count only if the
-/// outcome is [`Outcome::Built`].
+/// Each Bundle is passed to `take` as soon as it is done, so that only one is in memory. Discard
+/// them unless the outcome is [`Outcome::Built`].
 pub fn build(
     tree: &dyn Tree,
     options: &Options,
@@ -112,7 +114,8 @@ fn build_all(
     }
 
     for (source, paths) in fruitless {
-        // A link, and a path that gives nothing at all, are reported as empty paths.
+        // Links, and paths that give no Bundle at all, need no warning: they are reported as empty
+        // paths below.
         if source.is_declared && !source.is_link && paths.is_subset(&fruitful_paths) {
             reader.warn(
                 source.place(),

@@ -67,7 +67,8 @@ impl<Spec> Bundle<Spec> {
         })
     }
 
-    /// The values Secret, if there are values. Given the stored Bundle's UID, it is owned by it.
+    /// The values Secret, if there are values. With `bundle_uid`, the stored Bundle becomes its
+    /// owner.
     pub fn values_secret(&self, bundle_uid: Option<&str>) -> Option<Value> {
         if self.values.is_empty() {
             return None;
@@ -92,7 +93,8 @@ impl<Spec> Bundle<Spec> {
         }))
     }
 
-    /// Fails if only a lock file would take a dependency back from the version in the stored Bundle.
+    /// Fails if a lock file pins a dependency to an older version than the stored Bundle has, while
+    /// Chart.yaml still allows the newer one.
     pub fn check_downgrade(&self, live: &Deployed, bounds: Bounds) -> Result<(), Error> {
         Budget::within(bounds, |budget| {
             let mut pins = self.pins.iter();

@@ -14,7 +14,8 @@ use crate::limits::Limit;
 pub struct Deployed {
     pub(crate) resources: Vec<Resource>,
     pub(crate) helm: Helm,
-    /// Its objects outlast it, though not their removal from it.
+    /// Whether the deployed objects stay when the Bundle is deleted. An object that is removed from
+    /// the Bundle is still deleted.
     pub keep_resources: bool,
     contents_id: Option<String>,
 }
@@ -25,7 +26,8 @@ pub(crate) struct Helm {
     pub(crate) release_name: String,
 }
 
-/// An entry of `spec.resources`. The fields' order is Fleet's, which hashes this JSON.
+/// An entry of `spec.resources`. The fields must stay in Fleet's order, because Fleet hashes this
+/// JSON.
 #[derive(Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub(crate) struct Resource {
@@ -37,7 +39,7 @@ pub(crate) struct Resource {
 }
 
 impl Deployed {
-    /// Takes the files from `contents`, the artifact that it names.
+    /// Takes the files from `contents`, the OCI artifact that `contentsId` names.
     #[must_use]
     pub fn with_contents(self, contents: Self) -> Self {
         Self {
@@ -57,7 +59,7 @@ impl Deployed {
         })
     }
 
-    /// Whether its files are out of sight.
+    /// Whether the files are unknown, because they are in an OCI artifact that has not been loaded.
     pub fn is_opaque(&self) -> bool {
         self.contents_id.is_some() && self.resources.is_empty()
     }

@@ -1,4 +1,5 @@
-//! The accounts and namespaces that a tree chooses, for a namespace's restrictions to judge.
+//! The service accounts and namespaces that a tree's fleet.yaml files choose, so that the caller
+//! can check them against the namespace's restrictions.
 
 use std::collections::HashSet;
 
@@ -28,7 +29,8 @@ pub enum SettingField {
     Namespace,
 }
 
-/// Reads only fleet.yaml files, so it serves also for a tree that Fleet's Job is to build.
+/// Lists the settings. It reads only fleet.yaml files, so it also works for a tree that Fleet's Job
+/// will build.
 ///
 /// Each value comes once, with the first place that has it.
 pub fn deploy_settings(
@@ -64,10 +66,11 @@ fn of_bundle(config: &Config, options: &Options) -> Vec<Setting> {
             (path, Setting { field, value, at })
         })
     };
-    // The GitRepo's account replaces only the top level's.
+    // The GitRepo's `serviceAccount` overrides the top-level one, but not those of targets.
     let accounts = read(SettingField::ServiceAccount, "serviceAccount")
         .filter(|(path, _)| options.service_account.is_empty() || path != "serviceAccount");
-    // The GitRepo's namespace replaces every `namespace`, and leaves nothing to a default.
+    // The GitRepo's `targetNamespace` overrides every `namespace`, so no `defaultNamespace` applies
+    // either.
     let namespaces = ["namespace", "defaultNamespace"]
         .into_iter()
         .flat_map(|name| read(SettingField::Namespace, name))

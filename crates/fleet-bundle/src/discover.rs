@@ -16,9 +16,9 @@ const WILDCARDS: [char; 3] = ['*', '?', '['];
 /// Where one Bundle comes from.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BundleDir {
-    /// The directory as the GitRepo reaches it, which names the Bundle.
+    /// The directory's path before links are resolved. The Bundle's name comes from it.
     path: String,
-    /// The file that stands for fleet.yaml, as written in `spec.bundles`; else empty.
+    /// The file to read instead of fleet.yaml, as written in `spec.bundles`, or empty.
     pub(crate) options_file: String,
     /// The directory with links resolved.
     pub(crate) directory: String,
@@ -85,14 +85,14 @@ pub(crate) struct WrittenPath {
     pub(crate) path: String,
     pub(crate) field: &'static str,
     pub(crate) is_glob: bool,
-    /// What to say of it if it gives no Bundle.
+    /// The problem to report if the path gives no Bundle.
     pub(crate) problem: &'static str,
 }
 
 #[derive(Default)]
 pub(crate) struct Discovery {
     pub(crate) paths: Vec<WrittenPath>,
-    /// Each with the indexes of the `paths` that lead to it.
+    /// The Bundles' directories, each with the indexes of the `paths` that lead to it.
     pub(crate) directories: BTreeMap<BundleDir, BTreeSet<usize>>,
     /// The symbolic links that a search met and did not follow.
     pub(crate) links: BTreeSet<String>,
@@ -126,7 +126,8 @@ pub(crate) fn search(reader: Reader<'_>, options: &Options) -> Result<Discovery,
     Ok(search.found)
 }
 
-/// The Bundles that a search would find if `link` were a directory, as far as that can be told.
+/// The Bundles that a search would find if `link` were a directory. Errors behind the link are
+/// ignored, so the list may be incomplete.
 pub(crate) fn behind_link(reader: Reader<'_>, link: &str) -> Vec<BundleDir> {
     let mut start = BundleDir {
         path: link.to_owned(),
@@ -214,7 +215,7 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// The directories that are added next count as this path's.
+    /// Records one of the GitRepo's paths. The directories that are added next belong to it.
     fn begin_path(
         &mut self,
         path: &str,
@@ -246,7 +247,8 @@ impl<'a> Search<'a> {
         if pattern.trim_start_matches('/').is_empty() {
             return Ok(Vec::new());
         }
-        // Fleet finds nothing for these. Reading them kindly would deploy what it never did.
+        // Fleet matches nothing for such a pattern. Normalising it would deploy directories that
+        // Fleet never deployed.
         let mut from_wildcard = pattern
             .split('/')
             .skip_while(|name| !name.contains(['*', '?', '[', '\\']));
@@ -282,8 +284,9 @@ impl<'a> Search<'a> {
         Ok(matches)
     }
 
-    /// The directory `name` in `parent`. A link out of the tree is an
-    /// error where it is `named`, and no match for a wildcard.
+    /// The directory `name` in `parent`, if there is one. A link that leaves the tree is an error
+    /// if the GitRepo names it at `named`, and is skipped if only a wildcard or a search reached
+    /// it.
     fn enter(
         &self,
         parent: &BundleDir,

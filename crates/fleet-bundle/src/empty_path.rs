@@ -31,9 +31,11 @@ impl EmptyPath {
     /// A fixed word for conditions, Events and metric labels.
     pub const REASON: &str = "NothingToDeploy";
 
-    /// Whether it must be reported and must stop pruning, given the names of the stored Bundles
-    /// that were not built. A glob is an error only if there are any, and a link that a search met
-    /// only if one of them came from its path.
+    /// Whether this path must be reported and must stop pruning. `prunable` names the stored
+    /// Bundles that this build did not produce.
+    ///
+    /// A plain path is always an error. A glob is one only if there are such Bundles, and a
+    /// symbolic link only if one of them could have come from the link's path.
     pub fn is_error(&self, prunable: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
         let mut prunable = prunable.into_iter();
         match &self.cause {
@@ -72,8 +74,8 @@ impl fmt::Display for EmptyPath {
 const LINK_PROBLEM: &str =
     "is a symbolic link, which gives no files; make it a directory, or remove it";
 
-/// The `links` that stand where a Bundle's directory might have stood. One that leads to a directory
-/// that is `built` by its real name is only a second name for that.
+/// The empty paths for `links` that may have replaced a Bundle's directory. A link to a directory
+/// in `built` is left out, since that directory is deployed under its real name.
 pub(crate) fn of_links(
     reader: Reader<'_>,
     options: &Options,

@@ -11,13 +11,14 @@ use crate::tree::{self, Reader};
 use crate::warning::Warnings;
 use crate::{Bounds, Deployed, Error, Kind, helm, limits, yaml};
 
-/// Deleting an object of such a kind takes data with it, which making it again does not bring back.
+/// Deleting an object of these kinds destroys data, which recreating the object does not restore.
 const KINDS_WITH_DATA: [&str; 3] = ["PersistentVolumeClaim", "PersistentVolume", "Namespace"];
 
-/// Marks for the objects of a Bundle, to tell when some of them move to another.
+/// Hashes ("marks") that identify a Bundle's objects, to detect when objects move to another
+/// Bundle. The mark of an object that holds data also records its kind.
 ///
-/// It errs towards finding a move: namespaces are ignored, and a template stands for whatever it
-/// renders.
+/// It would rather report a move too many than miss one: namespaces are ignored, and a template
+/// file is marked by its text, whatever it renders.
 #[derive(Debug, Default)]
 pub struct Footprint(HashMap<u64, Option<&'static str>>);
 
@@ -54,7 +55,7 @@ impl Footprint {
         Ok(Self(marks))
     }
 
-    /// What this one has and `other` lacks.
+    /// The marks that this footprint has and `other` lacks.
     #[must_use]
     pub fn without(&self, other: &Self) -> Self {
         let own = self
@@ -69,7 +70,7 @@ impl Footprint {
         self.0.keys().any(|mark| other.0.contains_key(mark))
     }
 
-    /// Reads what it displays as.
+    /// Parses the text that `Display` writes.
     pub fn parse(text: &str) -> Option<Self> {
         let marks = text.split_whitespace().map(|entry| {
             let (mark, kind) = entry.split_once(':')?;
@@ -84,19 +85,21 @@ impl Footprint {
         self.0.len()
     }
 
-    /// The kind of an object whose data would go with its release.
+    /// The kind of an object whose data would be lost if the Bundle's Helm release were
+    /// uninstalled.
     pub fn data(&self) -> Option<&'static str> {
         self.data_shared_with(self)
     }
 
-    /// The kind of an object that both have, and whose data would go with this one's release.
+    /// Like `data`, but only among the objects that `other` has too.
     pub fn data_shared_with(&self, other: &Self) -> Option<&'static str> {
         let shared = self.0.iter().filter(|(mark, _)| other.0.contains_key(mark));
         shared.filter_map(|(_, data)| *data).min()
     }
 }
 
-/// Each mark in hex, with the kind of an object that has data. It is stored, so its form must never change.
+/// Each mark in hex, with the kind if the object holds data. This text is stored in an annotation,
+/// so its format must never change.
 impl fmt::Display for Footprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut marks: Vec<_> = self.0.iter().collect();
@@ -116,7 +119,8 @@ fn kind_with_data(document: &str, object: Option<&(String, String)>) -> Option<&
             .next()?)
         .trim_matches(['"', '\'']),
     };
-    // Under a condition, the annotation may not be rendered.
+    // In a template with conditions, the `keep` annotation may not be rendered, so it is not relied
+    // on.
     let is_certain = !["{{ if", "{{- if", "{{ with", "{{- with"]
         .iter()
         .any(|condition| document.contains(condition));
@@ -177,7 +181,8 @@ fn object(document: &str, budget: &Budget) -> Option<(String, String)> {
     (!name.contains(TEMPLATED)).then_some((kind, name))
 }
 
-/// A line that starts with a template is left out, since it is rarely YAML without it.
+/// Replaces each `{{ ... }}` with a placeholder, so that the document parses as YAML. A line that
+/// starts with `{{` is dropped, since it is rarely valid YAML even then.
 fn without_templates(document: &str) -> String {
     let mut plain = String::new();
     for mut line in document.lines() {

@@ -54,7 +54,8 @@ impl Glob {
 
     pub(crate) fn matches(&self, name: &str) -> bool {
         let (mut tokens, mut rest) = (self.0.as_slice(), name.chars());
-        // Only the latest `*` ever needs to take more, so the work is at most the product of the lengths.
+        // Only the most recent `*` is ever backtracked, so the work is at most the product of the
+        // two lengths.
         let mut after_star = None;
         loop {
             match tokens.split_first() {

@@ -16,7 +16,8 @@ pub struct ImageScan {
     pub spec: Value,
 }
 
-/// `bundle` is the name that the directory gives, whatever fleet.yaml calls the Bundle.
+/// The ImageScans of one Bundle. `bundle` is the name derived from the directory, which is used
+/// even if fleet.yaml sets another.
 pub(crate) fn of(
     config: &Config,
     bundle: &str,

@@ -1,6 +1,6 @@
 //! Warns of fields that fleet.yaml has, but that do nothing as they are written.
 //!
-//! What Fleet's controller and agent make of a Bundle is as of Fleet 0.16.
+//! The rules follow the behaviour of the controller and the agent in Fleet 0.16.
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use crate::tree::{self, Reader};
 use crate::warning::quoted;
 use crate::{Options, inherit, json, targets};
 
-/// The controller takes these from the top level alone.
+/// Fleet's controller reads these only from the top level, and ignores them in a target.
 const NOT_PER_TARGET: [&str; 9] = [
     "allowedTargetNamespaceSelector",
     "createNamespace",
@@ -151,7 +151,8 @@ impl Check<'_> {
         };
         let any_is_versioned = self.config.helm_blocks().any(|block| is_versioned(&block));
         for block in self.config.helm_blocks() {
-            // A target inherits some fields, which are reported where they are written.
+            // A target inherits some fields from the top level. Warn only where the field is
+            // written.
             let warn = |name: &str, problem: &str| {
                 let field = format!("{}.{name}", block.field);
                 if block.helm.get(name).is_some() && self.config.place(&field).line.is_some() {
@@ -200,7 +201,8 @@ impl Check<'_> {
         }
     }
 
-    /// The agent deploys the files as they are if such a directory is missing.
+    /// Warns of a `kustomize.dir` or an overlay that is missing. Fleet's agent would silently
+    /// deploy the files without it.
     fn directories(&self, scope: &Scope<'_>) {
         let directory = json::text(&scope.settings["kustomize"], "dir");
         if !directory.is_empty() && !self.has_file(directory, "kustomization.yaml") {

@@ -9,15 +9,17 @@ use crate::{CorrectDrift, Options};
 const REPO_LABEL: &str = "fleet.cattle.io/repo-name";
 const COMMIT_LABEL: &str = "fleet.cattle.io/commit";
 
-/// They say whose Bundle this is, and whether it is up to date.
+/// The labels that fleet.yaml cannot override, since they say which GitRepo owns the Bundle and
+/// whether it is up to date.
 pub(crate) const OWN_LABELS: [&str; 2] = [REPO_LABEL, COMMIT_LABEL];
 
-/// A commit as a label's value, which is one digit too short for a SHA-256 hash.
+/// A commit hash as a label value. A label holds 63 characters, so a SHA-256 hash loses its last
+/// digit.
 pub fn commit_label(commit: &str) -> &str {
     commit.get(..63).unwrap_or(commit)
 }
 
-/// fleet.yaml's labels win, but for [`OWN_LABELS`].
+/// Merges the GitRepo's labels with fleet.yaml's, which win except for [`OWN_LABELS`].
 pub(crate) fn labels(options: &Options, own: BTreeMap<String, String>) -> BTreeMap<String, String> {
     let mut labels = options.labels.clone();
     labels.extend(own);

@@ -7,8 +7,8 @@ pub(crate) fn is_pointer(content: &[u8]) -> bool {
     content.len() < 1024 && content.starts_with(b"version https://git-lfs.github.com/spec/v1")
 }
 
-/// Whether Fleet's agent is sure to parse this file of a Bundle. It takes every manifest of one that
-/// has no chart or kustomization.
+/// Whether Fleet's agent is sure to parse this file of a Bundle. `renders` says that the Bundle has
+/// a chart or a kustomization. Without one, the agent parses every manifest.
 pub(crate) fn is_parsed(file: &str, renders: bool) -> bool {
     let extension = file.rsplit_once('.').map(|(_, extension)| extension);
     let is_of_renderer = |name| matches!(name, "templates" | "crds" | "kustomization.yaml");

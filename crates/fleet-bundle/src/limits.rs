@@ -43,7 +43,7 @@ pub const DEPTH: Limit = Limit::count(100, "levels of nesting", SHRINK);
 pub const LINKS: Limit = Limit::count(40, "symbolic links in a row", "look for a loop");
 /// A path, a link's target or a pattern.
 pub const PATH: Limit = Limit::count(4096, "bytes in a path", SHRINK);
-/// It may hold an SSH key.
+/// A chart's address, which may include a whole SSH key.
 pub const CHART_ADDRESS: Limit = Limit::count(32 * 1024, "bytes in a chart's address", SHRINK);
 /// Patterns in one ignore file.
 pub const IGNORE_RULES: Limit = Limit::count(5_000, "patterns in an ignore file", SHRINK);

@@ -5,14 +5,15 @@ use md5::{Digest, Md5};
 /// Helm's limit for a release name.
 const MAX_RELEASE_LEN: usize = 53;
 
-/// The Bundle name for `<gitrepo>/<directory>`. It is also the Helm release's, so it must equal Fleet's.
+/// The Bundle name for `<gitrepo>/<directory>`. It is also the Helm release's, so it must equal
+/// Fleet's.
 pub(crate) fn release(identity: &str) -> String {
     let is_kept = |c: char| matches!(c, 'a'..='z' | '0'..='9');
     let mut name = identity.replace('/', "-");
     if name.contains(|c| !is_kept(c) && c != '-') {
         name = format!("{name}-{}", &md5(&name)[..8]);
     }
-    // One letter for one, as in Go: `İ` becomes `i`.
+    // Lowercase each character to exactly one, as Go does: `İ` becomes `i`.
     let name: String = name
         .chars()
         .filter_map(|c| c.to_lowercase().next())

@@ -12,7 +12,8 @@ use crate::{Error, Place, json, limits, names, targets, yaml};
 
 const ROOT_KEY: &str = "values.yaml";
 
-/// Returns the Secret's data. If there is any, the spec is left with its hash in place of values.
+/// Moves the Helm values out of the spec, and returns the Secret's data. If there are any values,
+/// the spec gets their hash in `valuesHash`.
 pub(crate) fn extract(
     reader: Reader<'_>,
     directory: &str,
@@ -63,8 +64,9 @@ fn merged(
         .get("values")
         .cloned()
         .unwrap_or_else(|| json!({}));
-    // Fleet skips the top level's files unless it names a chart. Reading them would change what is
-    // deployed, and skipping them would deploy without them.
+    // Fleet skips top-level `valuesFiles` unless `helm` names a chart. Applying them would change
+    // what Fleet deployed, and skipping them would silently lose values, so a file with values is
+    // an error.
     let is_skipped = block.target.is_none() && !block.names_chart();
     for (index, file) in block.values_files().enumerate() {
         let at = config.place(&format!("{}.valuesFiles[{index}]", block.field));
@@ -83,8 +85,8 @@ fn merged(
     Ok(values)
 }
 
-/// Fleet's controller gives each target the values that are stored under its name, whoever they
-/// were written for.
+/// Fails if a target would get another target's values. Fleet's controller looks values up by the
+/// target's name, so two targets with the same name share them.
 fn check_names(
     config: &Config,
     data: &BTreeMap<String, String>,
@@ -121,7 +123,8 @@ fn check_names(
         }
     }
 
-    // A destination's own settings count only on a cluster that no customization replaces them for.
+    // If a customization matches every cluster and the first match wins, the GitRepo's own targets
+    // never supply values, so their names cannot clash.
     if targets::is_first_match(&config.spec)
         && own_targets().any(|scope| targets::selects_all(scope.settings))
     {

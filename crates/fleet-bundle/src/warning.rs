@@ -1,4 +1,4 @@
-//! What a repository says that has no effect, or another than it seems to.
+//! Warnings about settings that have no effect, or not the effect that they seem to have.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -6,9 +6,9 @@ use std::fmt;
 
 use crate::Place;
 
-/// A build keeps no more, the one that says so included.
+/// The most warnings per build, including the last one, which says that there were more.
 const MAX_WARNINGS: usize = 100;
-/// Of a name that a message quotes.
+/// The most characters of a name that a message quotes.
 const MAX_QUOTED_CHARS: usize = 80;
 
 /// Something that was built as Fleet builds it, but probably not as it was meant. It quotes no Helm

@@ -109,10 +109,12 @@ impl Decoder<'_> {
         let mut seen = HashSet::new();
         for (key, node) in entries {
             self.reader.budget.check_time()?;
-            // Go matches field names in any case, so repositories in use have `valuesfiles`.
+            // Go's decoder ignores the case of field names, so existing repositories have spellings
+            // such as `valuesfiles`.
             let Some(&(name, shape)) = fields().find(|(name, _)| name.eq_ignore_ascii_case(key))
             else {
-                // A record without fields is only passed on to the Job.
+                // The schema lists no fields for `helmOpOptions`, which is refused later as a
+                // whole, so its keys are not reported.
                 if !groups.is_empty() {
                     UnknownKey {
                         key,

@@ -4,7 +4,8 @@ use serde_json::{Map, Value, json};
 
 use super::schema::{FLEET_YAML, Shape};
 
-/// A JSON Schema of fleet.yaml. It is stricter than a build, which only warns of most unknown fields.
+/// A JSON Schema of fleet.yaml. It is stricter than a build, which only warns of most unknown
+/// fields.
 pub fn fleet_yaml_schema() -> Value {
     let mut schema = of(FLEET_YAML, false);
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
@@ -29,7 +30,7 @@ fn of(shape: Shape, is_lenient: bool) -> Value {
             json!({"type": ["object", "null"], "additionalProperties": of(*item, is_lenient)})
         }
         Shape::Record(groups) => {
-            // Of two groups with one field, the first counts.
+            // If two groups have the same field, the first wins, as it does in the decoder.
             let fields = groups.iter().rev().copied().flatten();
             let properties: Map<_, _> = fields
                 .map(|(name, shape)| ((*name).to_owned(), of(*shape, is_lenient)))

@@ -32,7 +32,7 @@ pub(crate) struct Config {
     pub(crate) name: Option<String>,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) annotations: BTreeMap<String, String>,
-    /// Its `targets` include the customizations, and all have names.
+    /// The Bundle's spec. Its `targets` include the `targetCustomizations`, and each has a name.
     pub(crate) spec: Value,
     pub(crate) override_targets: Option<Vec<Value>>,
     pub(crate) image_scans: Vec<Value>,

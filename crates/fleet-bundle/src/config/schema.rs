@@ -13,13 +13,14 @@ pub(super) enum Shape {
     Values,
     List(&'static Shape),
     Map(&'static Shape),
-    /// Groups of fields that sit side by side.
+    /// A map with fixed fields. They are listed in groups, so that records can share a group.
     Record(&'static [Fields]),
-    /// An empty value differs from none.
+    /// A field whose empty value is kept, because it means something other than an absent field.
     Kept(&'static Shape),
     /// A string that is written even when it was left out.
     RequiredText,
-    /// Inside, a number or a boolean passes for a string. Fleet allows that in a few places only.
+    /// Anywhere inside this shape, a number or a boolean is accepted as a string. Fleet allows that
+    /// in a few places only.
     Lenient(&'static Shape),
 }
 

@@ -1,17 +1,17 @@
-//! Keys that fleet.yaml does not have. Fleet drops them, which is harmless only if they were not
-//! meant to keep the Bundle from some clusters.
+//! Unknown keys in fleet.yaml. Fleet drops them silently. Most get a warning here, but one is an
+//! error if dropping it could deploy the Bundle to more clusters than intended.
 
 use super::schema::{self, Fields};
 use crate::warning::{Warnings, quoted};
 use crate::yaml::{Data, Node};
 use crate::{Error, Place};
 
-/// A typing mistake is no more edits than this from what was meant.
+/// A key within this edit distance of a field's name counts as a typo of that field.
 const MAX_EDITS: usize = 2;
-/// No field is as long, and comparing takes time.
+/// Keys are cut to this length, which no field reaches, so that comparing them stays cheap.
 const MAX_KEY_CHARS: usize = 64;
 
-/// A key, and the record in which it is no field.
+/// A key that is not a field of the record it is written in.
 pub(super) struct UnknownKey<'a> {
     pub(super) key: &'a str,
     pub(super) node: &'a Node,
@@ -21,7 +21,7 @@ pub(super) struct UnknownKey<'a> {
 }
 
 impl UnknownKey<'_> {
-    /// Refuses it, or else warns of it.
+    /// Fails if dropping the key could select more clusters, and otherwise adds a warning.
     pub(super) fn report(&self, file: &str, warnings: &Warnings) -> Result<(), Error> {
         let at = Place::line(file, self.node.line);
         let key = simplified(self.key);
@@ -45,7 +45,8 @@ impl UnknownKey<'_> {
         Ok(())
     }
 
-    /// What to write instead, if dropping the key could widen a target.
+    /// If dropping the key could make a target select more clusters, returns advice on what to
+    /// write instead.
     fn widening(&self, key: &str) -> Option<String> {
         let like = |names: &[&str]| names.iter().any(|name| is_typo(key, name));
         let write_nearest = || Some(format!("write {}", self.nearest(key)));
@@ -97,7 +98,7 @@ fn names(groups: &[Fields]) -> impl Iterator<Item = &'static str> {
     groups.iter().copied().flatten().map(|(name, _)| *name)
 }
 
-/// The same for `clusterName`, `cluster_name` and `cluster-name`.
+/// Normalises a key, so that `clusterName`, `cluster_name` and `cluster-name` compare equal.
 fn simplified(key: &str) -> String {
     let kept = key
         .chars()

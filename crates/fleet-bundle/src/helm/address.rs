@@ -1,4 +1,5 @@
-//! A `helm.chart` that is an address: `[git::]url[//subdirectory][?ref=|sshkey=|archive=|checksum=]`.
+//! A `helm.chart` that is an address:
+//! `[git::]url[//subdirectory][?ref=|sshkey=|archive=|checksum=]`.
 
 use percent_encoding::percent_decode_str;
 

@@ -10,7 +10,7 @@ use crate::{Error, Kind, MemoryTree, Place, limits, tree};
 
 /// The memory of an entry in a [`MemoryTree`], beside its name and content.
 const ENTRY_BYTES: usize = 1200;
-/// What `xz -9` and `zstd --long` look back on.
+/// The decompression window that `xz -9` and `zstd --long` need.
 const WINDOW_BYTES: u32 = 66 << 20;
 /// About what a zip file's directory takes in memory, for each byte of the file.
 const ZIP_FACTOR: usize = 8;
@@ -41,7 +41,7 @@ pub(crate) fn is_archive_name(name: &str) -> bool {
 
 /// Why unpacking stopped.
 enum Stop {
-    /// The error's own text may quote the download, so it is dropped.
+    /// The archive is corrupt. The I/O error is dropped, since its text may quote the download.
     Damaged,
     Refused(Error),
 }
@@ -58,8 +58,9 @@ impl From<Error> for Stop {
     }
 }
 
-/// The files in `content`, unless it is damaged. Its kind is `format`, or else the extension of
-/// `name`. What is no archive becomes one file. `label` names it in messages.
+/// Unpacks `content`, or returns `None` if it is damaged. The archive type comes from `format`, or
+/// else from the extension of `name`. Content that is not an archive becomes a single file. `label`
+/// names the archive in messages.
 pub(crate) fn unpack(
     content: &[u8],
     name: &str,
@@ -116,7 +117,7 @@ pub(crate) fn unpack(
     limits::ARCHIVE.check(size, at)?;
     budget.hold(if left == 0 { usize::MAX } else { size }, at)?;
     budget.spend_bytes(size, at)?;
-    // A tar archive ends before gzip's checksum, so that needs a reading of its own.
+    // The tar reader stops before gzip's trailing checksum, so verifying that takes a second pass.
     let has_wrong_checksum = || {
         let mut stream = GzDecoder::new(content).take(limits::ARCHIVE.max as u64);
         codec == Codec::Gzip && io::copy(&mut stream, &mut io::sink()).is_err()
@@ -210,7 +211,7 @@ impl Unpacker<'_> {
         self.count += 1;
         limits::ARCHIVE_ENTRIES.check(self.count, at)?;
         limits::PATH.check(path.len(), at)?;
-        // Each name on the way may become a directory.
+        // Each component of the path may create a directory, so each counts as an entry.
         self.budget
             .spend_entries(tree::components(path).count(), at)?;
         let Some(inside) = tree::clean(path).filter(|_| !path.starts_with('/')) else {

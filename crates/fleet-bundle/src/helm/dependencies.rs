@@ -18,9 +18,9 @@ pub(crate) struct Update {
     pub(crate) archives: BTreeMap<String, Bytes>,
     /// Files to take out of it first.
     pub(crate) outdated: HashSet<String>,
-    /// The lock file's name and text, unless the present one is right.
+    /// The name and text of a new lock file, or `None` if the existing one is up to date.
     pub(crate) lock: Option<(&'static str, String)>,
-    /// The downloads that the lock file chose.
+    /// The dependencies whose versions the lock file chose.
     pub(crate) pins: Vec<Pin>,
 }
 
@@ -35,8 +35,8 @@ pub(crate) fn update_dependencies(
         return Ok(None);
     };
     check_chart(&chart, &file)?;
-    // A chart with broken defaults must not replace one that works. Those of a downloaded chart
-    // are not the user's to mend, and are for Helm alone to judge.
+    // Parse values.yaml, so that a chart with broken defaults does not replace one that works. A
+    // downloaded chart is left for Helm to check, since the user cannot fix it.
     if !reader.is_archive() {
         let _defaults = reader.budget.scope();
         reader.yaml(directory, "values.yaml")?;
@@ -138,7 +138,7 @@ pub(crate) fn update_dependencies(
     }))
 }
 
-/// The archive, if it is a chart's.
+/// Reads a downloaded dependency. Fails unless the archive holds a chart.
 fn downloaded(reader: Reader<'_>, chart: &Chart, at: &Place) -> Result<Bytes, Error> {
     let (archive, label) = (
         chart.read(reader, at)?,

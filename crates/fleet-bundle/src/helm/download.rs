@@ -13,7 +13,7 @@ pub(crate) struct Remote {
     pub(crate) source: ChartSource,
     pub(crate) at: Place,
     pub(super) subdirectory: String,
-    /// An extension that stands for the file's own, or empty.
+    /// The `archive=` parameter, which overrides the file's extension, or empty.
     pub(super) format: String,
     pub(super) checksum: Option<Checksum>,
 }

@@ -53,7 +53,7 @@ impl Index {
         self.0.contains_key(chart)
     }
 
-    /// The version that is written just so, or else the newest in that range.
+    /// The release whose version is exactly the text of `range`, or else the newest in the range.
     pub fn find(&self, chart: &str, range: &VersionRange) -> Option<&Release> {
         let releases = self.0.get(chart)?;
         let best = range.best(releases.iter().map(|release| release.version.as_str()))?;

@@ -28,7 +28,7 @@ use crate::{Error, Place, Tree, limits};
 /// The charts that the caller has downloaded.
 pub type Charts = BTreeMap<ChartRequest, Chart>;
 
-/// A chart, as one Bundle may see it.
+/// A chart to download, and which credentials the Bundle that needs it may use.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChartRequest {
     /// Which of the [`credential_paths`](crate::Options::credential_paths) applies, if any.
@@ -50,7 +50,7 @@ pub struct Chart {
 
 /// Hands out downloaded charts, and notes those that are missing.
 pub(crate) struct Supply<'a> {
-    /// That of the Bundle that is being built.
+    /// The entry of `credential_paths` that applies to the Bundle being built.
     pub(crate) credential_path: Option<String>,
     charts: &'a Charts,
     missing: BTreeMap<ChartRequest, Place>,

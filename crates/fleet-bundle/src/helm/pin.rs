@@ -21,8 +21,9 @@ pub(crate) struct Pin {
 }
 
 impl Pin {
-    /// Fleet ignores lock files, so a Bundle that it built may be ahead of this one. A version that
-    /// Chart.yaml no longer allows is given up on purpose.
+    /// Fails if the stored Bundle has a newer version than this pin. That can happen because Fleet
+    /// ignores lock files. It is no error if Chart.yaml no longer allows the newer version, since
+    /// the downgrade is then deliberate.
     pub(crate) fn check_downgrade(&self, live: &[Resource], budget: &Budget) -> Result<(), Error> {
         let live = self.versions_in(live, budget);
         let pinned = version::parse(&self.version);
@@ -43,7 +44,8 @@ impl Pin {
         }
     }
 
-    /// An archive's name need not have its version, and the lock file may be among those ignored.
+    /// The versions of this dependency in a stored Bundle. Both archive names and the lock file are
+    /// read, since a name may lack the version and `.fleetignore` may exclude the lock file.
     fn versions_in(&self, resources: &[Resource], budget: &Budget) -> Vec<String> {
         let archive = tree::join(&self.chart, &format!("charts/{}-", self.name));
         let lock = tree::join(&self.chart, &self.lock_file);

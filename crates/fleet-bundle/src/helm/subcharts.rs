@@ -84,7 +84,8 @@ pub(super) fn identity(reader: Reader<'_>, chart: &str) -> Result<Option<(String
         return Ok(None);
     };
     let (name, version) = (chart.text("name"), chart.text("version"));
-    // These outlive their archive, so those of many archives add up.
+    // The name and version stay in memory after the archive is freed, so their size must be
+    // limited.
     limits::CHART_IDENTITY.check(name.len() + version.len(), || Place::file(&file))?;
     Ok(Some((name, version)))
 }

@@ -62,12 +62,13 @@ impl VersionRange {
         })
     }
 
-    /// Whether it is a bare version. Helm takes that as a registry's tag without listing the others.
+    /// Whether it is a bare version. Helm takes that as a registry's tag without listing the
+    /// others.
     pub fn is_version(&self) -> bool {
         parse(&self.text).is_some()
     }
 
-    /// The candidate that is written just like the range, or else the newest in it.
+    /// The candidate that is exactly the text of the range, or else the newest in the range.
     pub fn best<'a>(&self, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
         let mut best: Option<(Version, &str)> = None;
         for text in candidates {
@@ -127,7 +128,7 @@ impl Bound {
     }
 }
 
-/// The bounds that must all hold, parted by spaces or commas.
+/// Parses bounds that must all hold, separated by spaces or commas.
 fn bounds(text: &str) -> Option<Vec<Bound>> {
     let mut words = text.split([' ', '\t', ',']).filter(|word| !word.is_empty());
     let mut bounds: Vec<Bound> = Vec::new();
@@ -151,7 +152,8 @@ fn bounds(text: &str) -> Option<Vec<Bound>> {
     (!bounds.is_empty()).then_some(bounds)
 }
 
-/// A version as Helm accepts it: `v` may lead, and numbers may be missing. Build metadata is dropped.
+/// A version as Helm accepts it: `v` may lead, and numbers may be missing. Build metadata is
+/// dropped.
 pub(super) fn parse(text: &str) -> Option<Version> {
     let has_wildcard = text.split(['-', '+']).next()?.contains(['x', 'X', '*']);
     partial(text)

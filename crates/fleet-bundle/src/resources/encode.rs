@@ -20,7 +20,8 @@ const CHUNK: usize = 256 * 1024;
 /// The memory of a resource as a JSON value, beside its text.
 const RESOURCE_BYTES: usize = 1024;
 
-/// The list, and the size of its JSON. `other_size` is that of the rest of the Bundle.
+/// Encodes the files, and returns them with the size of their JSON. `other_size` is the size of the
+/// rest of the Bundle.
 pub(crate) fn encode(
     files: &Files,
     other_size: usize,
@@ -43,7 +44,8 @@ pub(crate) fn encode(
             let own_size = json::size(&resource) + 1;
             size += own_size;
             limit.check(size, || at.clone())?;
-            // It is copied into the spec, and then into the text of the whole Bundle.
+            // Reserve room for copies: the resource is copied into the spec, and then into the
+            // Bundle's JSON text.
             budget.hold(RESOURCE_BYTES + 4 * own_size, || at.clone())?;
             resources.push(resource);
         }

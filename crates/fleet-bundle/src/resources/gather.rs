@@ -19,7 +19,8 @@ use crate::{Error, Kind, Place, lfs, limits};
 pub(crate) struct Gatherer {
     bundle: Place,
     settings_files: HashSet<String>,
-    /// The values files of nested Bundles, by their names in this one, and what names each.
+    /// The values files of nested Bundles, by their path in this Bundle, each with the fleet.yaml
+    /// that lists it.
     nested_values_files: BTreeMap<String, Place>,
     /// Whether its fleet.yaml names a chart or a kustomization.
     names_renderer: bool,
@@ -177,7 +178,8 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Fleet's agent needs a nested fleet.yaml only to exist: it then skips that directory.
+    /// Adds a file to the Bundle. A nested fleet.yaml with inline values is emptied, so that they
+    /// do not leak. Fleet's agent only needs the file to exist, in order to skip that directory.
     fn keep(&mut self, relative: &str, mut content: Bytes) -> Result<(), Error> {
         if let Some((directory, name)) = relative.rsplit_once('/')
             && FLEET_YAML_NAMES.contains(&name)
@@ -262,7 +264,8 @@ impl Walk<'_> {
         let at = self.reader.place(&path);
         let target = self.reader.link_target(&path)?;
         let error = match self.reader.find(directory, link)? {
-            // A directory on disk has it, with the checkout's credentials.
+            // A tree on disk may have a `.git` directory, which can hold the checkout's
+            // credentials.
             Found::File(file) if tree::components(&file).any(|name| name == ".git") => {
                 self.reader.outside(at, &target)
             }

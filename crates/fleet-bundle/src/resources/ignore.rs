@@ -20,7 +20,7 @@ impl Rule {
 }
 
 pub(super) fn parse(reader: Reader<'_>, content: &[u8], file: &str) -> Result<Vec<Rule>, Error> {
-    // A comment in an old encoding does no harm.
+    // Decode lossily, so that a comment that is not UTF-8 does not fail the build.
     let (text, ..) = encoding_rs::UTF_8.decode(content);
     let mut rules = Vec::new();
     for (index, line) in text.lines().enumerate() {

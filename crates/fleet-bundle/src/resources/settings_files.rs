@@ -1,5 +1,5 @@
-//! The files that became a Bundle's settings. They may hold Helm values, so they are kept from those
-//! who may read Bundles but not Secrets.
+//! A Bundle's fleet.yaml and values files. They may hold Helm values, so they are left out of the
+//! Bundle, which some users can read without access to Secrets.
 
 use std::collections::HashSet;
 
@@ -10,7 +10,7 @@ use crate::discover::{BundleDir, FLEET_YAML_NAMES};
 use crate::tree::{self, Found, Reader};
 use crate::yaml::{self, Data, Node};
 
-/// Their paths in the repository, as written and with links resolved.
+/// The repository paths of a Bundle's settings files, both as written and with links resolved.
 pub(super) fn paths(
     reader: Reader<'_>,
     bundle: &BundleDir,
@@ -29,11 +29,13 @@ pub(super) fn paths(
         let Found::File(resolved) = reader.find(&bundle.directory, file)? else {
             continue;
         };
-        // Values are read last, but should arrive with the other files.
+        // Touch the file now, so that it is fetched together with the others. It is parsed only
+        // later.
         reader.tree().read(&resolved, 0).ok();
         let written = tree::clean(&tree::join(&bundle.directory, file));
         for path in written.into_iter().chain([resolved]) {
-            // The other targets still need the chart's defaults.
+            // A chart's own values.yaml stays in the Bundle if only a target lists it, since the
+            // other targets need its defaults.
             if is_for_all || !is_chart_defaults(reader, &path)? {
                 files.insert(path);
             }
@@ -51,9 +53,11 @@ fn is_chart_defaults(reader: Reader<'_>, path: &str) -> Result<bool, Error> {
 /// Whether the charts and kustomizations of an outer Bundle read a nested Bundle's values file.
 pub(super) enum Use {
     None,
-    /// One names it, or has it as its defaults, so the repository asks for it to be deployed.
+    /// A template or kustomization names the file, or it is a chart's values.yaml, so it is meant
+    /// to be deployed.
     Named,
-    /// This template picks files by a pattern, or by a name that it computes.
+    /// The template at this path may read the file, since it picks files by a pattern or a computed
+    /// name.
     Possible(String),
 }
 
@@ -105,7 +109,7 @@ pub(super) struct NestedValues {
 }
 
 impl NestedValues {
-    /// A mistake in the file is for its own Bundle to report.
+    /// Parse errors are ignored here, since the nested Bundle's own build reports them.
     pub(super) fn read(reader: Reader<'_>, content: &[u8]) -> Self {
         let (mut found, _scope) = (Self::default(), reader.budget.scope());
         let Ok(root) = yaml::parse(content, "", reader.budget) else {

@@ -10,7 +10,7 @@ use crate::limits::{self, Limit};
 use crate::warning::Warnings;
 use crate::{Error, Place, lfs, yaml};
 
-/// What is kept about a directory's entry, beside its path.
+/// The memory that a directory entry takes, besides its path.
 const ENTRY_BYTES: usize = 128;
 
 #[derive(Clone, Copy)]
@@ -58,7 +58,8 @@ impl<'a> Reader<'a> {
         self.archive.is_some()
     }
 
-    /// A downloaded chart is not the repository's to correct, so it gets no warnings.
+    /// Adds a warning, unless this is a downloaded chart, which the repository's owner cannot
+    /// correct.
     pub(crate) fn warn(self, at: Place, problem: impl fmt::Display) {
         if !self.is_archive() {
             self.warnings.add(at, problem);
@@ -119,7 +120,8 @@ impl<'a> Reader<'a> {
         Ok(content)
     }
 
-    /// Follows `path` from the resolved `directory`, as the kernel would if the tree were all there is.
+    /// Resolves `path` from the already resolved `directory`, following links and `..` as the
+    /// kernel does. A path that leaves the tree gives `Found::Outside`.
     pub(crate) fn find(self, directory: &str, path: &str) -> Result<Found, Error> {
         let reversed = |path: &str| {
             super::components(path)

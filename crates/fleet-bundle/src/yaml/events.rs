@@ -1,8 +1,10 @@
-//! A file's bytes as the events of libyaml, from which Go's parser descends.
+//! Turns a file into libyaml's events. Go's YAML parser derives from libyaml, so the two agree on
+//! most input.
 //!
-//! The Rust port panics at the end of a file without a line break and at a tag before a comma, and
-//! refuses `[d:]` and `"\'"`, which Go reads as strings. So it is given a closing break, and sees a
-//! stand-in for each such `!`, `:` and `\`. Scalars come out as they were written.
+//! The Rust port of libyaml panics at the end of a file without a line break, and at a tag before a
+//! comma. It also refuses `[d:]` and `"\'"`, which Go reads as strings. So a line break is appended
+//! to the input, and each such `!`, `:` and `\` is replaced by a stand-in character. Both changes
+//! are undone in the scalars that come out.
 
 use std::borrow::Cow;
 use std::io::{self, BufReader, Read};
@@ -12,19 +14,21 @@ use libyaml_safer::{Encoding, EventData, Parser, ScalarStyle};
 
 use crate::{Error, Place};
 
-// Unicode keeps these for a program's own use.
+// The stand-ins are noncharacters, which Unicode reserves for a program's internal use.
 const BANG: char = '\u{fdd0}';
 const COLON: char = '\u{fdd1}';
 const BACKSLASH: char = '\u{fdd2}';
 const BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
-/// A line break that libyaml keeps as it is, so that it can be told from the file's own.
+/// The line break to append. libyaml does not normalise it, so it can be told from the file's own
+/// and removed.
 const CLOSING_BREAK: char = '\u{2029}';
 
-/// Each takes more memory than its character, and the parser looks through all earlier `%TAG`s.
+/// Limits on costly input: a stand-in takes more memory than the character that it replaces, and
+/// the parser compares each `%TAG` with all earlier ones.
 const MAX_STAND_INS: usize = 100_000;
 const MAX_TAG_DIRECTIVES: usize = 1000;
 
-/// A file's text, unless it has what [`Events`] must not be given.
+/// Decodes a file. Fails if it has characters that [`Events`] cannot parse safely.
 pub(super) fn decode<'a>(bytes: &'a [u8], file: &str) -> Result<Cow<'a, str>, Error> {
     let (text, _, is_malformed) = UTF_8.decode(bytes);
     let is_refused = |c: char| match c {
@@ -32,7 +36,8 @@ pub(super) fn decode<'a>(bytes: &'a [u8], file: &str) -> Result<Cow<'a, str>, Er
         char::REPLACEMENT_CHARACTER => is_malformed,
         _ => c.is_control() || matches!(c, BANG..=BACKSLASH | '\u{fffe}' | '\u{ffff}'),
     };
-    // The port skips a byte-order mark at the start of any line, and Go takes it for text.
+    // The Rust port skips a byte-order mark at the start of any line, while Go reads it as text, so
+    // such a mark is refused.
     let mut marks = text.match_indices('\u{feff}');
     let mark = marks.find(|(at, _)| *at == 0 || text[..*at].ends_with(BREAKS));
     if let Some((at, found)) = text.match_indices(is_refused).next().or(mark) {
@@ -59,7 +64,8 @@ fn characters(text: &str) -> impl Iterator<Item = (char, Option<char>)> {
 /// Each character of a word, with its stand-in if it needs one.
 fn masked(word: &str) -> impl Iterator<Item = (char, Option<char>)> {
     let last_comma = word.rfind(',').unwrap_or(0);
-    // `!<tag:yaml.org,2002:str>` has its comma inside.
+    // A verbatim tag such as `!<tag:yaml.org,2002:str>` contains its comma, so its `!` needs no
+    // stand-in.
     let start = word.len() - word.trim_start_matches(['[', '{']).len();
     let verbatim_tag = (word[start..].starts_with("!<") && !word.contains(">,")).then_some(start);
     word.char_indices().map(move |(at, own)| {
@@ -78,8 +84,8 @@ fn masked(word: &str) -> impl Iterator<Item = (char, Option<char>)> {
     })
 }
 
-/// Characters as UTF-8, a buffer at a time: the parser decodes all that it is given at once, to four
-/// bytes a character.
+/// Feeds characters to the parser as UTF-8, one buffer at a time. The parser expands all that it is
+/// given to four bytes per character, so a whole file would take too much memory.
 struct Encoded<'a>(Box<dyn Iterator<Item = char> + 'a>);
 
 impl Read for Encoded<'_> {

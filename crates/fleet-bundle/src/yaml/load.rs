@@ -25,7 +25,8 @@ pub(crate) fn parse(bytes: &[u8], file: &str, budget: &Budget) -> Result<Node, E
     parse_part(bytes, file, budget, limits::YAML_EXPANDED, |_, _| true)
 }
 
-/// The same, with a warning for whatever the file says in vain.
+/// Like `parse`, but warns of content that has no effect, such as a repeated key or a second
+/// document.
 pub(crate) fn parse_settings(
     bytes: &[u8],
     file: &str,
@@ -90,7 +91,7 @@ struct Loader<'a> {
     limit: Limit,
     wanted: fn(usize, &str) -> bool,
     warnings: Option<&'a Warnings>,
-    /// An anchor has no node until that has ended.
+    /// Nodes by anchor name. An entry is `None` while its node is still being parsed.
     anchors: HashMap<String, Option<Loaded>>,
     /// Anchored nodes stay in memory even where they are not wanted.
     anchored_size: usize,
@@ -172,7 +173,7 @@ impl Loader<'_> {
         if let Some(name) = anchor {
             self.anchored_size += extent.size;
             self.limit.check(self.anchored_size, || self.at(line))?;
-            // One of the same name inside it came later, and wins.
+            // If a node nested in this one reused the anchor's name, that later definition wins.
             self.anchors
                 .entry(name)
                 .or_default()
@@ -276,7 +277,8 @@ impl Loader<'_> {
         }
     }
 
-    /// Fleet does not parse that far, so a mistake there is no error.
+    /// Warns if there is a second document. Fleet never parses it, so a syntax error there is
+    /// ignored.
     fn warn_of_next_document(&mut self, warnings: &Warnings) {
         while let Ok((event, line)) = self.events.next() {
             match event {

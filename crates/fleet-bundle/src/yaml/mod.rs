@@ -30,7 +30,8 @@ pub(crate) struct Node {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Spelling {
     Kept,
-    /// As a string it is another: `1.10` is `1.1`, and `yes` is `true`.
+    /// Converted back to a string, it reads differently: `1.10` becomes `1.1`, and `yes` becomes
+    /// `true`.
     Changed,
     /// A whole number with more digits than a 64-bit float keeps.
     Rounded,

@@ -47,7 +47,7 @@ pub(super) fn plain(text: &str) -> Data {
 pub(super) fn spelling(text: &str, data: &Data) -> Spelling {
     let whole = match data {
         Data::Integer(number) => Some(number.to_string()),
-        // One that is too long for 64 bits is read as a float.
+        // An integer that is too long for 64 bits is read as a float.
         Data::Float(_) => Some(text.replace(['_', '+'], "")),
         Data::Bool(_) => None,
         _ => return Spelling::Kept,
