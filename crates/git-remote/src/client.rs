@@ -21,7 +21,7 @@ use crate::status::{CommitStatus, StatusApi};
 use crate::transport::{CapabilityCache, Daemon, KnownCapabilities, SmartHttp, Ssh};
 use crate::{Credential, Error, ProxySettings, Ref, Refs, Remote, RemoteId, WebClient};
 
-/// For one pack that keeps coming. One that stops is given up far sooner.
+/// The deadline for one pack. A download that goes silent is abandoned much sooner.
 const FETCH_TIME: Duration = Duration::from_mins(15);
 
 /// Looks up refs and fetches commits on any number of remotes.
@@ -46,14 +46,14 @@ impl Client {
         Dialer::new(proxy).map(Self::with_dialer)
     }
 
-    /// A client for addresses that a repository names.
+    /// A client for untrusted addresses, such as the chart URLs in a repository.
     ///
     /// `objection` is asked about each of a server's addresses before connecting. If it says what
     /// is wrong with one, such as "a private address", the result is [`Error::ForbiddenAddress`],
     /// as it always is for [a metadata service](crate::ip::is_forbidden).
     ///
-    /// A proxy looks names up for itself, so through one the rules cover only the addresses that
-    /// can be found here.
+    /// A proxy resolves names itself. So behind a proxy, the check covers only the addresses that
+    /// this process can resolve too.
     pub fn guarded(
         proxy: &ProxySettings,
         objection: impl Fn(SocketAddr) -> Option<&'static str> + Send + Sync + 'static,
@@ -117,7 +117,8 @@ impl Client {
         api.post(&http, &self.0.tokens, status).await
     }
 
-    /// What one client has fetched is not for another, whose rule may forbid that address.
+    /// The key of a remote's folder on disk. It includes this client's id, because another client's
+    /// rule may forbid the address that this one fetched from.
     pub(crate) fn cache_key(&self, remote: RemoteId) -> Vec<u8> {
         [&self.0.id.to_le_bytes(), remote.as_bytes()].concat()
     }
@@ -130,7 +131,7 @@ impl Client {
         &self.0.trees
     }
 
-    /// Receives one pack, when it is the ticket's turn.
+    /// Waits for a download slot, and downloads one pack.
     pub(crate) async fn fetch(
         &self,
         remote: &Remote,
@@ -246,7 +247,8 @@ impl Client {
         }
     }
 
-    /// Leaves out the advertisement if it is known, and starts afresh if the server objects to that.
+    /// Runs a conversation over HTTP. It skips the request for the server's capabilities if they
+    /// are cached, and retries with that request if the server then fails the command.
     async fn converse<C: Conversation>(
         &self,
         http: &HttpClient,
@@ -273,7 +275,8 @@ impl Client {
     }
 }
 
-/// Whether a repository that has moved, or a server that has changed, could fail a command this way.
+/// Whether the error could come from relying on cached capabilities, because the repository has
+/// moved or the server has changed.
 fn may_need_an_advertisement(error: &Error) -> bool {
     matches!(
         error,
@@ -311,7 +314,7 @@ async fn over_http<C: Conversation>(
         })
 }
 
-/// A refusal is the one error that carries the server's own words.
+/// Applies `rewrite` to the message of `Error::Refused`, the only error that quotes the server.
 fn rewrite_refusal(error: Error, rewrite: impl FnOnce(&str) -> String) -> Error {
     match error {
         Error::Refused { host, message } => Error::Refused {

@@ -1,4 +1,4 @@
-//! What proves who is asking.
+//! Credentials for Git servers.
 
 use std::fmt;
 
@@ -17,7 +17,7 @@ const MAX_SECRET_BYTES: usize = 64 * 1024;
 
 const LINE_END: [char; 2] = ['\r', '\n'];
 
-/// What proves who is asking. Its secrets never print.
+/// A credential for a Git server. `Debug` never prints its secrets.
 ///
 /// Keys are parsed when they are used, so a bad one fails the lookup.
 #[derive(Clone, Debug, Default)]
@@ -64,7 +64,8 @@ impl Credential {
         })
     }
 
-    /// `text` without this credential, if it is one that a server is sent and so could repeat.
+    /// Hides this credential in `text`. Only a password is sent to the server, so only a password
+    /// can be echoed back and needs hiding.
     pub fn hide_in(&self, text: &str) -> String {
         match self {
             Self::Basic(password) => password.hide_in(text),
@@ -141,7 +142,8 @@ impl Password {
             [token, "" | "x-oauth-basic"] => token,
             [_, password] => password,
         };
-        // Fleet's Job sends a line break along, and a server may drop blanks.
+        // Also hide two variants: Fleet's Job sends the login with its trailing line break, and a
+        // server may trim whitespace from the secret.
         let forms = [
             encoded(self.as_given()),
             encoded(self.expose()),
@@ -151,7 +153,8 @@ impl Password {
         let hide =
             |text: &str| forms().fold(text.to_owned(), |text, form| text.replace(form, "[hidden]"));
         let text = hide(text);
-        // Servers differ in what they percent-encode, so it is the text that is decoded.
+        // Servers differ in which characters they percent-encode, so decode the text rather than
+        // encode the secret.
         let decoded = percent_decode_str(&text).decode_utf8_lossy();
         if decoded != text && forms().any(|form| decoded.contains(form)) {
             hide(&decoded)

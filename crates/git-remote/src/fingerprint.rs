@@ -26,7 +26,7 @@ impl Fingerprint {
     }
 }
 
-/// Prints nothing of the hash, against which a weak password could be guessed.
+/// Prints nothing of the hash, since a weak password could be brute-forced from it.
 impl fmt::Debug for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")

@@ -24,12 +24,12 @@ use crate::{Error, pem};
 
 /// A token is replaced this long before it expires.
 const RENEWAL_MARGIN: Duration = Duration::from_mins(5);
-/// GitHub's tokens last an hour, whatever our clock makes of their expiry time.
+/// GitHub's tokens last an hour. This caps the lifetime in case the local clock is wrong.
 const MAX_LIFETIME: Duration = Duration::from_hours(1);
 /// The answer lists the installation's permissions, and can list its repositories.
 const MAX_ANSWER_BYTES: usize = 4 * 1024 * 1024;
 
-// A host without an API at that address gives one of these two.
+// The two errors that a host can give when it has no API at the address that was tried.
 const NO_TOKEN: &str = "its answer lacks a token or an expiry time";
 const NO_INSTALLATION: &str = "the App has no installation with this id";
 
@@ -54,8 +54,8 @@ pub(crate) struct Tokens(parking_lot::Mutex<HashMap<Fingerprint, Slot>>);
 impl Tokens {
     /// The installation that serves `repository`.
     ///
-    /// The private key is part of its identity, since ids alone are public. So is `trust`, since a
-    /// token from an unverified server may be an impostor's.
+    /// The cache key includes the private key, since the ids alone are public. It also includes
+    /// `trust`, since a token from an unverified server may come from an impostor.
     pub(crate) fn installation<'a>(
         &self,
         app: &'a GitHubApp,
@@ -203,7 +203,8 @@ impl Installation<'_> {
     }
 }
 
-/// Of the failures at both addresses, the one that comes from the API.
+/// Picks the more useful error after both API addresses have failed: the one that came from a real
+/// GitHub API.
 fn clearer(first: Error, other: Error) -> Error {
     match (&first, &other) {
         (Error::GitHubApp { detail, .. }, _)
@@ -239,8 +240,9 @@ fn refusal(host: String, status: StatusCode) -> Error {
     }
 }
 
-/// GitHub's own hosts have their API on a subdomain, and Enterprise Server below a path. Fleet
-/// knows only the former, so some installations have been made to answer there.
+/// The URL to request a token from, and a fallback. GitHub's own hosts have their API on the `api.`
+/// subdomain, and Enterprise Server has it below `/api/v3`. Fleet only tries the subdomain, so some
+/// servers have been set up to answer there, which is the fallback.
 fn token_urls(repository: &Url, installation_id: u64) -> Result<(Url, Option<Url>), Error> {
     let host = repository.host_str().unwrap_or_default();
     let port = repository.port().map(|port| format!(":{port}"));

@@ -1,11 +1,12 @@
-//! What kind of place an IP address is, however it is spelled.
+//! Classifies IP addresses as forbidden or private, in any of their spellings.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// How messages describe an address that [`is_forbidden`].
 pub(crate) const FORBIDDEN: &str = "a link-local or metadata address";
 
-/// Instance metadata services that are not link-local: those of AWS, Google, Alibaba, Azure and Oracle.
+/// Instance metadata services that are not link-local: those of AWS, Google, Alibaba, Azure and
+/// Oracle.
 const METADATA: [IpAddr; 5] = [
     IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
     IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
@@ -26,7 +27,7 @@ pub fn is_forbidden(ip: IpAddr) -> bool {
     is_link_local || METADATA.contains(&ip)
 }
 
-/// As much of [`is_forbidden`] as can be told of a lowercase host without a lookup.
+/// The part of [`is_forbidden`] that needs no DNS lookup. `host` must be lowercase.
 pub(crate) fn is_forbidden_host(host: &str) -> bool {
     host.parse().is_ok_and(is_forbidden) || METADATA_NAMES.contains(&host.trim_end_matches('.'))
 }
@@ -35,7 +36,8 @@ pub(crate) fn is_forbidden_host(host: &str) -> bool {
 pub fn is_private(ip: IpAddr) -> bool {
     match canonical(ip) {
         IpAddr::V4(ip) => {
-            // Clusters also take their pods' addresses from the shared, benchmarking and reserved ranges.
+            // Clusters also take their pods' addresses from the shared, benchmarking and reserved
+            // ranges.
             let is_unrouted = matches!(
                 ip.octets(),
                 [0 | 240.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]

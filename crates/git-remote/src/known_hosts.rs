@@ -23,8 +23,9 @@ pub(crate) struct KnownHost {
 }
 
 impl KnownHost {
-    /// Like OpenSSH, skips lines that it cannot read: one key of an unknown type must not lock out
-    /// every other host. Only a revocation may not be skipped.
+    /// Collects the entries for `endpoint`. Like OpenSSH, it skips lines that it cannot parse, so
+    /// that one key of an unknown type does not lock out every other host. A `@revoked` line that
+    /// cannot be parsed is an error.
     pub(crate) fn find(known_hosts: &str, endpoint: &Endpoint) -> Result<Self, Error> {
         if known_hosts.trim().is_empty() {
             return Err(Error::NoKnownHosts);
@@ -49,7 +50,8 @@ impl KnownHost {
                 _ => continue,
             };
             let list = match entry.marker() {
-                // A stolen key is no safer on a host that its line did not foresee.
+                // A revoked key is refused for every host, not only for the hosts that its line
+                // names.
                 Some(Marker::Revoked) => &mut host.revoked,
                 _ if !applies(entry.host_patterns(), &names) => continue,
                 Some(Marker::CertAuthority) => &mut host.authorities,
@@ -86,7 +88,7 @@ impl KnownHost {
         }
     }
 
-    /// A certificate that does not hold up still passes if its key is listed by itself.
+    /// Checks a host certificate. An invalid one still passes if `known_hosts` lists its plain key.
     pub(crate) fn check_certificate(&self, certificate: &Certificate) -> Result<(), Error> {
         let authority = certificate.signature_key();
         self.check_not_revoked(authority)?;
@@ -118,7 +120,7 @@ impl KnownHost {
     }
 }
 
-/// The name under which OpenSSH files a server.
+/// The server's name as OpenSSH writes it in `known_hosts`.
 fn name(endpoint: &Endpoint) -> String {
     match endpoint.port {
         SSH_PORT => endpoint.host.clone(),
@@ -143,7 +145,8 @@ fn applies(patterns: &HostPatterns, names: &[String; 2]) -> bool {
                 .any(|name| hmac::verify(&key, name.as_bytes(), hash).is_ok())
         }
         HostPatterns::Patterns(patterns) => {
-            // Otherwise `*2` would match every host, by the port in `[host]:22`.
+            // Only a pattern in brackets is matched against the port. Otherwise `*2` would match
+            // every host, through `[host]:22`.
             let [name, name_with_port] = names;
             let matches = |pattern: &str| {
                 let has_port = pattern.starts_with('[');

@@ -1,4 +1,4 @@
-//! Keys and certificates as people save and paste them.
+//! Cleans up PEM keys and certificates that were pasted or edited by hand.
 
 use encoding_rs::UTF_8;
 

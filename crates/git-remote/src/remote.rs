@@ -9,7 +9,7 @@ use crate::location::Location;
 use crate::net::Trust;
 use crate::{Address, Credential, Error};
 
-/// A repository's URL, the credential for it, and what its server must prove.
+/// A repository's URL, its credential, and the settings for verifying its server.
 ///
 /// It displays as its URL, less any password or token.
 #[derive(Clone)]
@@ -31,8 +31,8 @@ pub enum HostKeys {
     InsecureAcceptAny,
 }
 
-/// Equal for two remotes only if one may be given the other's lookup: the URL, the credential and
-/// the checks on the server are all the same.
+/// Identifies the remotes that may share a lookup: those with the same URL, credential and settings
+/// for verifying the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RemoteId(Fingerprint);
 
@@ -107,7 +107,7 @@ impl Remote {
     }
 
     /// The key under which to share lookups. Settings that the URL's transport ignores are left
-    /// out. It hashes the rest, so keep the result.
+    /// out. Each call computes a hash, so keep the result.
     pub fn id(&self) -> RemoteId {
         let transport = match (&self.location, &self.host_keys) {
             (Location::Http { password, .. }, _) => {
@@ -122,7 +122,8 @@ impl Remote {
                     HostKeys::Strict(text) => Some(text.as_bytes()),
                     HostKeys::InsecureAcceptAny => None,
                 };
-                // The parts too, because a user or path can contain the URL's separators.
+                // Hash the user and the path separately too. They can contain the URL's separators,
+                // so two remotes could display as the same URL.
                 Fingerprint::of(&[
                     ssh.user.as_bytes(),
                     ssh.path.as_bytes(),

@@ -37,16 +37,16 @@ pub enum Forge {
     Gitea,
 }
 
-/// What has become of a commit.
+/// How the deployment of a commit stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
-    /// It is on its way.
+    /// The commit is being deployed.
     Pending,
-    /// It has arrived.
+    /// The commit is deployed.
     Success,
-    /// It cannot arrive as things are.
+    /// The commit failed to build or deploy.
     Failure,
-    /// A later commit took its place before it had arrived.
+    /// A later commit replaced this one before it was deployed.
     Overtaken,
 }
 
@@ -57,15 +57,15 @@ pub struct CommitStatus<'a> {
     pub commit: &'a str,
     /// A later status replaces the one of the same context.
     pub context: &'a str,
-    /// What the host shows as a colour.
+    /// The state, which the host shows as an icon.
     pub state: State,
-    /// What it shows as text.
+    /// The text that the host shows beside the state.
     pub description: &'a str,
-    /// Where that leads.
+    /// The URL that the status links to.
     pub link: Option<&'a str>,
 }
 
-/// Where one repository's statuses go, and as whom.
+/// The API that takes one repository's commit statuses, and the credential for it.
 #[derive(Clone)]
 pub struct StatusApi {
     forge: Forge,
@@ -78,8 +78,8 @@ pub struct StatusApi {
 }
 
 impl StatusApi {
-    /// Without `api`, it is on the repository's own host. `credential` is a GitHub App, or has a
-    /// token for its password.
+    /// If `api` is `None`, the API's URL is derived from the repository's host. `credential` must
+    /// be a GitHub App, or a login with a token as its password.
     pub fn new(
         forge: Forge,
         repository: &Address,
@@ -129,7 +129,7 @@ impl StatusApi {
         })
     }
 
-    /// Sets the certificates to trust beside the system's, and whether any will do.
+    /// Sets the certificates to trust besides the system's, and whether to skip TLS verification.
     #[must_use]
     pub fn with_trust(self, ca_bundle: &[u8], skip_verify: bool) -> Self {
         Self {
@@ -141,7 +141,7 @@ impl StatusApi {
         }
     }
 
-    /// Equal for those that share a rate limit.
+    /// Identifies the API and the credential. Repositories with the same id share a rate limit.
     pub fn id(&self) -> Fingerprint {
         Fingerprint::of(&[
             self.root.as_str().as_bytes(),
@@ -242,7 +242,8 @@ impl StatusApi {
         body.to_string().into()
     }
 
-    /// The answer's own words are left out, since they may repeat the token.
+    /// Turns the API's answer into a result. Errors never quote the body, since it may repeat the
+    /// token.
     async fn judge(&self, answer: Response<Incoming>) -> Result<(), Error> {
         let (host, (head, body)) = (self.host(), answer.into_parts());
         let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await;
@@ -302,7 +303,7 @@ impl fmt::Debug for StatusApi {
 
 fn https(server: &Endpoint) -> Result<Url, Error> {
     let host = match server.url_host().as_str() {
-        // Their names for SSH on port 443.
+        // These hosts serve only SSH, on port 443. The API is on the main host.
         "ssh.github.com" => "github.com".to_owned(),
         "altssh.gitlab.com" => "gitlab.com".to_owned(),
         host => host.to_owned(),

@@ -1,7 +1,7 @@
 //! The address of a repository or a chart, parsed once.
 //!
-//! Rules judge it and connections use it, so the two cannot disagree about the host. What URL
-//! parsers and servers read in different ways is refused.
+//! Allow rules and connections use the same parsed address, so they cannot disagree about the host.
+//! An address that URL parsers and servers could read in different ways is refused.
 
 mod pattern;
 #[cfg(test)]
@@ -16,7 +16,8 @@ pub use self::pattern::{AddressPattern, Anchoring, InvalidPattern};
 use crate::{Error, ip};
 
 const MAX_URL_BYTES: usize = 4096;
-/// A proxy and the server behind it may each decode a path.
+/// How many times a path is percent-decoded before it is checked, since a proxy and the server
+/// behind it may each decode it again.
 const DECODINGS: usize = 3;
 
 /// A URL, or SSH's `[user@]host:[port:]path`. It displays without its login and its query.
@@ -38,7 +39,8 @@ pub(crate) enum Form {
     },
 }
 
-/// The text that patterns see. It is as written, except where that would disguise the host.
+/// The text that patterns are matched against. It is the address as written, normalised only where
+/// the spelling would disguise the host.
 #[derive(Clone)]
 struct Parts {
     /// With its `://`, or empty.
@@ -74,7 +76,8 @@ impl Address {
     fn parse_url(text: &str, scheme: &str, rest: &str) -> Result<Self, Error> {
         let url = Url::parse(text).map_err(|error| invalid(error.to_string()))?;
         let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-        // The parser would look further on for the host of `https:///a` and of `https:a/://b`.
+        // For `https:///a` and `https:a/://b`, the URL parser would take the host from a later part
+        // of the text.
         if authority.is_empty() || !scheme.eq_ignore_ascii_case(url.scheme()) {
             return Err(unknown_form());
         }
@@ -90,7 +93,8 @@ impl Address {
             scheme: format!("{scheme}://"),
             login: url[Position::BeforeUsername..Position::BeforeHost].to_owned(),
             server: spell(written, &host, port),
-            // A pattern's `[^/]+` must not run on from the host into a query.
+            // Insert a slash, so that `[^/]+` in a pattern cannot match past the host into the
+            // query.
             rest: if rest.starts_with(['?', '#']) {
                 format!("/{rest}")
             } else {
@@ -225,7 +229,8 @@ fn parse_host(host: &str) -> Result<String, Error> {
     Ok(Host::parse(host).map_err(|_| unknown_form())?.to_string())
 }
 
-/// The host and port as `written`, if that is their plain spelling but for case.
+/// The host and port for patterns to match: as `written` if that differs from the normal spelling
+/// only in case, and otherwise the normal spelling.
 fn spell(written: &str, host: &str, port: Option<u16>) -> String {
     let plain = port.map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
     if written.eq_ignore_ascii_case(&plain) {
@@ -235,7 +240,7 @@ fn spell(written: &str, host: &str, port: Option<u16>) -> String {
     }
 }
 
-/// Refuses what would lead out of a directory that a pattern allows.
+/// Refuses dot segments and backslashes, which could lead out of a directory that a pattern allows.
 fn check_path(path: &str) -> Result<(), Error> {
     let mut path = path.to_owned();
     for _ in 0..DECODINGS {

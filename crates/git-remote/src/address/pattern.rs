@@ -16,7 +16,8 @@ pub enum Anchoring {
     /// Its start, at least to the end of the host and port.
     Start,
     /// Any part that reaches the end of the host and port, or that ends before the host, as
-    /// `^https://` does. A match in the path alone is none, since any server can have that path.
+    /// `^https://` does. A match that lies only in the path does not count, since any server can
+    /// have that path.
     Anywhere,
 }
 
@@ -27,13 +28,14 @@ pub struct InvalidPattern;
 
 /// A rule for addresses. It has no `Debug`, since it may be a whole URL with its password.
 ///
-/// It sees a login only if it has an `@` itself, so `https://a.example@b.example` is never taken
-/// for `a.example`.
+/// The address's login takes part in the match only if the pattern has an `@`, so
+/// `https://a.example@b.example` is never mistaken for `a.example`.
 #[derive(Clone)]
 pub struct AddressPattern {
     text: String,
     anchoring: Anchoring,
-    /// It finds the longest match, where the `regex` crate would stop at the first alternative.
+    /// This engine can find the longest match, whereas the `regex` crate stops at the first
+    /// alternative that matches.
     regex: PikeVM,
 }
 
@@ -59,7 +61,7 @@ impl AddressPattern {
         (&self.text, self.anchoring)
     }
 
-    /// Whether it allows `address`. The address's own text always does.
+    /// Whether the pattern allows `address`. A pattern that equals the address's text always does.
     pub fn matches(&self, address: &Address) -> bool {
         let parts = &address.parts;
         self.text == address.written
@@ -67,7 +69,8 @@ impl AddressPattern {
             || (self.text.contains('@') && self.matches_with(parts, &parts.login))
     }
 
-    /// Whether it matches anywhere in `address` at all. That allows nothing, but explains a refusal.
+    /// Whether the pattern matches any part of `address`. Use it only to explain a refusal, never
+    /// to allow an address.
     pub fn matches_a_part(&self, address: &Address) -> bool {
         let parts = &address.parts;
         let text = parts.with_login(if self.text.contains('@') {
@@ -90,7 +93,8 @@ impl AddressPattern {
         match self.anchoring {
             Anchoring::Whole => end_from(0) == Some(text.len()),
             Anchoring::Start => end_from(0).is_some_and(|end| end >= port_end),
-            // One that starts inside a user name could be made to look like a host.
+            // A match may not start inside the login, since a user name can be made to look like a
+            // host.
             Anchoring::Anywhere => (0..=scheme.len())
                 .chain(host_start.saturating_sub(1)..=port_end)
                 .filter_map(end_from)

@@ -1,4 +1,5 @@
-//! Asks a remote for a commit or for single objects, in the way that it allows, and unpacks the answer.
+//! Fetches a commit or single objects, in whichever way the server supports, and unpacks them into
+//! the store.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -13,8 +14,8 @@ use crate::error::quote;
 use crate::protocol::{Filter, Request, Wants};
 use crate::{Client, Error, Remote};
 
-/// How far back to look for a commit that the server does not send by its hash. Most often a push
-/// has just overtaken it.
+/// The history depths to try in turn when a server refuses to send a commit by its hash. The first
+/// is small, because most often a push has only just moved the branch past the commit.
 const DEPTHS: [Option<u32>; 4] = [Some(8), Some(128), Some(2048), None];
 
 pub(super) struct Fetch<'a> {
@@ -26,7 +27,8 @@ pub(super) struct Fetch<'a> {
 }
 
 impl Fetch<'_> {
-    /// One request for each filter. With [`Filter::Blobs`], a tree comes with all the trees below it.
+    /// Fetches missing objects, with one request for each filter. With [`Filter::Blobs`], a tree
+    /// comes with all the trees below it.
     pub(super) async fn objects(&self, missing: &BTreeMap<ObjectId, Filter>) -> Result<(), Error> {
         for filter in [Filter::Blobs, Filter::Trees] {
             let ids = missing.iter().filter(|(_, own)| **own == filter);
@@ -49,7 +51,8 @@ impl Fetch<'_> {
             remote, revision, ..
         } = *self;
         if let Ok(id) = ObjectId::from_hex(revision.as_bytes()) {
-            // Only the trees that changed come with a later commit, which saves a request for each level.
+            // With a base, the server sends only the trees that changed. Taking them all at once is
+            // cheap, and saves a request for each directory level.
             let filter = base.map_or(filter, |_| Filter::Blobs);
             match self.receive(Wants::Commit(&id), base, filter).await {
                 Err(Error::CommitUnavailable {
@@ -59,11 +62,13 @@ impl Fetch<'_> {
                 received => return received.and_then(|()| self.note_base().map(drop)),
             }
         }
-        // The server leaves out all that is older than the base, which may be where the commit is.
+        // Only the first attempt names the base. The server leaves out everything older than the
+        // base, and the commit may be there.
         for depth in DEPTHS {
             let history = self.receive(Wants::History(depth), base.take(), Filter::Trees);
             match history.await {
-                // What has not shown up so far is more likely a typo than a reason for a larger cache.
+                // If the commit is not in the recent history, the hash is probably mistyped. Report
+                // that, rather than advise a larger cache.
                 Err(Error::CacheTooSmall { .. }) if depth != DEPTHS[0] => break,
                 received => received?,
             }
@@ -78,7 +83,8 @@ impl Fetch<'_> {
         })
     }
 
-    /// Returns whether the commit has arrived.
+    /// If the commit has arrived, records it as the base for the next fetch. Returns whether it has
+    /// arrived.
     fn note_base(&self) -> Result<bool, Error> {
         let commit = self.store.commit(self.revision);
         let Some((commit, _)) = commit.map_err(|error| Error::InvalidCommit(error.to_string()))?

@@ -51,11 +51,12 @@ pub type SubmoduleRule = Box<dyn Fn(&Address) -> Option<String> + Send + Sync>;
 pub struct Checkout {
     client: Client,
     ticket: Ticket,
-    /// Without one, submodules are empty directories.
+    /// Decides which submodule addresses are allowed. If it is `None`, submodules are empty
+    /// directories.
     rule: Option<SubmoduleRule>,
     scope: Scope,
     root: Arc<Repository>,
-    /// By their paths.
+    /// The submodules that have been entered, by path.
     submodules: Mutex<BTreeMap<String, Arc<Repository>>>,
 }
 
@@ -82,7 +83,8 @@ impl Checkout {
         }
     }
 
-    /// Submodules are read too, and are no longer empty. One that `rule` objects to fails with [`ErrorKind::PermissionDenied`].
+    /// Reads submodules too, instead of showing them as empty directories. Reading one that `rule`
+    /// objects to fails with [`ErrorKind::PermissionDenied`].
     #[must_use]
     pub fn with_submodules(self, rule: SubmoduleRule) -> Self {
         Self {
@@ -91,8 +93,8 @@ impl Checkout {
         }
     }
 
-    /// Says which directories will be searched to their depths, so that each takes one request
-    /// and not one for each level. A name with a wildcard stands for any name.
+    /// Names the directories that will be searched recursively, so that each is fetched in one
+    /// request instead of one per level. A path component with a wildcard matches any name.
     #[must_use]
     pub fn with_searched<'a>(self, directories: impl IntoIterator<Item = &'a str>) -> Self {
         Self {
@@ -101,8 +103,8 @@ impl Checkout {
         }
     }
 
-    /// Fetches what reads have missed, with one or two requests to each repository if it allows that.
-    /// Returns whether there was anything.
+    /// Fetches what reads have missed, with one or two requests to each repository if it allows
+    /// that. Returns whether there was anything.
     pub async fn fetch_missing(&self) -> Result<bool, Error> {
         let (client, ticket) = (&self.client, &self.ticket);
         let mut any = self.root.fetch_missing(client, ticket).await?;
@@ -117,7 +119,7 @@ impl Checkout {
         Ok(any)
     }
 
-    /// The commit or the annotated tag that the revision is the whole hash of.
+    /// Fetches the raw commit or annotated tag `id`, which must be this checkout's revision.
     pub(crate) async fn object(&self, id: &oid) -> Result<(Kind, Vec<u8>), Error> {
         loop {
             let stored = self.root.root(Filter::Trees);
@@ -287,7 +289,7 @@ fn node(kind: EntryKind) -> Node {
     }
 }
 
-/// The trees that were read last, since each path is looked up from the root.
+/// A cache of recently read Git trees, since every path lookup starts again at the root.
 pub(crate) struct Trees(Mutex<quick_cache::unsync::Cache<TreeKey, Arc<[u8]>, BySize>>);
 
 type TreeKey = (crate::RemoteId, ObjectId);

@@ -15,7 +15,7 @@ use super::store::Store;
 use crate::protocol::Filter;
 use crate::{Client, Error, Remote, RemoteId};
 
-/// More take another request.
+/// The most objects to ask for in one request. The rest are fetched in a later one.
 const MAX_WANTS: usize = 5000;
 
 pub(super) struct Repository {
@@ -25,17 +25,18 @@ pub(super) struct Repository {
     /// A hash, or the start of one.
     revision: String,
     root: OnceLock<ObjectId>,
-    /// Each with what to leave out of all that is below it.
+    /// The objects that reads have missed, each with the filter to fetch it with.
     missing: Mutex<BTreeMap<ObjectId, Filter>>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    /// Set if the commit is missing: what to leave out of it.
+    /// The filter to fetch the commit with, if a read found it missing.
     lacks_commit: Option<Filter>,
     was_cleared: bool,
-    /// A hash of what the latest fetch was for, and how many before it were for the same.
+    /// A hash of the objects that the latest fetch asked for, and how many fetches in a row before
+    /// it asked for the same. This detects a server that never sends them.
     latest: (u64, usize),
 }
 
@@ -124,13 +125,15 @@ impl Repository {
         };
         let had_objects = self.store.0.size() > 0;
         if !had_objects {
-            // The server may have been told to take filters a moment ago, and this fetch is the large one.
+            // The first fetch is the large one, so ask for the capabilities again, in case filters
+            // have just been enabled on the server.
             client.forget_capabilities(self.id);
         }
         let fetched = if has_commit && self.store.is_partial() {
             fetch.objects(&missing).await
         } else {
-            // If a part of a commit is lost, the server must not be told that we have anything.
+            // If objects of a stored commit have been lost, name no base, or the server would leave
+            // them out again.
             let base = self.store.base().filter(|_| !has_commit && repeats == 0);
             let filter = lacks_commit.unwrap_or(Filter::Trees);
             fetch.commit(base.as_deref(), filter).await
@@ -138,7 +141,7 @@ impl Repository {
         match fetched {
             Err(error @ Error::CacheTooSmall { .. }) => {
                 self.store.0.clear();
-                // Earlier commits may be what filled the store.
+                // Earlier commits may have filled the store, so retry once now that it is empty.
                 (had_objects && !self.has_been_cleared())
                     .then_some(true)
                     .ok_or(error)

@@ -2,7 +2,7 @@
 
 use crate::protocol::Filter;
 
-/// The names in each directory that will be searched. `None` stands for any name.
+/// The directories that will be searched, as lists of path components. `None` matches any name.
 #[derive(Default)]
 pub(super) struct Scope(Vec<Vec<Option<String>>>);
 
@@ -13,7 +13,7 @@ impl Scope {
         Self(directories.into_iter().map(pattern).collect())
     }
 
-    /// For a directory that a path leads through.
+    /// The filter for a directory that is on the way to another path.
     pub(super) fn to_pass(&self, directory: &str) -> Filter {
         let depth = names(directory).count();
         if self.depths_along(directory).any(|own| own <= depth) {
@@ -23,7 +23,9 @@ impl Scope {
         }
     }
 
-    /// What lists a directory reads what is below it too, unless it only matches a wildcard there.
+    /// The filter for a directory that is being listed. The caller will usually descend into it, so
+    /// its subtrees are fetched too, unless it lies above a searched directory and is listed only
+    /// to match a wildcard.
     pub(super) fn to_list(&self, directory: &str) -> Filter {
         match self.depths_along(directory).next() {
             Some(_) => self.to_pass(directory),

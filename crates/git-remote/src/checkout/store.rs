@@ -11,8 +11,8 @@ use crate::protocol::Filter;
 
 pub(super) const MAX_COMMIT_BYTES: usize = 1024 * 1024;
 const MAX_NESTED_TAGS: usize = 10;
-/// An object's file starts with its kind's place in this list. The rest is not compressed, so that
-/// its size is known before it is read, and a delta can copy from it.
+/// The first byte of an object's file is the index of its kind in this list. The content follows
+/// uncompressed, so that its size is known before it is read, and a delta can copy from it.
 const KINDS: [Kind; 4] = [Kind::Blob, Kind::Tree, Kind::Commit, Kind::Tag];
 pub(super) const HEADER_BYTES: u64 = 1;
 /// The latest commit that was fetched.
@@ -63,7 +63,8 @@ impl Store {
         Ok(is_whole.then_some((kind, content)))
     }
 
-    /// Stores what `content` writes under the hash of that, so no server can pass one thing for another.
+    /// Stores what `content` writes, named by the hash that is computed here. So a server cannot
+    /// pass one object off as another.
     pub(super) fn write(
         &self,
         (hash, kind, size): (gix_hash::Kind, Kind, u64),
@@ -154,7 +155,7 @@ impl Store {
         self.note(PARTIAL, "")
     }
 
-    /// Starts afresh, with whole commits.
+    /// Empties the store, and records that later fetches must use no filter.
     pub(super) fn stop_filtering(&self) -> io::Result<()> {
         self.0.clear();
         self.note(NO_FILTER, "")

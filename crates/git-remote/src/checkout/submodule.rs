@@ -55,7 +55,8 @@ pub(super) fn address(parent: &str, url: &str) -> Result<Address, Error> {
     Address::parse(&format!("{server}{root}{}", names.join("/")))
 }
 
-/// The parent's credential, and its leave to skip checks, go only to the parent's own server.
+/// The remote for a submodule. It inherits the parent's credential and its `skip_verify` setting
+/// only if it is on the same server.
 pub(super) fn remote(parent: &Remote, address: &Address) -> Result<Remote, Error> {
     let mut remote = Remote::at(address)?
         .with_ca_bundle(&*parent.trust.ca_bundle)

@@ -1,4 +1,5 @@
-//! Packs that no ordinary `git` would send. Real ones are fetched in the `git-remote` end-to-end tests.
+//! Packs that no ordinary `git` would send. Real ones are fetched in the `git-remote` end-to-end
+//! tests.
 
 use std::io::{Seek, Write};
 use std::num::NonZeroUsize;

@@ -13,7 +13,8 @@ use gix_pack::data::{self, Entry};
 
 use super::store::{HEADER_BYTES, Object, Store};
 
-/// Git sends a base before its deltas, so real packs have none.
+/// The most deltas that may wait for a base that comes later in the pack. Git sends a base before
+/// its deltas, so real packs have none.
 const MAX_EARLY_DELTAS: usize = 10_000;
 
 /// A pack that is being read. An error of the kind `FileTooLarge` means that the store is full.
@@ -24,10 +25,10 @@ pub(super) struct Unpacking {
     room: u64,
     pack: BufReader<File>,
     unread: u32,
-    /// Where the deltas are whose base has not come yet, by that base.
+    /// The pack offsets of deltas whose base has not been read yet, by that base.
     waiting: HashMap<ObjectId, Vec<u64>>,
     early_deltas: usize,
-    /// Those whose base has come since.
+    /// The offsets of deltas whose base has since been stored.
     ready: Vec<u64>,
 }
 
@@ -53,7 +54,8 @@ impl Unpacking {
         })
     }
 
-    /// Goes on until the pack ends or it is time to let others compute. Returns whether it ended.
+    /// Unpacks until the pack ends or the time `until` has passed, so that other builds get a turn.
+    /// Returns whether the pack ended.
     pub(super) fn run(&mut self, until: Instant) -> io::Result<bool> {
         loop {
             let offset = if self.unread > 0 {

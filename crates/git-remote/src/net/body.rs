@@ -1,4 +1,4 @@
-//! An answer's body, without the compression that was added for its way here.
+//! The body of an HTTP response, with its `Content-Encoding` decoded.
 
 use std::io::Write;
 
@@ -14,15 +14,17 @@ use crate::error::root_cause;
 /// An answer's body, read piece by piece. No piece is much over 1 MiB, however well it compressed.
 pub struct Body {
     incoming: Incoming,
-    /// With what it has yet to be given.
+    /// The gzip decoder, and the received bytes that it has not been fed yet.
     gzip: Option<Box<(MultiGzDecoder<Vec<u8>>, Bytes)>>,
 }
 
-/// Deflate expands at most about a thousandfold.
+/// How much is fed to the decoder at a time. Deflate expands at most about a thousandfold, so one
+/// step gives about 1 MiB at most.
 const STEP_BYTES: usize = 1024;
 
 impl Body {
-    /// Fails, with the rest of a sentence about the answer, for an encoding other than gzip.
+    /// Decodes gzip, and fails for any other compression. The error continues a sentence that
+    /// starts with "the answer".
     pub fn decoded(answer: Response<Incoming>) -> Result<Self, String> {
         let encoding = answer.headers().get(CONTENT_ENCODING);
         let encoding = encoding.and_then(|name| name.to_str().ok());

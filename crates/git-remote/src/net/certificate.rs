@@ -1,4 +1,4 @@
-//! Which TLS certificates are accepted: those that Go accepts, as far as webpki can be led to.
+//! TLS certificate checks. They accept what Go accepts, as far as webpki allows.
 
 use std::sync::Arc;
 
@@ -23,7 +23,8 @@ pub(super) struct Roots {
 }
 
 impl Roots {
-    /// An image may have none, and still reach servers whose CA comes in a bundle.
+    /// Loads the system's CAs. Finding none is no error, since a CA bundle may supply all that are
+    /// needed.
     pub(super) fn system() -> Self {
         let found = rustls_native_certs::load_native_certs();
         for error in found.errors {
@@ -102,7 +103,8 @@ impl ServerCertVerifier for Verifier {
                 .collect();
             verdict = chain(&copy.as_slice().into(), &algorithms);
         }
-        // A server's own certificate may stand in the CA bundle. Its dates have been checked by now.
+        // Accept a certificate with an untrusted issuer if that very certificate is in the CA
+        // bundle. webpki checks the dates before the issuer, so they are valid.
         let is_about_issuer = matches!(
             verdict,
             Err(webpki::Error::UnknownIssuer
@@ -162,10 +164,11 @@ impl ExtendedKeyUsageValidator for ForServers {
     }
 }
 
-/// A copy of a certificate that says `CA:FALSE`, and differs in that byte alone.
+/// If the certificate says `CA:TRUE`, returns a copy in which only that byte is changed.
 ///
-/// `openssl req -x509` marks every certificate as a CA's. Go lets a server use one; webpki does not,
-/// and has no switch. Every other check runs on this copy, and the signature on [`OnOriginal`].
+/// `openssl req -x509` marks every certificate as a CA's. Go lets a server use one; webpki does
+/// not, and has no switch. Every other check runs on this copy, and the signature on
+/// [`OnOriginal`].
 fn without_ca_flag(certificate: &[u8]) -> Option<Vec<u8>> {
     let flag = (0..certificate.len()).find_map(|start| {
         let rest = certificate[start..].strip_prefix(b"\x06\x03\x55\x1d\x13")?;
@@ -179,7 +182,8 @@ fn without_ca_flag(certificate: &[u8]) -> Option<Vec<u8>> {
     Some(copy)
 }
 
-/// Asked about the signature of a copy (the second field), it checks the original's (the third).
+/// Verifies the original certificate's signature when webpki asks about the copy's. The fields are
+/// the real algorithm, the copy and the original.
 #[derive(Debug)]
 struct OnOriginal<'a>(&'a dyn SignatureVerificationAlgorithm, &'a [u8], &'a [u8]);
 

@@ -20,7 +20,8 @@ use crate::{Error, ip};
 
 /// The most that a proxy may send in answer to `CONNECT`.
 const MAX_TUNNEL_ANSWER_BYTES: u64 = 16 * 1024;
-/// Behind a proxy, a query for an outside name may get no answer at all.
+/// How long to wait for DNS before using a proxy. On such networks, a query for an outside name may
+/// never be answered.
 const PROXIED_LOOKUP_TIME: Duration = Duration::from_secs(2);
 
 pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -30,16 +31,18 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 /// TCP, under any layers of TLS and tunnel.
 pub(crate) type Stream = Box<dyn Duplex>;
 
-/// What an address is, if that forbids reaching a server there.
+/// Returns why an address is forbidden, such as "a private address", or `None` to allow it.
 pub(crate) type AddressRule = Box<dyn Fn(SocketAddr) -> Option<&'static str> + Send + Sync>;
 
 pub(crate) struct Dialer {
     pub(super) proxies: Proxies,
     pub(super) roots: Roots,
     pub(super) pauses: Pauses,
-    /// A remote's settings do not apply to a proxy: they must not expose its password.
+    /// TLS settings for the proxy itself. A remote's settings are not used, since lax ones could
+    /// expose the proxy's password.
     proxy_tls: Tls,
-    /// It adds to the rule against metadata services. Both apply to servers, not to proxies.
+    /// An extra rule, besides the built-in one against metadata services. Both apply to servers,
+    /// not to proxies.
     rule: Option<AddressRule>,
 }
 
@@ -109,7 +112,8 @@ impl Dialer {
         proxy: &Proxy,
         server: &Endpoint,
     ) -> Result<Stream, Error> {
-        // Outside names often resolve only at the proxy, which must then judge them.
+        // Outside names often resolve only at the proxy. If the lookup fails here, only the name is
+        // checked, and blocking its addresses is up to the proxy.
         let found = tokio::time::timeout(PROXIED_LOOKUP_TIME, resolve(server)).await;
         self.check(server, &found.ok().and_then(Result::ok).unwrap_or_default())?;
         let stream = match tcp(&proxy.endpoint, |_| Ok(())).await {
@@ -123,7 +127,7 @@ impl Dialer {
 }
 
 async fn resolve(server: &Endpoint) -> io::Result<Vec<SocketAddr>> {
-    // RFC 6761 reserves these names, and asks that no DNS server be troubled with them.
+    // RFC 6761 reserves these names, and says to fail them without asking a DNS server.
     if server.host.ends_with(".invalid") {
         return Err(io::Error::other("no name under .invalid has an address"));
     }
@@ -178,8 +182,8 @@ async fn socks(stream: Stream, proxy: &Proxy, server: &Endpoint) -> Result<Strea
     }
 }
 
-/// hyper-util's tunnel discards what follows the proxy's answer, and an SSH server speaks first.
-/// Here the buffer stays with the stream.
+/// Opens an HTTP `CONNECT` tunnel. hyper-util's tunnel is not used, because it discards bytes that
+/// arrive together with the proxy's answer, such as an SSH server's greeting.
 async fn tunnel(stream: Stream, proxy: &Proxy, server: &Endpoint) -> Result<Stream, Error> {
     let mut request = format!("CONNECT {server} HTTP/1.1\r\nHost: {server}\r\n").into_bytes();
     if let Some(login) = &proxy.login {

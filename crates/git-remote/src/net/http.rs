@@ -29,8 +29,8 @@ use crate::fingerprint::Fingerprint;
 const AGENT: &str = concat!("git/quintet-", env!("CARGO_PKG_VERSION"));
 const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 const MAX_IDLE_PER_HOST: usize = 8;
-/// The pool finishes a connection in the background if its request found another, and no lookup's
-/// deadline covers that.
+/// Connecting needs its own timeout. If a request is served by another connection first, the pool
+/// finishes connecting in the background, where no lookup's deadline applies.
 const CONNECT_TIMEOUT: Duration = Duration::from_mins(2);
 
 type Pool = Client<Connector, Payload>;
@@ -50,7 +50,8 @@ impl HttpClients {
         }
     }
 
-    /// `caller` stands for the credential that will be used.
+    /// A client with these TLS settings. `caller` is the fingerprint of the credential, by which
+    /// rate limits are tracked.
     pub(crate) fn get(&self, trust: &Trust, caller: Fingerprint) -> Result<HttpClient, Error> {
         Ok(HttpClient {
             dialer: Arc::clone(&self.dialer),
@@ -98,7 +99,8 @@ impl HttpClient {
     ) -> Result<Response<Incoming>, Error> {
         let server = Endpoint::of(url);
         self.dialer.pauses.admit(url, self.caller)?;
-        // Only plain HTTP is read by the proxy. Inside a tunnel its password would reach the server.
+        // Send the proxy's login only with plain HTTP, which the proxy reads. Inside a tunnel, the
+        // header would reach the server.
         let proxy = self
             .dialer
             .proxies

@@ -1,4 +1,4 @@
-//! `Retry-After`: who may not ask which server, and until when.
+//! Honours `Retry-After`, by holding back further requests to that server with that credential.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -14,15 +14,16 @@ use super::Endpoint;
 use crate::Error;
 use crate::fingerprint::Fingerprint;
 
-/// A server's mistake must not stop deployments for days.
+/// The longest pause that is honoured, so that a wrong header cannot stop deployments for days.
 const MAX_PAUSE: Duration = Duration::from_hours(1);
 
-/// Hosts count requests by credential, so one that is over its limit holds up no other.
+/// The pauses in force. They are kept per credential, as hosts count requests, so that one
+/// credential over its limit does not block the others.
 #[derive(Default)]
 pub(super) struct Pauses(Mutex<HashMap<Fingerprint, (Instant, Duration)>>);
 
 impl Pauses {
-    /// Fails while the server does not want to hear from `caller`.
+    /// Fails while a pause is in force for `caller` at this server or repository.
     pub(super) fn admit(&self, url: &Url, caller: Fingerprint) -> Result<(), Error> {
         let pauses = self.0.lock();
         if pauses.is_empty() {
@@ -35,7 +36,7 @@ impl Pauses {
         running.map_or(Ok(()), |(_, pause)| Err(limited(url, Some(*pause))))
     }
 
-    /// Fails if `answer` says to slow down.
+    /// If `answer` reports a rate limit, records the pause that it asks for and fails.
     pub(super) fn heed<B>(
         &self,
         url: &Url,
@@ -46,7 +47,8 @@ impl Pauses {
         let pause = asked.and_then(|asked| parse(asked.to_str().ok()?, Timestamp::now()));
         let scope = match (answer.status(), pause) {
             (StatusCode::TOO_MANY_REQUESTS, _) => scopes(url, caller)[0],
-            // GitHub says it with 403. Either may be about one repository alone.
+            // GitHub reports rate limits with 403. A 403 or a 503 may concern only one repository,
+            // so only that repository is paused.
             (StatusCode::FORBIDDEN | StatusCode::SERVICE_UNAVAILABLE, Some(_)) => {
                 scopes(url, caller)[1]
             }
@@ -59,7 +61,7 @@ impl Pauses {
     }
 }
 
-/// The caller on the whole server, and at this repository.
+/// The two keys under which `caller` can be paused: for the whole server, and for this repository.
 fn scopes(url: &Url, caller: Fingerprint) -> [Fingerprint; 2] {
     let server = Endpoint::of(url).to_string();
     let repository = url

@@ -11,8 +11,8 @@ use crate::credential::Password;
 
 /// How to reach servers through proxies. An empty field is unset.
 ///
-/// A proxy is `[http://, https:// or socks5://][user:password@]host[:port]`. Loopback servers are always
-/// reached directly.
+/// A proxy is `[http://, https:// or socks5://][user:password@]host[:port]`. Loopback servers are
+/// always reached directly.
 #[derive(Clone, Default)]
 pub struct ProxySettings {
     /// The proxy for `http://` URLs, and for SSH if there is no other.
@@ -30,8 +30,8 @@ pub struct ProxySettings {
 }
 
 impl ProxySettings {
-    /// Reads `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY`, `NO_PROXY` and `PROXY_CA_BUNDLE`, or else their
-    /// lowercase forms.
+    /// Reads `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY`, `NO_PROXY` and `PROXY_CA_BUNDLE`, or else
+    /// their lowercase forms.
     pub fn from_env() -> Self {
         Self::from_variables(|name| env::var(name).ok())
     }

@@ -73,7 +73,8 @@ impl Tls {
     }
 }
 
-/// What TLS objected to, if it was TLS. With version 1.3, a refusal may come after the handshake.
+/// Explains an I/O error, if TLS caused it. In TLS 1.3, a server's refusal may arrive after the
+/// handshake.
 pub(super) fn failure(host: &str, error: &io::Error) -> Option<Error> {
     use AlertDescription::{
         CertificateRequired, HandshakeFailure, InsufficientSecurity, ProtocolVersion,
@@ -98,7 +99,8 @@ pub(super) fn failure(host: &str, error: &io::Error) -> Option<Error> {
     Some(Error::Protocol { host, detail })
 }
 
-/// webpki's own messages are names, and some have the current time, which would make each failure look new.
+/// Describes a certificate problem. webpki's own messages are only variant names, and some include
+/// the current time, which would make each failure look new.
 fn describe(problem: &CertificateError) -> String {
     use webpki::Error as Cause;
 

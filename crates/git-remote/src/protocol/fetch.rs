@@ -11,15 +11,17 @@ use crate::Error;
 use crate::pkt_line::{FLUSH, frame};
 use crate::transport::Transport;
 
-/// Branches are listed before tags.
+/// The most branch and tag tips to ask for when fetching history. Servers list branches first, so
+/// tags are the first to be cut.
 const MAX_TIPS: usize = 5000;
 
-/// What to leave for later, if the server can do that. Each leaves out more than the one before.
+/// A partial-clone filter: which objects the server should leave out. Each variant leaves out more
+/// than the one before.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Filter {
     None,
     Blobs,
-    /// And blobs.
+    /// Leaves out trees as well as blobs.
     Trees,
 }
 
@@ -34,7 +36,7 @@ pub(crate) enum Wants<'a> {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
-    /// What it is for.
+    /// The revision that the fetch is for, to name in errors and spans.
     pub(crate) revision: &'a str,
     pub(crate) wants: Wants<'a>,
     /// A commit that we have, without its history. The server sends only what differs.
@@ -68,7 +70,8 @@ impl Conversation for Fetch<'_> {
         self.pack.clear().map_err(Error::cache)?;
         packets.request(command).await?;
         match packets.pack(self.pack, request.max_bytes).await {
-            // Git says the first, and JGit the second.
+            // The server does not offer the object: Git says "not our ref", and JGit says "not
+            // valid".
             Err(Error::Refused { message, .. })
                 if message.contains("not our ref") || message.contains("not valid") =>
             {
@@ -82,7 +85,8 @@ impl Conversation for Fetch<'_> {
     }
 }
 
-// Neither command offers `ofs-delta`, so each delta names its base and is resolved in one step.
+// Neither version's request offers `ofs-delta`, so each delta names its base by hash, and can be
+// resolved from the store.
 impl Request<'_> {
     async fn v2(
         &self,
@@ -173,7 +177,8 @@ impl Request<'_> {
                 .first()
                 .ok_or_else(|| self.unavailable(packets, true))?
                 .kind(),
-            // What is left out must be asked for by its hash.
+            // Filter only if the server accepts any hash, since the omitted objects must be
+            // requested by hash later.
             is_filtered: can_filter && takes_any_hash && self.filter != Filter::None,
             takes_any_hash,
         })
@@ -241,8 +246,8 @@ impl Request<'_> {
 /// What a request needs of a server's refs.
 #[derive(Default)]
 struct Listed {
-    /// The wanted commit if a ref points at it, or an annotated tag that does. An old server hands
-    /// out nothing else.
+    /// The hash to ask for: the wanted commit if a ref points at it, or else an annotated tag of
+    /// that commit. An old server only sends what a ref points at.
     leading_to_commit: Option<ObjectId>,
     tips: BTreeSet<ObjectId>,
 }

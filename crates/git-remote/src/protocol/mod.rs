@@ -49,7 +49,7 @@ struct Capabilities {
 }
 
 impl Capabilities {
-    /// A command's head, which its arguments follow after a delimiter.
+    /// The first lines of a command. Its arguments follow after a delimiter.
     fn command(&self, name: &str) -> String {
         let format = self
             .object_format

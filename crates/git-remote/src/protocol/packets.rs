@@ -12,7 +12,7 @@ use crate::transport::Transport;
 
 /// Separates a command from its arguments.
 pub(super) const DELIMITER: &str = "0001";
-/// With the answer in hand, a polite goodbye is worth only a short wait.
+/// How long to wait for a clean close. It is short, since the answer has already arrived.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Reads packets as they arrive, holding little more than one at a time.
@@ -34,7 +34,7 @@ impl<T: Transport> Packets<T> {
         }
     }
 
-    /// Sends a command, whose answer the following packets are.
+    /// Sends a command. The packets that are read next are its answer.
     pub(super) async fn request(&mut self, command: String) -> Result<(), Error> {
         self.buffer.clear();
         self.transport.send(command.into()).await
@@ -42,14 +42,16 @@ impl<T: Transport> Packets<T> {
 
     /// The next line of text, or `None` at the end of a section.
     ///
-    /// An answer that stops before that end is an error, so a cut never looks like a missing ref.
+    /// An answer that stops in the middle of a section is an error, so that a truncated listing is
+    /// never mistaken for a missing ref.
     pub(super) async fn line(&mut self) -> Result<Option<String>, Error> {
         self.next(Self::text_of).await
     }
 
     /// Skips the sections before a pack, and writes the pack, which comes on side band 1.
     pub(super) async fn pack(&mut self, pack: &Scratch, limit: u64) -> Result<(), Error> {
-        // Framing, progress messages and what one read takes in come on top of the pack.
+        // Add the pack's limit to the existing one, which leaves room for framing, progress
+        // messages and read-ahead.
         self.limit = self
             .limit
             .saturating_add(limit.try_into().unwrap_or(usize::MAX));

@@ -94,7 +94,8 @@ impl Signers {
 }
 
 impl Signed {
-    /// Fetches a commit, after `tag` if that is an annotated tag of this name for this very commit.
+    /// Fetches the objects whose signatures can vouch for `commit`: first the tag `tag`, if it is
+    /// an annotated tag of that name for this commit, and then the commit itself.
     pub async fn fetch(
         client: &Client,
         ticket: &Ticket,
@@ -142,7 +143,8 @@ impl Signed {
         })
     }
 
-    /// Whoever can push could otherwise offer an old release's signed tag under a new name.
+    /// Returns `None` unless the tag object has this name and points at `commit`. Otherwise anyone
+    /// who can push could present an old release's signed tag under a new name.
     fn of_tag(name: &str, commit: &ObjectId, content: &[u8]) -> Option<Self> {
         let tag = gix_object::TagRef::from_bytes(content, commit.kind()).ok()?;
         if tag.name != name || tag.target() != *commit {

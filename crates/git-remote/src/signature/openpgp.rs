@@ -1,4 +1,5 @@
-//! OpenPGP signatures. The `pgp` crate does the arithmetic, and leaves expiry and revocation to us.
+//! OpenPGP signatures. The `pgp` crate does the cryptography, and this module checks expiry and
+//! revocation.
 
 use std::time::{Duration, SystemTime};
 
@@ -37,7 +38,8 @@ impl Keyring {
             let keys =
                 SignedPublicKey::from_string_many(block).and_then(|(keys, _)| keys.collect());
             let keys: Vec<_> = keys.map_err(|_| unreadable())?;
-            // A revocation certificate alone gives no key, and must not be passed over.
+            // A block with only a revocation certificate has no key. Fail, rather than ignore the
+            // revocation.
             if keys.is_empty() {
                 return Err(unreadable());
             }
@@ -48,7 +50,8 @@ impl Keyring {
         Ok(())
     }
 
-    /// An older export of a key must not outvote the one that revokes it.
+    /// Adds a key, merging it with any earlier copy, so that a revocation in one export also
+    /// applies to the others.
     fn merge(&mut self, key: SignedPublicKey) {
         let Some(known) = self
             .0
@@ -164,7 +167,8 @@ fn check_primary(
     now: SystemTime,
 ) -> Result<(), &'static str> {
     let (primary, details) = (&key.primary_key, &key.details);
-    // Whoever lists a key is trusted, so a revocation by its designated revoker needs no proof either.
+    // Revocations are not verified, since whoever supplies the keys is trusted. So one by a
+    // designated revoker counts too.
     if !details.revocation_signatures.is_empty() {
         return Err("which is revoked");
     }
@@ -247,7 +251,7 @@ fn has_expired(key: &impl KeyDetails, statement: &Signature, now: SystemTime) ->
     )
 }
 
-/// A lifetime of 0 is for ever.
+/// A lifetime of 0 means that it never expires.
 fn is_over(start: SystemTime, lifetime: Option<u32>, now: SystemTime) -> bool {
     lifetime
         .is_some_and(|seconds| seconds > 0 && start + Duration::from_secs(seconds.into()) <= now)

@@ -9,10 +9,10 @@ use wildmatch::WildMatch;
 
 use super::Untrusted;
 
-/// What Git signs for.
+/// The SSH signature namespace that Git uses.
 const NAMESPACE: &str = "git";
 
-/// One line.
+/// One line of `allowed_signers`.
 pub(super) struct Signer {
     principals: String,
     key: KeyData,
@@ -151,7 +151,8 @@ fn is_listed(name: &str, patterns: &str) -> bool {
             .any(matches)
 }
 
-/// A time without a `Z` is local, which in a pod is UTC too.
+/// Parses a time as UTC. `ssh-keygen` reads a time without a `Z` as local, but a pod's local time
+/// is UTC.
 fn seconds(text: &str) -> Result<i64, &'static str> {
     let digits = text.trim_end_matches(['Z', 'z']);
     let time = DateTime::strptime("%Y%m%d%H%M%S", format!("{digits:0<14}")).ok();

@@ -1,6 +1,7 @@
-//! What HTTP servers said of themselves, so that most lookups take one request and not two.
+//! Caches the capabilities of HTTP servers, so that most lookups take one request instead of two.
 //!
-//! Over HTTP, version 2 keeps no state between requests, and its advertisement lists only capabilities.
+//! Over HTTP, version 2 keeps no state between requests, and its advertisement lists only
+//! capabilities.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -11,9 +12,9 @@ use tokio::time::Instant;
 
 use crate::RemoteId;
 
-/// A server is asked again after this long, in case it has learned something.
+/// Capabilities expire after this long, so that a server's new settings are noticed.
 const LIFETIME: Duration = Duration::from_mins(10);
-/// Real ones have about 150.
+/// A larger advertisement is not cached. Real ones are about 150 bytes.
 pub(super) const MAX_ADVERTISEMENT_BYTES: usize = 1024;
 
 #[derive(Clone)]
@@ -23,7 +24,8 @@ pub(crate) struct KnownCapabilities {
 }
 
 impl KnownCapabilities {
-    /// `None` unless `bytes` open a conversation in version 2. An older advertisement lists the refs.
+    /// `None` unless `bytes` open a conversation in version 2. An older advertisement lists the
+    /// refs.
     pub(super) fn of_version_2(bytes: Vec<u8>) -> Option<Self> {
         let rest = bytes.strip_prefix(b"001e# service=git-upload-pack\n0000");
         let is_version_2 = rest.unwrap_or(&bytes).starts_with(b"000eversion 2\n");
@@ -42,7 +44,8 @@ impl KnownCapabilities {
 pub(crate) struct CapabilityCache(Mutex<HashMap<RemoteId, KnownCapabilities>>);
 
 impl CapabilityCache {
-    /// It is taken out, so that a conversation that fails or times out leaves none behind.
+    /// Removes and returns the entry. The caller puts it back on success, so a conversation that
+    /// fails or times out leaves no stale entry.
     pub(crate) fn take(&self, remote: RemoteId) -> Option<KnownCapabilities> {
         self.0
             .lock()

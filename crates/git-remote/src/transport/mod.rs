@@ -20,7 +20,8 @@ pub(crate) use self::ssh::Ssh;
 use crate::Error;
 use crate::net::Endpoint;
 
-/// What each transport tells the server. One that does not know it answers in version 0.
+/// The protocol version that each transport asks for. A server that does not support it answers in
+/// version 0.
 const PROTOCOL_VERSION: &str = "version=2";
 
 /// An open conversation with `git-upload-pack`, starting at its advertisement.

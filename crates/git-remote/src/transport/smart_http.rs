@@ -41,7 +41,8 @@ enum Login<'a> {
 impl<'a> SmartHttp<'a> {
     /// As in Git, only this first request follows redirects, and commands go where it ended.
     ///
-    /// An `advertisement` stands in for that request. Without one, it receives the server's if it can serve again.
+    /// If `advertisement` holds cached capabilities, that request is skipped. Otherwise it is
+    /// filled with the server's, provided that they can be reused.
     pub(crate) async fn open(
         http: &'a HttpClient,
         repository: &Url,
@@ -115,7 +116,8 @@ impl<'a> SmartHttp<'a> {
 
     /// Makes `response` the answer being read, if it is what Git would send.
     ///
-    /// No other body is ever quoted: the URL may name any web server that this process can reach.
+    /// The body of any other response is never quoted in an error, since the URL could name any web
+    /// server that this process can reach.
     fn accept(&mut self, response: Response<Incoming>, content_type: &str) -> Result<(), Error> {
         if !response.status().is_success() {
             return Err(self.refusal(response.status()));

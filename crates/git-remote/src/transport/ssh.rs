@@ -61,7 +61,7 @@ impl Ssh {
         })
     }
 
-    /// What the command said before it ended, if anything.
+    /// The error that the remote command wrote to its standard error, if any.
     fn complaint(&self) -> Option<Error> {
         let host = self.server.to_string();
         let message = String::from_utf8_lossy(self.stderr.trim_ascii()).into_owned();

@@ -19,8 +19,8 @@ use crate::{Error, HostKeys, SshKey, pem};
 
 pub(super) struct Login {
     pub(super) session: Handle<HostCheck>,
-    /// russh runs the session as a task, in which one key exchange may compute for a second. That
-    /// task outlives its handle, but not this thread.
+    /// The thread that runs russh's session task, since a key exchange can take a second of CPU.
+    /// Dropping the thread also ends that task, which dropping its handle does not.
     _thread: OwnThread,
 }
 
@@ -98,7 +98,8 @@ async fn authenticate(
     let hashes = if key.algorithm().is_rsa() {
         match session.best_supported_rsa_hash().await? {
             Some(hash) => vec![hash],
-            // The server has not said. Only an old one needs SHA-1, which is `None`.
+            // The server has not said which RSA hashes it accepts. Try SHA-256, and then SHA-1
+            // (`None`) for old servers.
             None => vec![Some(HashAlg::Sha256), None],
         }
     } else {
@@ -176,7 +177,7 @@ impl Handler for HostCheck {
 mod tests {
     use super::*;
 
-    /// No current OpenSSH can be made to offer it.
+    /// This is a unit test because no current OpenSSH server can be made to offer DSA.
     #[test]
     fn a_dsa_host_key_is_named() {
         let (kind, ours, theirs) = (AlgorithmKind::Key, Vec::new(), vec!["ssh-dss".into()]);
