@@ -60,7 +60,7 @@ impl ApiRequest {
     }
 }
 
-/// A question that is sent as a `create`, and stores nothing.
+/// The resource for access reviews, which are sent as a `create` but store nothing.
 pub(crate) const ACCESS_REVIEWS: &str = "selfsubjectaccessreviews";
 
 impl fmt::Debug for ApiRequest {
@@ -83,7 +83,7 @@ impl Audit {
         Self { file, start, user }
     }
 
-    /// The same user's part from here on, which is quicker to read than a long log.
+    /// The same user's requests from now on. Reading them skips the log so far, which may be long.
     #[must_use]
     pub fn rest(&self) -> Self {
         Self::starting_now(self.file.clone(), self.user.clone())

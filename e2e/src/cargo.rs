@@ -11,7 +11,8 @@ use crate::{Operator, process, workspace_root};
 pub fn command(args: &[&str]) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.args(args).current_dir(workspace_root());
-    // `cargo run` set these for this program. A build script that watches one would run again.
+    // `cargo run` set these variables for this program. Passing them on would rerun any build
+    // script that watches one of them.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {

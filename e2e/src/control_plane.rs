@@ -18,7 +18,7 @@ use crate::{
 pub const SHARED_VARIABLE: &str = "QUINTET_CONTROL_PLANE";
 
 const ADMIN_KUBECONFIG: &str = "admin.kubeconfig";
-/// Go's default collects garbage so often that it takes a large part of the servers' time.
+/// With Go's default settings, garbage collection takes a large part of the servers' CPU time.
 const GO_SETTINGS: [(&str, &str); 2] = [("GOGC", "400"), ("GOMEMLIMIT", "3GiB")];
 const AUDIT_LOG: &str = "audit.log";
 
@@ -61,7 +61,8 @@ impl ControlPlane {
         })
     }
 
-    /// Starts a new one. It costs about 10 s of CPU, so share one where a namespace isolates enough.
+    /// Starts a new one. It costs about 10 s of CPU, so share one where a namespace isolates
+    /// enough.
     pub async fn start(crds: &Crds) -> Result<Self> {
         Self::start_with(crds, ExtraFlags::default()).await
     }
@@ -84,7 +85,8 @@ impl ControlPlane {
         let api_server = start_api_server(&dir, api_port, etcd_port, &api_server_flags).await?;
         wait_ready(&api_server, &api).await?;
 
-        // The garbage collector looks for new kinds only every 30 s, so they come first.
+        // Install the CRDs before the controller manager starts, since its garbage collector looks
+        // for new kinds only every 30 s.
         crds.install(&api).await?;
         let manager = start_controller_manager(&dir, flags.controller_manager).await?;
         let working = async || {
@@ -162,7 +164,7 @@ impl ControlPlane {
 /// Writes the files that the servers' flags name, and returns the administrator's access.
 fn write_configuration(scratch: &Scratch, api_port: &Port) -> Result<Kubeconfig> {
     let authority = Authority::new()?;
-    // Pods, where there is a node, reach it at the first Service address.
+    // On the test node, pods reach the API server at the first Service address.
     let serving = authority.issue(&[
         "127.0.0.1",
         "localhost",

@@ -11,7 +11,8 @@ use crate::{Api, Object, Operator, eventually, kinds, manifests, workspace_root}
 /// Names a folder whose CRDs replace ours. `cargo xtask test --crds` sets it.
 pub const REPLACEMENTS_VARIABLE: &str = "QUINTET_CRDS";
 
-/// With this group served, a cluster counts as OpenShift. Release 0.1.0 has stand-ins for it under `deploy/`.
+/// A cluster that serves this group counts as OpenShift. An upgrade test may start from release
+/// 0.1.0, which has such CRDs under `deploy/`, so they are filtered out.
 const OPENSHIFT_GROUP: &str = "config.openshift.io";
 
 /// A stand-in for another project's CRD, which accepts any content.
@@ -34,7 +35,8 @@ pub fn stand_in(kind: crate::Kind) -> Value {
     })
 }
 
-/// A set of CRDs. Under `cargo xtask test --crds DIR`, each gives way to its namesake in DIR.
+/// A set of CRDs. Under `cargo xtask test --crds DIR`, each is replaced by the CRD of the same name
+/// in DIR.
 #[derive(Clone, Default)]
 pub struct Crds {
     by_name: BTreeMap<String, Value>,
@@ -47,8 +49,8 @@ impl Crds {
         Self::default()
     }
 
-    /// What these operators need on plain Kubernetes: their own CRDs but OpenShift's, and those of
-    /// the operators whose objects they change.
+    /// The CRDs that these operators need on plain Kubernetes: their own, and those of the
+    /// operators whose objects they change. OpenShift's are left out.
     pub fn plain(operators: &[Operator]) -> Result<Self> {
         Self::plain_of(workspace_root(), operators)
     }

@@ -15,7 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::pki::Identity;
 use crate::web::tls_acceptor;
 
-/// Gives names under `.test` to servers on loopback. It stops when dropped.
+/// A proxy that routes made-up host names to servers on loopback. It stops when dropped.
 pub struct ForwardProxy {
     /// Where it listens.
     pub address: SocketAddr,
@@ -107,7 +107,8 @@ async fn relay(client: impl AsyncRead + AsyncWrite + Unpin, state: &Mutex<State>
 
     if request.starts_with("CONNECT") {
         let mut answer = "HTTP/1.1 200 Connected\r\nvia: test\r\n\r\n".to_owned();
-        // An SSH server speaks first, and a busy client gets that line together with the answer.
+        // Send the SSH server's greeting in the same write as the proxy's answer, as a busy client
+        // would receive them.
         if request.ends_with(":22") {
             server.read_line(&mut answer).await?;
         }

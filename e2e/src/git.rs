@@ -121,7 +121,8 @@ impl GitServer {
         self.server.requests()
     }
 
-    /// How many conversations clients have opened. Each is a request for capabilities, a command, or both.
+    /// How many conversations clients have opened. Each is a request for capabilities, a command,
+    /// or both.
     pub fn lookups(&self) -> usize {
         let mut advertised = HashSet::new();
         let opens = |request: &&Request<Bytes>| {
@@ -275,7 +276,8 @@ impl Repository {
         &self.bare
     }
 
-    /// Writes `(path, content)` files, commits on the current branch, pushes, and returns the commit.
+    /// Writes `(path, content)` files, commits on the current branch, pushes, and returns the
+    /// commit.
     pub async fn commit(&self, files: &[(&str, &str)]) -> Result<String> {
         for (path, content) in files {
             let file = self.work_tree.join(path);

@@ -163,7 +163,8 @@ impl Jaeger {
         Ok(found.items("/data").iter().map(Trace::from_json).collect())
     }
 
-    /// Waits for a trace of `service` that `accept` likes. Spans arrive in batches, the root last.
+    /// Waits for a trace of `service` for which `accept` returns true. Spans arrive in batches, the
+    /// root last.
     pub async fn wait_trace(
         &self,
         service: &str,
@@ -183,7 +184,7 @@ impl Jaeger {
         .await
     }
 
-    /// Waits until the trace with this id has its root, and `accept` likes it.
+    /// Waits until the trace with this id has its root span, and `accept` returns true for it.
     pub async fn wait_whole(&self, id: &str, accept: impl Fn(&Trace) -> bool) -> Result<Trace> {
         eventually(&format!("the trace {id}"), async || {
             let trace = Trace::from_json(&self.query(&format!("traces/{id}")).await?["data"][0]);
@@ -276,7 +277,7 @@ impl Trace {
         self.spans.iter().find(|span| span.name == name)
     }
 
-    /// A span's children, their children and so on, each before its own.
+    /// All the spans below `span`, depth first.
     pub fn descendants<'a>(&'a self, span: &'a Span) -> Vec<&'a Span> {
         self.below(span, 0)
             .into_iter()
@@ -285,12 +286,13 @@ impl Trace {
             .collect()
     }
 
-    /// Fails unless there is one root, all other spans descend from it, and none lies outside its time.
+    /// Fails unless there is one root, all other spans descend from it, and none lies outside its
+    /// time.
     pub fn ensure_one_timeline(&self) -> Result<&Span> {
         let root = self.root().context("no root")?;
         let below = self.descendants(root);
         ensure!(below.len() + 1 == self.spans.len(), "{:#?}", self.spans);
-        // Jaeger rounds a start and a duration down, each by itself.
+        // Allow 2 microseconds, since Jaeger rounds the start and the duration down separately.
         let is_outside =
             |span: &&Span| span.time.start < root.time.start || span.time.end > root.time.end + 2;
         let outside = below.into_iter().find(is_outside);
@@ -327,7 +329,7 @@ impl Span {
     }
 }
 
-/// The shipped one, with every listener on loopback.
+/// The configuration in `deploy/jaeger`, with every listener moved to loopback.
 fn configuration(ports: &Ports, ui: Option<&Path>, tls: &Value) -> Result<Value> {
     let file = workspace_root().join("deploy/jaeger/config.yaml");
     let mut config = manifests::read_file(&file)?.pop().context("it is empty")?;

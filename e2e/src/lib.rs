@@ -1,8 +1,8 @@
 //! A local cluster, and black-box tests of the operators on it.
 //!
-//! A test takes a [`Scenario`]: a namespace on a real control plane, with one operator's shipped RBAC
-//! in it. It starts the real binary under that identity, acts as an administrator through plain JSON
-//! ([`Api`]), waits for conditions, and ends with [`Scenario::finish`].
+//! A test takes a [`Scenario`]: a namespace on a real control plane, with one operator's shipped
+//! RBAC in it. It starts the real binary under that identity, acts as an administrator through
+//! plain JSON ([`Api`]), waits for conditions, and ends with [`Scenario::finish`].
 //!
 //! ```no_run
 //! use std::time::Duration;

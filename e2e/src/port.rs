@@ -68,8 +68,8 @@ impl fmt::Display for Port {
     }
 }
 
-/// Binds without listening. Another thread's `fork` can hold this socket for a moment, and a
-/// listening one would then keep the port from its new owner.
+/// Whether the port can be bound. The socket does not listen, because a `fork` in another thread
+/// can briefly inherit it, and a listening socket would then block the port's new owner.
 fn is_free(address: SocketAddr) -> bool {
     let bind = || {
         let socket = tokio::net::TcpSocket::new_v4()?;

@@ -48,7 +48,7 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        // `wait` closes the pipe first.
+        // `wait` closes the guard's standard input, which makes it run its action.
         let _ = self.0.wait();
     }
 }

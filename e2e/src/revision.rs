@@ -15,7 +15,8 @@ pub struct Revision(Scratch);
 impl Revision {
     /// Takes any name that Git has for a commit. A shallow clone may lack it.
     pub async fn unpack(name: &str) -> Result<Self> {
-        // Not `Program::command`: in a checkout that another user owns, Git needs its configuration.
+        // Not `Program::command`: in a checkout that another user owns, Git needs its
+        // configuration.
         let mut git = std::process::Command::new(programs::GIT.path().await?);
         git.current_dir(workspace_root()).args([
             "archive",
@@ -31,7 +32,8 @@ impl Revision {
         );
         let scratch = Scratch::new()?;
         let mut archive = tar::Archive::new(archive.stdout.as_slice());
-        // With the commit's own time, Cargo could take another commit's build for a fresh one.
+        // If the files kept the commit's time, Cargo could mistake another commit's build for an
+        // up-to-date one.
         archive.set_preserve_mtime(false);
         archive
             .unpack(scratch.path())

@@ -13,7 +13,7 @@ use crate::{Scratch, process, programs};
 /// An SSH key pair.
 pub struct SshKey(Scratch);
 
-/// A keyring. Its agent ends when its folder goes.
+/// A GPG home directory with its keyring. Its agent exits when the directory is removed.
 pub struct Gpg(Scratch);
 
 impl SshKey {
@@ -80,7 +80,8 @@ impl Gpg {
         Ok(home)
     }
 
-    /// Has it act as at a time such as `20200101T000000`, or as now.
+    /// Makes `gpg` act as if it were `time`, such as `20200101T000000`. `None` restores the real
+    /// time.
     pub fn set_time(&self, time: Option<&str>) -> Result<()> {
         let faked = time
             .map(|time| format!("faked-system-time {time}\n"))

@@ -166,8 +166,9 @@ PidFile none
 
 /// Runs `sshd` without changing the machine.
 ///
-/// As root it would want a system user and folder, and for an account with no shell it can run no
-/// command. In both cases it gets namespaces in which it is an ordinary user.
+/// As root, `sshd` needs a system user and folder, and for an account without a shell it cannot run
+/// a command. In both cases it is started in user and mount namespaces, where it is an ordinary
+/// user.
 struct Launcher {
     sshd: PathBuf,
     configuration: PathBuf,

@@ -228,7 +228,8 @@ impl Api {
         self.call("GET", path, JSON, &Value::Null).await
     }
 
-    /// Makes any request that answers with JSON. A `null` body is none. A refusal is an [`ApiError`].
+    /// Makes any request that answers with JSON. A `null` body is none. A refusal is an
+    /// [`ApiError`].
     pub async fn call(
         &self,
         method: &str,
@@ -236,7 +237,7 @@ impl Api {
         content_type: &str,
         body: &Value,
     ) -> Result<Value> {
-        // After a CRD has changed, the API server asks for patience until it has filled its cache.
+        // After a CRD has changed, the API server answers 429 until it has refilled its cache.
         let deadline = Instant::now() + patience();
         let reply = loop {
             let reply = self.send(method, path, content_type, body).await?;

@@ -1,4 +1,5 @@
-//! Secrets, and the memory of their values that the check for leaks draws on.
+//! Helpers for Secrets. Every value that passes through is remembered, so that a scenario can check
+//! that none has leaked.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +19,7 @@ const PUBLIC_KEYS: &[&str] = &[
     "username",
     "vendor",
 ];
-/// Anything shorter occurs in a log by chance.
+/// Shorter values are not tracked, since they could occur in a log by chance.
 const SHORTEST_SECRET: usize = 8;
 /// A word this long inside a value, such as a token or a line of PEM, is a secret by itself.
 const SHORTEST_FRAGMENT: usize = 60;

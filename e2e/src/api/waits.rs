@@ -7,7 +7,7 @@ use super::Api;
 use crate::{Kind, Object, eventually};
 
 impl Api {
-    /// Waits until the object exists and `accept` likes it.
+    /// Waits until the object exists and `accept` returns true for it.
     pub async fn wait_for(
         &self,
         kind: Kind,

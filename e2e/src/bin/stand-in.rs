@@ -61,7 +61,8 @@ async fn listen(port_variable: &str) -> Result<()> {
     }
 }
 
-/// Uses what Fleet's tool uses: the clone, the targets file, and the right to create a Bundle.
+/// Imitates `fleet apply`. It needs what the real tool needs: the clone, the targets file, and the
+/// right to create a Bundle.
 async fn apply(name: &str, path: &str) -> Result<()> {
     fs::read("origin").context("the clone is missing")?;
     fs::read("/run/config/targets.yaml").context("the targets are missing")?;

@@ -133,7 +133,8 @@ impl ChartServer {
         process::run(helm).await.map(drop)
     }
 
-    /// From the first call on, a login is needed: basic for the repository, a token for the registry.
+    /// From the first call on, a login is needed: basic for the repository, a token for the
+    /// registry.
     pub fn allow_login(&self, user: &str, password: &str) {
         let login = format!(
             "Basic {}",
@@ -150,7 +151,7 @@ impl ChartServer {
         self.state.lock().interceptor = Some(Box::new(interceptor));
     }
 
-    /// How many times a chart's archive has been asked for, in either way.
+    /// How many times a chart's archive has been requested, from the repository or the registry.
     pub fn downloads(&self) -> usize {
         let is_download = |request: &&Request<Bytes>| {
             let path = request.uri().path();

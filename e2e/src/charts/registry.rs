@@ -11,7 +11,7 @@ use crate::web::{Bytes, Request, Response, response};
 
 const TOKEN: &str = "registry-token";
 const DIGEST: HeaderName = HeaderName::from_static("docker-content-digest");
-/// Few, so that a client must follow the pages.
+/// Pages are small, so that a client has to follow the `Link` header.
 const TAGS_PER_PAGE: usize = 2;
 
 pub(super) struct Registry {

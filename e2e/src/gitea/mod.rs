@@ -56,7 +56,8 @@ impl Gitea {
         Self::served_by(process, port, password, scratch).await
     }
 
-    /// The Gitea, with a [`USER`] of this password, that `process` is about to serve or forward.
+    /// Wraps a Gitea that `process` serves or forwards on `port`, and waits until it is healthy. It
+    /// must have [`USER`], with this password.
     pub async fn served_by(
         process: Process,
         port: Port,
@@ -204,7 +205,7 @@ impl Installation {
     }
 }
 
-/// It listens on loopback, and calls nothing else.
+/// The `app.ini` for a Gitea that listens on loopback and connects to no other host.
 fn configuration(dir: &Path, port: &Port) -> String {
     format!(
         "RUN_MODE = prod

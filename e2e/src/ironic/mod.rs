@@ -1,7 +1,7 @@
 //! What the ironic tests share with `cargo xtask compare ironic`.
 //!
-//! Metal3's images never run here. On [`start_plane`]'s control plane nothing else writes the status
-//! of a workload, so the functions in [`workloads`] can.
+//! Metal3's images never run here. On [`start_plane`]'s control plane nothing else writes the
+//! status of a workload, so the functions in [`workloads`] can.
 
 mod children;
 pub mod workloads;
@@ -28,7 +28,7 @@ pub const WEBHOOK: Kind = Kind::new(
     "admissionregistration.k8s.io/v1",
     "ValidatingWebhookConfiguration",
 );
-/// The label that allows the use of a Secret or ConfigMap.
+/// The label that a Secret or ConfigMap must have before the operator uses it.
 pub const CONSENT_LABEL: &str = "environment.metal3.io/ironic-standalone-operator";
 
 /// One file of the operator's `testdata` folder.
@@ -139,7 +139,8 @@ pub async fn start_peer(scenario: &Scenario, program: &Path) -> Result<Replica> 
         .await
 }
 
-/// Configures upstream's webhook for one namespace, under that name, with nothing listening at `port`.
+/// Registers upstream's admission webhook for the namespace of `api`, as if its operator had been
+/// removed: nothing listens at `port`. The configuration is named after the namespace.
 pub async fn leave_webhook_behind(api: &Api, port: &Port) -> Result<()> {
     api.create(json!({
         "apiVersion": WEBHOOK.api_version,

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::patience;
 
 const ROOT: &str = "/sys/fs/cgroup";
-/// By default a whole group weighs as much as one process, and this one holds a cluster.
+/// By default a cgroup gets the CPU weight of one process, which is too little for a whole cluster.
 const CPU_SHARES: &str = "4096";
 
 /// One cgroup v1 hierarchy.

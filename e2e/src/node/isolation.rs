@@ -1,4 +1,5 @@
-//! Furnishes the node's new namespaces. Nothing done here shows outside them.
+//! Sets up mounts, sysctls and the network in the node's new Linux namespaces. None of it affects
+//! the host.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +10,8 @@ use anyhow::{Context, Result, ensure};
 use super::cgroups::Hierarchy;
 use super::{ADDRESS, BRIDGE, NAME, SERVICE_RANGE};
 
-/// Machine-wide settings that kubelet insists on. It is shown private copies.
+/// Machine-wide settings that kubelet requires. Private files with these values are mounted over
+/// the real ones.
 const KUBELET_SYSCTLS: [(&str, &str); 6] = [
     ("vm/overcommit_memory", "1"),
     ("vm/panic_on_oom", "0"),
@@ -26,12 +28,13 @@ pub(super) fn prepare(scratch: &Path) -> Result<()> {
     shield_sysctls(scratch)?;
     // Otherwise kubelet reads the whole machine's kernel log.
     run("mount", &["--bind", "/dev/null", "/dev/kmsg"])?;
-    // Pods' volumes propagate between kubelet and containerd. The tie to the host is cut already.
+    // Volume mounts must propagate between kubelet and containerd. `unshare` has already cut
+    // propagation to the host.
     run("mount", &["--make-rshared", "/"])?;
     wire_network()
 }
 
-/// kubelet, containerd and the CNI plugins have paths under these built in.
+/// Replaces the folders in which kubelet, containerd and the CNI plugins have hard-coded paths.
 fn mount_folders(scratch: &Path) -> Result<()> {
     run("mount", &["-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run"])?;
     for target in ["/var/lib", "/var/log"] {

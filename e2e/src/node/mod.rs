@@ -1,7 +1,7 @@
 //! A real one-node cluster in private namespaces: kubelet, containerd, Services and DNS.
 //!
-//! It needs root and cgroup v1. No route leads out of it. The program `quintet-node` runs one command
-//! beside it, and starts itself again for each step that needs a process of its own:
+//! It needs root and cgroup v1. No route leads out of it. The program `quintet-node` runs one
+//! command beside it, and starts itself again for each step that needs a process of its own:
 //!
 //! ```text
 //! quintet-node      fetches the programs and makes the cgroups
@@ -94,12 +94,13 @@ async fn supervise(args: &[OsString]) -> Result<()> {
     let outcome = async {
         groups.iter().try_for_each(|group| cgroups::create(group))?;
         let mut enter = stage("enter", args)?;
-        // Nothing inside gets the time to remove its own temporary files.
+        // The node's processes are killed without time to clean up, so their temporary files go
+        // into the scratch folder.
         enter.env("TMPDIR", scratch.path());
         process::run_visibly(enter).await
     }
     .await;
-    // `wait` closes the pipe first.
+    // `wait` closes the janitor's standard input, which is its signal to remove the cgroups.
     ensure!(janitor.wait()?.success(), "the node left cgroups behind");
     outcome
 }

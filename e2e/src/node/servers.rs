@@ -242,7 +242,7 @@ impl<'a> Tools<'a> {
             "clusterDomain": "cluster.local",
             "resolvConf": "",
             "volumePluginDir": self.dir.join("flex"),
-            // A collected image could not be pulled again.
+            // Never garbage-collect images: there is no registry to pull them from again.
             "imageGCHighThresholdPercent": 100,
             "evictionHard": {"memory.available": "100Mi"},
         });

@@ -12,7 +12,8 @@ pub(super) const DESCRIPTOR: Descriptor = Descriptor {
         ("--token-source", "request"),
         ("--cluster-name", "management"),
         ("--cluster-operator", ""),
-        // Behind a test's proxy its own address is plain HTTP, which it refuses to publish.
+        // Behind a test's proxy, the API server's address is plain HTTP, which the operator refuses
+        // to put into a kubeconfig.
         ("--server", "https://api.invalid:6443"),
     ],
     work: Work::Secret {

@@ -16,7 +16,8 @@ pub struct Descriptor {
     pub other_targets: &'static [&'static str],
     /// The operators whose objects it changes, by name. It needs their CRDs and examples.
     pub acts_on: &'static [&'static str],
-    /// The flags and variables that keep it to one test when they are set to the test's namespace.
+    /// The flags and variables that confine the operator to one test, when they are set to the
+    /// test's namespace.
     pub confined_by: &'static [&'static str],
     /// Its webhook listener, if it has one.
     pub listener: Option<Listener>,
@@ -26,9 +27,9 @@ pub struct Descriptor {
     pub work_flags: &'static [(&'static str, &'static str)],
     /// How to make it write, and to see that it has.
     pub work: Work,
-    /// The API resources of which that work creates exactly one, such as `secrets`.
+    /// The API resources, such as `secrets`, of which that work creates exactly one object.
     pub creates: &'static [&'static str],
-    /// The most that its optimised binary may take, in MiB.
+    /// The size limit of its optimised binary, in MiB.
     pub binary_limit: f64,
 }
 
@@ -57,11 +58,13 @@ pub enum Work {
 pub struct Objects {
     /// That kind.
     pub kind: Kind,
-    /// A valid spec, given the object's name and the URL of a Git repository with the branch `main`.
+    /// A valid spec, given the object's name and the URL of a Git repository with the branch
+    /// `main`.
     pub spec: fn(name: &str, repository: &str) -> Value,
     /// Whether that spec needs a Secret of the object's name, with the key `token`.
     pub needs_token: bool,
-    /// Whether an object is as far as it gets without a node, given the repository's commit.
+    /// Whether an object has progressed as far as it can without a node, given the repository's
+    /// commit.
     pub is_done: fn(object: &Value, commit: &str) -> bool,
     /// The kind of a child that then exists, under the object's name.
     pub child: Option<Kind>,

@@ -19,8 +19,8 @@ pub(super) const DESCRIPTOR: Descriptor = Descriptor {
         flag: "--listen",
         is_on_by_default: true,
     }),
-    // There is no fleet-controller Deployment to take an image from.
-    // Most tests play the Job themselves, and so choose when and how a build ends.
+    // Most tests write the Job's status themselves, to choose when and how a build ends. The image
+    // is given because there is no fleet-controller Deployment to take it from.
     test_flags: &[
         ("--bundle-builder", "job"),
         ("--gitjob-image", "rancher/fleet:dev"),

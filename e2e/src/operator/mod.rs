@@ -103,7 +103,8 @@ impl Operator {
         format!("{self}-operator")
     }
 
-    /// Its binary: in the folder `QUINTET_BINARIES`, or else built beside the running test or `xtask`.
+    /// Its binary: in the folder `QUINTET_BINARIES`, or else built beside the running test or
+    /// `xtask`.
     pub fn binary(self) -> Result<PathBuf> {
         if let Some(dir) = std::env::var_os("QUINTET_BINARIES") {
             return Ok(Path::new(&dir).join(self.binary_name()));

@@ -114,7 +114,7 @@ async fn conda_create(tool: &Path, conda: Conda, prefix: &Path) -> Result<()> {
     process::run_within(command, DEADLINE).await.map(drop)
 }
 
-/// Whether it lacks `go get -tool`, as the Go of many distributions does.
+/// Whether this Go is older than 1.24 and so lacks `go get -tool`, as in many distributions.
 pub(super) async fn is_old_go(go: &Path) -> bool {
     let mut command = Command::new(go);
     command.args(["env", "GOVERSION"]);

@@ -1,7 +1,7 @@
 //! Finds the outside programs, fetching a pinned version into one cache when there is none.
 //!
-//! In order: `KUBEBUILDER_ASSETS`; what an earlier run fetched; `PATH`, if the version fits;
-//! micromamba, mamba or conda, or Go; and, only without those, the maker's release archive.
+//! In order, it tries `KUBEBUILDER_ASSETS`; what an earlier run fetched; `PATH`, if the version
+//! fits; micromamba, mamba or conda; Go; the project's release archive; and `cargo install`.
 
 pub mod debian;
 mod install;
@@ -21,7 +21,8 @@ pub use pins::*;
 use self::install::Route;
 use crate::{process, progress, wait, workspace_root};
 
-/// Marks a cache entry as whole. A conda environment cannot be built elsewhere and then moved.
+/// The file that marks a cache entry as complete. An atomic rename cannot be used instead, since a
+/// conda environment breaks when it is moved.
 const COMPLETE: &str = ".complete";
 
 /// An outside program, and the ways to get it.
@@ -54,7 +55,8 @@ struct GoBuild {
     replace: &'static [&'static str],
 }
 
-/// A bare binary or a `.tar.gz`, and its published SHA-256. `{os}`, `{arch}` and `{name}` are filled in.
+/// A bare binary or a `.tar.gz`, and its published SHA-256. `{os}`, `{arch}` and `{name}` are
+/// filled in.
 #[derive(Clone, Copy, Debug)]
 struct Release {
     url: &'static str,

@@ -39,7 +39,8 @@ pub const KUBECTL: Program = Program {
     ..KUBE_APISERVER
 };
 
-/// The API server's storage, of the series that Kubernetes 1.34 comes with. conda-forge stops at 3.4.16.
+/// The API server's storage, of the series that Kubernetes 1.34 comes with. conda-forge stops at
+/// 3.4.16.
 pub const ETCD: Program = Program {
     name: "etcd",
     version_args: &["--version"],
@@ -142,7 +143,8 @@ pub const SSH_KEYGEN: Program = Program {
     ..SSHD
 };
 
-/// Makes certificates of the kinds that people have. Later releases sign no certificate of version 1.
+/// OpenSSL, to make test certificates. Later releases can no longer sign X.509 version 1
+/// certificates.
 pub const OPENSSL: Program = Program {
     name: "openssl",
     version_args: &["version"],

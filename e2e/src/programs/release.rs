@@ -1,4 +1,4 @@
-//! Downloads a maker's release, checked against its published checksum.
+//! Downloads a program's official release, and checks it against its published checksum.
 
 use std::env::consts::{ARCH, OS};
 use std::fs::{self, File};

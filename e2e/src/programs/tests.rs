@@ -46,7 +46,7 @@ fn archive(member: &str) -> Bytes {
     builder.into_inner().unwrap().finish().unwrap().into()
 }
 
-/// A maker's site, which like GitHub redirects each download, and the pin that points to it.
+/// A release site that redirects each download, as GitHub does, and a `Program` that points to it.
 async fn publish(file_name: &str, content: Bytes, checksums: String) -> (Server, Program) {
     let server = Server::start(move |request| {
         let answer = match request.uri().path() {

@@ -32,7 +32,8 @@ pub enum Fault {
     WithholdReply,
     /// Forward, then close the connection instead of answering.
     LoseReply,
-    /// Forward, and leave out the end of the answer's body, so that it cannot be decoded. Not for a watch.
+    /// Forward, and leave out the end of the answer's body, so that it cannot be decoded. Not for a
+    /// watch.
     Truncate,
     /// Forward, and hold back each piece of the answer's body for this long.
     Delay(Duration),
@@ -100,7 +101,7 @@ impl fmt::Debug for Exchange {
 
 type Rule = Box<dyn FnMut(&Exchange) -> Option<Fault> + Send>;
 
-/// What has befallen the watches that are open.
+/// A fault that is applied to all open watches.
 #[derive(Clone, Copy)]
 enum Upset {
     Frozen,
@@ -191,7 +192,8 @@ impl Proxy {
         self.shared.upsets.receiver_count()
     }
 
-    /// Empties the client's connection pool. A connection with a request on it stays until that ends.
+    /// Empties the client's connection pool. A connection with a request on it stays until that
+    /// ends.
     pub fn close_idle_connections(&self) {
         self.shared.close_idle.send_replace(());
     }
@@ -201,7 +203,8 @@ impl Proxy {
         self.shared.exchanges.lock().clone()
     }
 
-    /// Waits until `count` requests have met a fault, and the API server has answered those that it got.
+    /// Waits until `count` requests have met a fault, and the API server has answered those that it
+    /// got.
     pub async fn wait_faults(&self, count: usize) -> Result<Vec<Exchange>> {
         crate::eventually(&format!("{count} requests to meet a fault"), async || {
             let mut faulted = self.exchanges();

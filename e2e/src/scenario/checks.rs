@@ -77,8 +77,9 @@ impl Scenario {
         }
         for namespace in self.namespaces_touched()? {
             let api = self.in_namespace(&namespace);
-            // Reading the Secrets adds the generated values to those seen. The namespaces of
-            // other tests, and `default`, where Events about cluster-scoped objects go, are not ours.
+            // Listing the Secrets records the values that the operator generated. Skip namespaces
+            // that this test does not own: those of other tests, and `default`, which gets the
+            // Events about cluster-scoped objects.
             if self.in_place || namespace.starts_with(self.namespace()) {
                 api.list(kinds::SECRET).await?;
             }
@@ -119,7 +120,8 @@ impl Scenario {
         for namespace in namespaces {
             let listed = self.in_namespace(namespace).list(kind).await?;
             objects.extend(listed.into_iter().filter(|object| {
-                // A successor under the same name may not have had its first reconcile.
+                // An object that was recreated under the same name may not have been reconciled
+                // yet.
                 object.get("status").is_some()
                     && writes
                         .iter()

@@ -14,8 +14,8 @@ use crate::{Jaeger, Kubeconfig, Object, Port, Protocol};
 /// A process about to start. A flag or variable given here replaces the harness's own.
 ///
 /// By default an operator gets its ServiceAccount's `KUBECONFIG`, loopback ports for all its
-/// listeners, its descriptor's [`test_flags`](crate::Descriptor::test_flags), and whatever confines it
-/// to the scenario: [`confined_by`](crate::Descriptor::confined_by), set to the namespace. It
+/// listeners, its descriptor's [`test_flags`](crate::Descriptor::test_flags), and whatever confines
+/// it to the scenario: [`confined_by`](crate::Descriptor::confined_by), set to the namespace. It
 /// inherits only `RUST_LOG`.
 #[must_use]
 pub struct Launch<'a> {
@@ -89,7 +89,8 @@ impl<'a> Launch<'a> {
         self
     }
 
-    /// Leaves out the descriptor's [`test_flags`](crate::Descriptor::test_flags), which no user gives.
+    /// Leaves out the descriptor's [`test_flags`](crate::Descriptor::test_flags), which no user
+    /// gives.
     pub fn without_test_flags(mut self) -> Self {
         self.has_test_flags = false;
         self

@@ -1,7 +1,8 @@
 //! Catches tests that never call [`Scenario::finish`](crate::Scenario::finish).
 //!
 //! A scenario cannot panic when dropped unfinished: that would hide the error of a test that left
-//! through `?`. So it keeps a file until it is finished, and `cargo xtask test` looks for leftovers.
+//! through `?`. So it keeps a file until it is finished, and `cargo xtask test` looks for
+//! leftovers.
 
 use std::fs;
 use std::path::{Path, PathBuf};

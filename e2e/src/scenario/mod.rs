@@ -283,7 +283,7 @@ fn deployment(manifests: &[Value]) -> Result<&Value> {
     found.context("the manifests hold no Deployment")
 }
 
-/// The manifests, after any namespace that they use but leave to the user to create.
+/// The manifests except the Deployment, preceded by a Namespace for each namespace that they use.
 fn all_but_deployment(manifests: &[Value]) -> Vec<Value> {
     let used: BTreeSet<_> = manifests
         .iter()

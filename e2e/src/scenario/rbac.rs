@@ -15,8 +15,9 @@ const KINDS: &[&str] = &[
 
 /// The accounts, roles and bindings among `shipped`, as they are in `namespace`.
 ///
-/// `home` is the namespace of the operator's Deployment. Cluster-scoped objects get `namespace`
-/// added to their names; roles and bindings from elsewhere than `home` get the namespace they left.
+/// `home` is the namespace of the operator's Deployment. To keep names unique, cluster-scoped
+/// objects get `namespace` appended, and roles and bindings from outside `home` get their original
+/// namespace appended.
 pub(super) fn relocate(shipped: &[Value], home: &str, namespace: &str) -> Vec<Value> {
     let rename = |kind: &str, name: &str, from: &str| {
         if kind.starts_with("Cluster") {

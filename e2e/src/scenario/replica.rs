@@ -44,7 +44,7 @@ pub struct Replica(Arc<State>);
 
 struct State {
     process: Mutex<Arc<Process>>,
-    /// Whether the test has seen the exit status, and so taken over judging it.
+    /// Whether the test has read the exit status. If it has, `Scenario::finish` does not check it.
     exit_seen: AtomicBool,
     recipe: Recipe,
 }

@@ -1,4 +1,4 @@
-//! A matrix of server behaviour, and what must come of each row.
+//! A matrix of server behaviours, with the expected result of each row.
 //!
 //! The tests run every row with our program, and `cargo xtask compare servers` also with Fleet's.
 //! Each serves the chart `web`, whose newest version is [`VERSION`].
@@ -22,7 +22,7 @@ pub use self::proxies::microsocks;
 use crate::git::Repository;
 use crate::{GitServer, Operator, Scratch, patience, process};
 
-/// What a run must end up with.
+/// The chart version that a successful run must fetch.
 pub const VERSION: &str = "1.5.0";
 /// The user and the password of a private source.
 pub const LOGIN: (&str, &str) = crate::oci_registry::OciRegistry::LOGIN;
@@ -31,7 +31,7 @@ pub const LOGIN: (&str, &str) = crate::oci_registry::OciRegistry::LOGIN;
 pub struct Row {
     /// What is particular about it.
     pub name: String,
-    /// If we do not work with it: words that our message must have.
+    /// For a server that is not supported, the text that the error message must contain.
     pub refusal: Option<&'static str>,
     start: LocalBoxFuture<'static, Result<Source>>,
 }
@@ -41,7 +41,7 @@ pub struct Row {
 pub struct Source {
     /// A Git repository with the branch `main`, or a Helm repository, or `oci://`.
     pub url: String,
-    /// Which of those it is.
+    /// Whether `url` is a Git repository.
     pub is_git: bool,
     /// The range of versions to ask for.
     pub version: &'static str,
@@ -147,7 +147,8 @@ impl Source {
         Ok(command)
     }
 
-    /// `bundle` reaches a Git chart with the client that looks up and fetches a GitRepo's commit.
+    /// Runs `bundle`, which fetches a Git chart with the same client that fetches a GitRepo's
+    /// commit. So the Git rows cover both.
     fn our_command(&self, scratch: &Scratch) -> Result<Command> {
         let mut command = self.command(&Operator::FleetGitops.binary()?, scratch)?;
         command

@@ -1,4 +1,5 @@
-//! OCI registries: the real one, and a stand-in for pages, indexes and challenges that it never sends.
+//! OCI registries: the real one, and a stand-in for pages, indexes and challenges that it never
+//! sends.
 
 use anyhow::Result;
 use http::HeaderName;
@@ -197,7 +198,8 @@ async fn index(has_chart: bool) -> Result<Source> {
     Ok(source.keeping(charts))
 }
 
-/// As an object store does, that server refuses a request with the registry's token.
+/// The registry redirects layers to a second server which, like an object store, refuses a request
+/// that carries the registry's token.
 async fn layers_elsewhere() -> Result<Source> {
     let (charts, mut source) = registry().await?;
     let manifest: Value =

@@ -1,4 +1,5 @@
-//! OpenSSH with one algorithm at a time: each that Go's `x/crypto/ssh` has, and some that only we have.
+//! OpenSSH with one algorithm at a time: each that Go's `x/crypto/ssh` has, and some that only we
+//! have.
 
 use anyhow::{Context, Result};
 

@@ -28,7 +28,7 @@ struct Tls {
     ca_key: &'static str,
     /// Options for signing.
     signing: &'static str,
-    /// Lines beside the host's name. Without any, the certificate is of version 1.
+    /// Extensions besides the host's name. With `None`, the certificate is X.509 version 1.
     extensions: Option<&'static str>,
     name: &'static str,
     ca_extension: &'static str,

@@ -1,7 +1,7 @@
 //! A repository with a directory for each place that a Bundle's files can come from.
 //!
-//! Each directory deploys one ConfigMap, which is named like its release. The archives hold the chart
-//! of the other directories, as the programs `tar`, `bzip2`, `xz`, `zstd` and `zip` pack it.
+//! Each directory deploys one ConfigMap, which is named like its release. The archives hold the
+//! chart of the other directories, as the programs `tar`, `bzip2`, `xz`, `zstd` and `zip` pack it.
 
 use anyhow::Result;
 use aws_lc_rs::digest::{SHA256, digest};
@@ -97,7 +97,8 @@ impl Sources {
         outer
             .add_submodule("nested", "../inner.git", &inner)
             .await?;
-        // Over protocol 0, stock Git will not send the submodule's commit once no ref points at it.
+        // Force protocol version 0, in which stock Git refuses to send a commit that no ref points
+        // at. The submodule's commit is one, so the client must search the history.
         git.intercept(|mut request, backend| async move {
             if request.uri().path().starts_with("/modules/outer") {
                 request.headers_mut().remove("git-protocol");
