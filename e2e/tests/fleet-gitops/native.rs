@@ -40,18 +40,6 @@ impl Fleet {
             .map(|object| object.name().to_owned())
             .collect())
     }
-
-    fn fetches(&self) -> usize {
-        self.git
-            .requests()
-            .iter()
-            .filter(|request| is_fetch(request.body()))
-            .count()
-    }
-}
-
-fn is_fetch(body: &[u8]) -> bool {
-    String::from_utf8_lossy(body).contains("command=fetch")
 }
 
 #[tokio::test]
@@ -134,12 +122,12 @@ async fn each_commit_changes_only_what_it_must_and_a_restart_nothing() -> Result
     assert!(fleet.names(SECRET).await?.is_empty());
 
     fleet.wait_lookups(5).await?;
-    let (mark, fetches) = (Mark::now(), fleet.fetches());
+    let (mark, fetches) = (Mark::now(), fleet.git.fetches());
     operator.restart().await?;
     fleet.wait_lookups(3).await?;
     let writes = fleet.writes_since(mark)?;
     assert!(
-        writes.is_empty() && fleet.fetches() == fetches,
+        writes.is_empty() && fleet.git.fetches() == fetches,
         "{writes:#?}"
     );
     assert_eq!(fleet.jobs_created()?, 0);
@@ -254,7 +242,7 @@ async fn one_fetch_serves_all_with_the_same_credential_and_no_other() -> Result<
     for name in &names {
         fleet.wait_built(name, &fleet.first).await?;
     }
-    assert_eq!(fleet.fetches(), 1);
+    assert_eq!(fleet.git.fetches(), 1);
 
     // A pinned commit needs no lookup, so only the fetch stands between it and the cached tree.
     fleet
@@ -290,7 +278,7 @@ async fn a_slow_build_never_overwrites_a_later_commit() -> Result<()> {
     fleet.native().start().await?;
     fleet.add("app", json!({})).await?;
     eventually("the first fetch", async || {
-        (fleet.fetches() == 1).then_some(()).context("none")
+        (fleet.git.fetches() == 1).then_some(()).context("none")
     })
     .await?;
     let repo = fleet

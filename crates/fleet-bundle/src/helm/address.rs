@@ -1,4 +1,5 @@
-//! A `helm.chart` that is an address: `[git::]url[//subdirectory][?ref=|sshkey=|archive=|checksum=]`.
+//! A `helm.chart` that is an address:
+//! `[git::]url[//subdirectory][?ref=|sshkey=|archive=|checksum=]`.
 
 use percent_encoding::percent_decode_str;
 
@@ -63,6 +64,12 @@ pub(super) fn parse(chart: &str, version: &str, at: Place) -> Result<Remote, Err
         }
         _ if start > 0 => {
             return Err(at.invalid("a chart's address must be for HTTP(S), OCI or Git"));
+        }
+        // It is not quoted, because what stands before the `@` may be a password.
+        _ if chart.contains('@') => {
+            return Err(at.invalid(
+                "there is no chart at that path, and helm.repo is not set; an address needs a scheme, such as https://",
+            ));
         }
         _ => {
             let problem = format!("there is no chart at {url:?}, and helm.repo is not set");
