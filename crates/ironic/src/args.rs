@@ -19,7 +19,7 @@ pub struct Args {
     #[arg(long, env = "WATCH_NAMESPACE", value_name = "NAME", value_parser = flags::namespace_or_all)]
     namespace: Option<String>,
 
-    /// Label an Ironic's API, TLS and CA Secrets, whoever made them, and delete them with it
+    /// Label the Secrets that an Ironic names, whoever made them, and delete its API, TLS and CA Secrets with it
     #[arg(long, global = true)]
     pub(crate) adopt_secrets: bool,
 

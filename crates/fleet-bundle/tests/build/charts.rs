@@ -76,6 +76,10 @@ fn a_chart_that_cannot_exist_is_an_error() {
             "there is no chart at \"/etc\", and helm.repo is not set",
         ),
         (
+            "{chart: 'me:hunter2@host/web.tgz'}",
+            "there is no chart at that path, and helm.repo is not set; an address needs a scheme, such as https://",
+        ),
+        (
             "{repo: h, chart: a}",
             "helm.repo must start with https://, http:// or oci://",
         ),

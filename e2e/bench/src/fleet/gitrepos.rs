@@ -51,12 +51,12 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
     progress::step("The first builds", site.until_built(&operator)).await?;
     operator.stop().await?;
 
-    let (audit, fetched) = (site.stage.audit(), site.git.fetches());
+    let (audit, before) = (site.stage.audit(), site.git.fetches());
     let operator = start().await?;
     progress::step("A restart", settle(LULL, &operator)).await?;
     let restart = work_since(&audit)?;
     let writes = restart.iter().filter(|request| request.is_write()).count();
-    let fetches = site.git.fetches() - fetched;
+    let fetches = site.git.fetches() - before;
 
     let rest = progress::step("At rest", Rest::take(&site, &operator, time)).await?;
     let mut pushes = Vec::new();

@@ -43,6 +43,47 @@ pub enum Outcome {
     },
 }
 
+/// The writes before and after pruning.
+struct Order<'a> {
+    first: Vec<Write<'a>>,
+    last: Vec<Write<'a>>,
+    /// The Bundles that must be gone before the last writes.
+    awaited: BTreeSet<String>,
+}
+
+impl<'a> Order<'a> {
+    fn of(
+        mut writes: Vec<Write<'a>>,
+        handovers: &Handovers,
+        obsolete: &BTreeMap<String, ObjectMeta>,
+    ) -> Self {
+        // Largest first, so that an etcd with a limit below ours refuses before anything is written.
+        writes.sort_by_cached_key(|write| {
+            let (name, size) = (&write.built.name, write.built.size());
+            let is_only_taker =
+                handovers.givers_to(name).next().is_some() && !handovers.is_giver(name);
+            (is_only_taker, Reverse(size))
+        });
+        let mut awaited = BTreeSet::new();
+        let (last, first) = writes.into_iter().partition(|write| {
+            let name = write.built.name.as_str();
+            let pruned = handovers
+                .givers_to(name)
+                .filter(|giver| obsolete.contains_key(*giver));
+            let blockers: Vec<_> = pruned
+                .chain(write.is_being_deleted.then_some(name))
+                .collect();
+            awaited.extend(blockers.iter().map(|name| (*name).to_owned()));
+            !blockers.is_empty()
+        });
+        Self {
+            first,
+            last,
+            awaited,
+        }
+    }
+}
+
 pub struct Store<'a> {
     bundles: Bundles<'a>,
     watches: &'a Watches,
@@ -103,29 +144,15 @@ impl<'a> Store<'a> {
         obsolete.retain(|name, _| !held.contains(name));
         self.note_takers(product, &writes, &handovers);
 
-        // Where etcd's limit is below ours, it refuses the first write and not a later one.
-        writes.sort_by_cached_key(|write| {
-            let (name, size) = (&write.built.name, write.built.size());
-            let is_only_taker =
-                handovers.givers_to(name).next().is_some() && !handovers.is_giver(name);
-            (is_only_taker, Reverse(size))
-        });
         let written = writes
             .iter()
             .map(|write| write.built.name.clone())
             .collect();
-        let mut awaited = BTreeSet::new();
-        let (last, first): (Vec<_>, Vec<_>) = writes.into_iter().partition(|write| {
-            let name = write.built.name.as_str();
-            let pruned = handovers
-                .givers_to(name)
-                .filter(|giver| obsolete.contains_key(*giver));
-            let blockers: Vec<_> = pruned
-                .chain(write.is_being_deleted.then_some(name))
-                .collect();
-            awaited.extend(blockers.iter().map(|name| (*name).to_owned()));
-            !blockers.is_empty()
-        });
+        let Order {
+            first,
+            last,
+            mut awaited,
+        } = Order::of(writes, &handovers, &obsolete);
         // Once the giver is pruned, a refusal would leave its workload deleted.
         for write in last.iter().filter(|write| !write.is_being_deleted) {
             let bundle = write.built.load()?;
