@@ -8,8 +8,22 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{Api, Operator, patience, process, programs, workspace_root};
 
-/// Runs the first `sh` block below a heading, given as `page.md#Heading`, in `folder`. It has
-/// `kubectl` for the namespace of `api`, and the operators' binaries.
+/// Each `sh` block of a page under `docs`, with the heading that it stands below.
+pub fn examples(page: &str) -> Result<Vec<(String, String)>> {
+    let text = fs::read_to_string(workspace_root().join("docs").join(page))?;
+    let (mut lines, mut heading, mut found) = (text.lines(), "", Vec::new());
+    while let Some(line) = lines.next() {
+        if let Some(language) = line.strip_prefix("```") {
+            let block: Vec<_> = lines.by_ref().take_while(|line| *line != "```").collect();
+            found.extend((language == "sh").then(|| (heading.to_owned(), block.join("\n"))));
+        } else if line.starts_with('#') {
+            heading = line.trim_start_matches(['#', ' ']);
+        }
+    }
+    Ok(found)
+}
+
+/// Runs the first `sh` block below a heading, given as `page.md#Heading`, with [`shell`].
 pub async fn output(
     example: &str,
     api: &Api,
@@ -17,14 +31,22 @@ pub async fn output(
     variables: &[(&str, &str)],
 ) -> Result<Output> {
     let (page, heading) = example.split_once('#').context("no heading")?;
-    let text = fs::read_to_string(workspace_root().join("docs").join(page))?;
-    let block = text
-        .split_once(&format!("# {heading}\n"))
-        .and_then(|(_, rest)| rest.split_once("```sh\n")?.1.split_once("```"));
-    let (script, _) = block.with_context(|| format!("{example} has no example"))?;
+    let found = examples(page)?.into_iter().find(|(own, _)| own == heading);
+    let (_, script) = found.with_context(|| format!("{example} has no example"))?;
+    shell(&script, api, folder, variables).await
+}
 
+/// Runs a script in `folder`, with the operators' binaries, and with `kubectl` and `helm` for the
+/// namespace of `api`.
+pub async fn shell(
+    script: &str,
+    api: &Api,
+    folder: &Path,
+    variables: &[(&str, &str)],
+) -> Result<Output> {
     let programs = [
         programs::KUBECTL.path().await?,
+        programs::HELM.path().await?,
         Operator::FleetGitops.binary()?,
     ];
     let folders = programs.iter().filter_map(|program| program.parent());

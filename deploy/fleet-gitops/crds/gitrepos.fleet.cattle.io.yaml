@@ -265,7 +265,7 @@ spec:
             nullable: true
             properties:
               commit:
-                description: The commit of the latest Job.
+                description: The commit of the latest build.
                 type: string
               conditions:
                 description: "`Accepted`, `GitPolling`, `Reconciling`, `Stalled`, `BundlesStored`, `CommitStatus` and `Ready`."
@@ -315,18 +315,18 @@ spec:
                     type: string
                   state:
                     description: >-
-                      The worst deployment's state, or `GitUpdating` until the latest Job has
+                      The worst deployment's state, or `GitUpdating` until the latest build has
                       succeeded.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               gitJobStatus:
-                description: "The latest Job's outcome: `Current`, `InProgress`, `Failed` or `Terminating`."
+                description: "The latest build's outcome: `Current`, `InProgress`, `Failed` or `Terminating`."
                 type: string
               lastPollingTriggered:
                 description: >-
-                  When the repository was polled. While nothing changes it is refreshed every ten
-                  minutes.
+                  When the repository was polled. While nothing changes it is refreshed every 11
+                  to 21 minutes.
                 format: date-time
                 nullable: true
                 type: string
@@ -336,7 +336,7 @@ spec:
                 nullable: true
                 type: string
               observedGeneration:
-                description: The generation of the latest Job.
+                description: The generation of the latest build.
                 format: int64
                 nullable: true
                 type: integer
@@ -632,7 +632,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               updateGeneration:
-                description: The `forceSyncGeneration` of the latest Job.
+                description: The `forceSyncGeneration` of the latest build.
                 format: int64
                 type: integer
               webhookCommit:

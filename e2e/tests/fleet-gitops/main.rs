@@ -1,5 +1,6 @@
 //! Black-box tests of `fleet-gitops-operator`, with a real Git server.
 
+mod cached_reads;
 mod commit_status;
 mod convergence;
 mod deletion;

@@ -6,6 +6,7 @@ mod chart_options;
 mod cluster;
 mod installing;
 mod kustomize;
+mod manual;
 mod removal;
 mod schemas;
 

@@ -27,7 +27,7 @@ pub(super) async fn page(operator: Operator) -> Result<String> {
             .iter()
             .skip_while(|line| **line != "Commands:")
             .skip(1);
-        let names = listed.map_while(|line| line.split_whitespace().next());
+        let names = listed.map_while(|line| line.split([' ', ',']).find(|word| !word.is_empty()));
         let names: Vec<_> = names.filter(|name| *name != "help").collect();
         for name in names.iter().rev() {
             pending.push(

@@ -1,0 +1,64 @@
+//! A native build works from caches, which saves requests and must never store an outdated spec.
+
+use anyhow::Result;
+use e2e::Mark;
+use e2e::kinds::BUNDLE;
+use e2e::proxy::Proxy;
+use serde_json::json;
+
+use crate::fixture::Fleet;
+
+#[tokio::test]
+async fn a_push_reads_its_bundle_once_and_lists_nothing() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let first = fleet.repository.commit(&[("a/app.yaml", "a: 1")]).await?;
+    fleet.native().start().await?;
+    fleet.add("app", json!({"paths": ["a"]})).await?;
+    fleet.wait_built("app", &first).await?;
+    fleet.wait_lookups(2).await?;
+
+    let audit = fleet.audit();
+    let second = fleet.repository.commit(&[("a/app.yaml", "a: 2")]).await?;
+    fleet.wait_built("app", &second).await?;
+    fleet.wait_lookups(2).await?;
+    let mut requests = audit.since(Mark::START)?;
+    // The GitRepo is read only while the watch lags behind a write, which a busy machine can cause.
+    requests.retain(|request| matches!(&*request.resource, "bundles" | "secrets"));
+    let verbs: Vec<_> = requests.iter().map(|request| &*request.verb).collect();
+    assert_eq!(verbs, ["get", "update"], "{requests:#?}");
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_pause_before_a_push_holds_though_the_watch_has_not_shown_it() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let first = fleet.repository.commit(&[("a/app.yaml", "a: 1")]).await?;
+    let proxy = Proxy::start(fleet.identity()).await?;
+    fleet
+        .native()
+        .kubeconfig(proxy.kubeconfig())
+        .start()
+        .await?;
+    fleet.add("app", json!({"paths": ["a"]})).await?;
+    fleet.wait_built("app", &first).await?;
+    fleet.wait_lookups(2).await?;
+
+    proxy.freeze_watches();
+    let audit = fleet.audit();
+    fleet.edit("app", json!({"paused": true})).await?;
+    let second = fleet.repository.commit(&[("a/app.yaml", "a: 2")]).await?;
+    fleet.wait_built("app", &second).await?;
+
+    let bundle = fleet.get(BUNDLE, "app-a").await?;
+    assert_eq!(bundle["spec"]["paused"], true);
+    assert_eq!(
+        bundle["metadata"]["generation"], 2,
+        "it was stored unpaused first"
+    );
+    let requests = audit.since(Mark::START)?;
+    assert!(
+        requests.iter().any(|request| request.code == 409),
+        "the cache was not used"
+    );
+    fleet.finish().await
+}
