@@ -120,9 +120,7 @@ impl Scenario {
         for namespace in namespaces {
             let listed = self.in_namespace(namespace).list(kind).await?;
             objects.extend(listed.into_iter().filter(|object| {
-                // An object that was recreated under the same name may not have been reconciled
-                // yet.
-                object.get("status").is_some()
+                is_reported(&object["status"])
                     && writes
                         .iter()
                         .any(|w| w.namespace == *namespace && w.name == object.name())
@@ -130,6 +128,13 @@ impl Scenario {
         }
         Ok(objects)
     }
+}
+
+/// An object that was recreated under the same name has no status yet, and a webhook can write its
+/// two fields before the first reconcile reports.
+fn is_reported(status: &Value) -> bool {
+    let mut fields = status.as_object().into_iter().flatten();
+    fields.any(|(field, _)| !matches!(field.as_str(), "webhookCommit" | "lastWebhookTime"))
 }
 
 fn status_violation(object: &Value) -> Option<&'static str> {
