@@ -17,7 +17,7 @@ use serde_json::Value;
 pub const FLEET_CONTROLLER: &str = "fleet-controller";
 const DEFAULT_GIT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// It does not quote the text, which holds other programs' settings.
+/// The message does not quote the ConfigMap, which also holds other programs' settings.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "the key \"config\" of ConfigMap {FLEET_CONTROLLER} is not a JSON or YAML object; correct it"

@@ -12,7 +12,7 @@ use crate::credentials::BadSecret;
 use crate::restrictions::Violation;
 use crate::signatures::Unverified;
 
-/// Where Fleet has a message for the same fault, this starts with it.
+/// Where Fleet has a message for the same fault, our message starts with Fleet's words.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -25,7 +25,8 @@ pub enum Error {
     NoRepo,
     #[error("invalid pollingInterval: {0}")]
     PollingInterval(InvalidDuration),
-    /// `fleet apply` takes a Bundle's two paths as one argument, and no character is left to part them.
+    /// `fleet apply` takes a Bundle's two paths as one argument, and every possible separator
+    /// occurs in the paths.
     #[error("the paths in spec.bundles use all of {0}; rename them to leave one out")]
     NoSeparator(String),
     #[error(transparent)]
@@ -104,7 +105,7 @@ impl Failure for Error {
             | Self::BundleTerminating(_)
             | Self::Unannounced
             | Self::NoJobImage(_) => Retry::Backoff,
-            // The cure for each of the others is a change to something that is watched.
+            // The other errors last until a watched object changes, and that queues a reconcile.
             _ => Retry::Stall,
         }
     }

@@ -10,8 +10,9 @@
 //! - `timeline` follows a commit from its push to its last cluster.
 //! - `reconcile` compares all that with what is stored, closes the gap and reports.
 //!
-//! Caches only decide when a reconcile runs. It reads its GitRepo and its Jobs from the API server,
-//! because acting on an old copy of either would build a commit twice.
+//! A reconcile always reads its Jobs from the API server, because acting on an old copy would build
+//! a commit twice. With the native builder, the GitRepo usually comes from the cache: see
+//! `watches::latest`.
 
 mod api;
 mod args;

@@ -147,7 +147,7 @@ fn judge(objects: &[Signed], name: &str, keys: Option<&ConfigMap>) -> Verdict {
             Err(cause) => faults.push((object.name.clone(), cause)),
         }
     }
-    // A signature that is there says more than one that is not.
+    // Prefer to report a bad signature over a missing one, since that tells the user more.
     let telling = faults
         .into_iter()
         .min_by_key(|(_, cause)| *cause == Untrusted::Unsigned);
@@ -209,7 +209,8 @@ impl Verifier {
                     span.in_scope(|| (trace::join(change), trace::keep()));
                 }
                 let found = demand.verify(&workshop).instrument(span).await;
-                // No lookup shows that a tag has been signed anew for the same commit.
+                // Keep checking an untrusted tag: it can be signed again for the same commit, which
+                // no lookup would show.
                 let may_change = match &found {
                     Err(Unverified::Untrusted { .. }) => demand.tag.is_some(),
                     found => matches!(found, Err(Unverified::Remote(_))),

@@ -1,4 +1,5 @@
-//! What a GitRepo leads to. Only the fields in use are modelled, so caches hold nothing else.
+//! Bundles, BundleDeployments and ImageScans. Only the fields in use are modelled, so caches hold
+//! nothing else.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

@@ -31,7 +31,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     .collect()
 }
 
-/// The metadata that says which object this is, in which version, and whether it is going.
+/// Keeps only the metadata that identifies an object, its version, and whether it is being deleted.
 pub fn identity(meta: ObjectMeta) -> ObjectMeta {
     ObjectMeta {
         namespace: meta.namespace,

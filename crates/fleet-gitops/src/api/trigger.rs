@@ -1,4 +1,4 @@
-//! What calls for a build, and where the latest such call is written down.
+//! The inputs that trigger a build, and the GitRepo's record of its latest build.
 
 use std::collections::BTreeMap;
 

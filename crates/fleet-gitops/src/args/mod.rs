@@ -172,7 +172,8 @@ pub enum BundleBuilder {
     Native,
 }
 
-/// Statuses may be public, so it must hold no login.
+/// Parses `--trace-url`. It appears in commit statuses, which may be public, so it must hold no
+/// login.
 fn web_page(text: &str) -> Result<String, &'static str> {
     let url = url::Url::parse(text).ok().filter(|url| {
         matches!(url.scheme(), "http" | "https")
@@ -239,7 +240,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Adds the variables that do not follow the usual rule, by which a flag always wins.
+    /// Applies the environment variables that clap cannot handle, because a flag does not always
+    /// win over them.
     pub fn new(
         mut args: Args,
         variable: impl Fn(&str) -> Option<String>,

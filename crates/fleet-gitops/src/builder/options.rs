@@ -6,7 +6,8 @@ use serde_json::json;
 
 use crate::api::{GitRepo, Text};
 
-/// The options for building `commit`. What depends on Secrets and on the operator's settings is left off.
+/// The options for building `commit`. What depends on Secrets and on the operator's settings is
+/// left off.
 pub fn options(repo: &GitRepo, commit: &str) -> Options {
     let spec = &repo.spec;
     let bundles = spec.bundles.iter().map(|bundle| BundlePath {

@@ -73,7 +73,8 @@ pub async fn run(args: &BundleArgs) -> Result<(), BundleError> {
 
 /// Prints the warnings, and fails for what would stall a GitRepo.
 fn check(Built { bundles, build }: Built, is_strict: bool) -> Result<Vec<Bundle>, BundleError> {
-    // With no cluster there is nothing to prune, so only a result without any Bundle is worse.
+    // Without a cluster nothing can be pruned, so a path that would only hold up pruning is just a
+    // warning, unless no Bundle was built at all.
     let is_error = |path: &EmptyPath| bundles.is_empty() || path.is_error([""; 0]);
     if let Some(path) = build.empty_paths.iter().find(|path| is_error(path)) {
         return Err(BundleError::EmptyPath(path.clone()));

@@ -1,4 +1,5 @@
-//! What to say of a GitRepo's commit. It may be public, so it quotes no message and names no cluster.
+//! What to say of a GitRepo's commit. It may be public, so it quotes no message and names no
+//! cluster.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +13,8 @@ use crate::api::{
 };
 use crate::rollout::{self, Deployment};
 
-/// A failure must last this long, since it may be left over from the commit before.
+/// A cluster's failure is posted only after this long, since it may be left over from the previous
+/// commit.
 pub const FAILURE_TIME: Duration = Duration::from_secs(10);
 const LAST_POSTED: &str = "; last posted: ";
 const STATES: [(State, &str); 4] = [
@@ -31,7 +33,7 @@ pub struct Status {
 
 /// What the caches hold of a GitRepo's rollout.
 pub struct Fleet {
-    /// `None` if they are not yet those that the build stored.
+    /// `None` until the cache holds exactly the Bundles that the build stored.
     pub bundles: Option<Vec<Arc<Bundle>>>,
     pub deployments: Vec<Arc<Deployment>>,
 }
@@ -50,7 +52,7 @@ impl Status {
         })
     }
 
-    /// The record of its having been posted.
+    /// The condition that records that this status was posted.
     pub fn condition(&self) -> Condition {
         let reason = STATES
             .iter()
@@ -60,7 +62,8 @@ impl Status {
             .because(reason, &format!("{}: {}", self.commit, self.description))
     }
 
-    /// The record of a failure to post. It keeps what was `posted`, for a restart to go on from.
+    /// The condition that records a failure to post. It includes the last status that was `posted`,
+    /// so that a restarted operator can continue from there.
     pub fn failure(cause: &str, posted: Option<&Self>) -> Condition {
         let record = posted
             .map(Self::condition)

@@ -1,7 +1,7 @@
 //! Tells the Git host what became of each commit.
 //!
-//! A reconcile only says what the status should be. A task for each GitRepo posts the latest of that
-//! when the host allows, and the condition `CommitStatus` remembers it across restarts.
+//! A reconcile only says what the status should be. A task for each GitRepo posts the latest of
+//! that when the host allows, and the condition `CommitStatus` remembers it across restarts.
 
 mod judge;
 mod poster;
@@ -53,7 +53,8 @@ impl Reporter {
         }
     }
 
-    /// Has the host told of the GitRepo as it is stored now. `change` is the trace of its commit.
+    /// Queues a post of the commit status that follows from the stored GitRepo. `change` is the
+    /// trace of its commit.
     pub fn show(&self, repo: &GitRepo, api: &StatusApi, fleet: &Fleet, change: Option<Change>) {
         let Some(status) = Status::of(repo, fleet, Timestamp::now()) else {
             return;
@@ -86,7 +87,8 @@ impl Reporter {
             .filter(|handle| handle.uid == repo.metadata.uid)
         {
             handle.order.send_if_modified(|old| {
-                // The trace has ended by the time of the last status.
+                // Keep the commit's first link, because its trace has ended by the time of the last
+                // status.
                 if old.status.commit == order.status.commit {
                     order.link.clone_from(&old.link);
                 }

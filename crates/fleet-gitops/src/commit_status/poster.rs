@@ -14,13 +14,13 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use super::judge::Status;
 use crate::api::Condition;
 
-/// Between two reports of progress. GitHub takes only 1,000 statuses for a commit.
+/// The delay between two progress updates. GitHub takes only 1,000 statuses for a commit.
 const PROGRESS: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_mins(5));
 const RETRIES: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_mins(10));
-/// What GitHub asks for, if it does not say.
+/// The pause that GitHub recommends after a rate limit whose response names none.
 const USUAL_PAUSE: Duration = Duration::from_mins(1);
 
-/// When one credential may next write. Its holder has the turn.
+/// The time at which one credential may next post. Only the holder of the lock posts.
 pub(super) type Lane = tokio::sync::Mutex<Instant>;
 
 #[derive(Clone)]
@@ -125,7 +125,8 @@ impl Poster {
     }
 }
 
-/// A success is final: what happens to a cluster later says nothing of the commit.
+/// The status to post next, if any. A success is final, because what happens to a cluster later is
+/// not the commit's doing.
 fn due(posted: Option<&Status>, wanted: &Status) -> Option<Status> {
     match posted {
         Some(posted) if posted.commit == wanted.commit => {

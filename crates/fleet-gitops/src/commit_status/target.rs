@@ -65,7 +65,7 @@ fn api(
             "its api-url is on another host, and matches none of allowedRepoPatterns"
         );
     }
-    // The leave to skip checks was given for the repository's server alone.
+    // `insecureSkipTLSVerify` applies only to the repository's own host.
     let is_same_host = url
         .as_ref()
         .is_none_or(|url| url.host() == repository.host());

@@ -28,7 +28,8 @@ impl Credentials {
         spec: &GitRepoSpec,
         strict_host_keys: bool,
     ) -> Result<Remote, git_remote::Error> {
-        // A Secret that is missing or unusable stops the build, but a public repository is still polled.
+        // A Secret that is missing or unusable stops the build, but a public repository is still
+        // polled.
         let login = self.client.as_deref().and_then(|secret| login(secret).ok());
         let remote = Remote::new(&spec.repo)?
             .with_credential(login.map_or(Credential::Anonymous, |(credential, _)| credential));

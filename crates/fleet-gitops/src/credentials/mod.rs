@@ -17,7 +17,8 @@ use crate::api::{GitRepoSpec, SecretHashes};
 /// The Git credential of a GitRepo that names none.
 pub const DEFAULT_CLIENT_SECRET: &str = "gitcredential";
 
-/// A Secret is missing or unusable. Where Fleet has a message for the same fault, this starts with it.
+/// A Secret is missing or unusable. Where Fleet has a message for the same fault, this starts with
+/// it.
 #[derive(Debug, thiserror::Error)]
 pub enum BadSecret {
     #[error(
@@ -51,8 +52,8 @@ pub struct Credentials {
     pub known_hosts: String,
     /// Empty outside Rancher.
     pub rancher_ca: Vec<u8>,
-    /// The one that `ociRegistrySecret` names, or else the namespace's default. Only the native builder
-    /// asks; a Job looks for itself.
+    /// The Secret that `ociRegistrySecret` names, or else the namespace's default. It is read only
+    /// for the native builder, since a Job reads it itself.
     pub oci: Option<Arc<Secret>>,
     /// The ConfigMaps that must each list a key that signed the commit, by name.
     pub signers: Vec<(String, Option<Arc<ConfigMap>>)>,
@@ -72,7 +73,8 @@ impl Credentials {
         }
     }
 
-    /// What to add to a Job's failure if it was given a login that ends in a line break, which it sends along.
+    /// Advice to add to a Job's failure if a user name or password ends in a newline, which the Job
+    /// sends as part of it.
     pub fn line_break_advice(&self) -> Option<String> {
         let secrets = [&self.client, &self.helm].into_iter().flatten();
         let mut entries = secrets.flat_map(|secret| [(secret, "username"), (secret, "password")]);
@@ -84,7 +86,8 @@ impl Credentials {
         ))
     }
 
-    /// Changes with whatever changes no Bundle, but may cure a failed fetch.
+    /// A fingerprint of the inputs that do not affect the Bundles, but whose change may cure a
+    /// failed fetch.
     pub fn fingerprint(&self) -> u64 {
         let secrets = [&self.client, &self.oci]
             .map(|secret| secret.as_deref().map(operator_core::secrets::content_hash));

@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::{Credentials, text};
 use crate::api::GitRepoSpec;
 
-/// Hides the credentials and the query of `url` wherever `text` repeats them, even if `url` is malformed.
+/// Hides the credentials and the query of `url` wherever `text` repeats them, even if `url` is
+/// malformed.
 pub fn without_password(text: &str, url: &str) -> String {
     let text = without_user_info(text, url);
     match url.split_once('?') {

@@ -1,4 +1,5 @@
-//! What must go before a deleted GitRepo may. The garbage collector takes the rest.
+//! Deletes what must be gone before a GitRepo's finalizer is removed. The garbage collector takes
+//! the rest.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -49,7 +50,7 @@ pub async fn run(
         return Ok(RECHECK);
     }
     if context.settings.job.image_scan {
-        // Each names the GitRepo in its spec, and has a Bundle or the GitRepo for its owner.
+        // These ImageScans name the GitRepo in their spec, and a Bundle or the GitRepo owns them.
         let claim = Claim::AnyOf(&[
             Claim::Named,
             Claim::OwnedByKind("Bundle"),
@@ -125,7 +126,7 @@ async fn delete_namespace(
             Ok(Some("another controller owns it".into()))
         }
         Ok(Some(_)) => Ok(Some(format!("it lacks {consent}"))),
-        // The role in Fleet's own chart lacks this right, and that must not keep the GitRepo.
+        // The role in Fleet's own chart may not read Namespaces, which must not block the deletion.
         Err(error) if error.is_forbidden() => Ok(Some(format!(
             "the operator may not read it, to look for {consent}"
         ))),

@@ -8,10 +8,10 @@ use crate::api::{Condition, JobState, Rollout, SecretHashes, Trigger};
 use crate::commit_status::Target;
 use crate::source::{Sighting, Tip};
 
-/// What a reconcile did not get to stays as it is in the status.
+/// A finding that the reconcile did not reach leaves its part of the status unchanged.
 #[derive(Debug, Default)]
 pub struct Findings {
-    /// The fields that the spec sets in vain.
+    /// The fields of the spec that are set but have no effect.
     pub ignored_fields: Vec<&'static str>,
     pub secrets: Option<SecretHashes>,
     pub tip: Option<Tip>,
@@ -21,7 +21,7 @@ pub struct Findings {
     pub awaits_answer: bool,
     /// The commit's signature is being verified, which also sets `awaits_answer`.
     pub is_verifying: bool,
-    /// Whether the signers refuse the wanted commit.
+    /// Whether the wanted commit failed the signature check.
     pub is_untrusted: bool,
     pub status_target: Target,
     /// How the latest post of a commit status went.
@@ -29,7 +29,8 @@ pub struct Findings {
     /// The trace that this reconcile is a part of.
     pub change: Option<Change>,
     pub progress: Option<Progress>,
-    /// Sums up the Bundles of the commit that is `Current`, if the status lacks that or has another's.
+    /// A new summary of the `Current` commit's Bundles, if the one in the status is missing or
+    /// outdated.
     pub inventory: Option<String>,
     /// The rollout, and what the clusters contribute to `Ready`.
     pub rollout: Option<(Rollout, Condition)>,
@@ -51,12 +52,13 @@ impl Findings {
 /// Where the build stands.
 #[derive(Debug)]
 pub struct Progress {
-    /// What it is for, once it has started.
+    /// What the build is made from, once it has started.
     pub trigger: Option<Trigger>,
     pub state: JobState,
     /// Why it failed, or what it waits for.
     pub cause: Option<Cause>,
-    /// Whether it would be found or made again after a crash, so that its Secrets may go on record.
+    /// Whether the build would be found or repeated after a crash. Only then may the hashes of its
+    /// Secrets be recorded on the GitRepo.
     pub is_durable: bool,
 }
 

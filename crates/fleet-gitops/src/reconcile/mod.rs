@@ -36,7 +36,8 @@ use crate::source::{Verdict, Wish};
 use crate::watches::Children;
 
 const AFTER_RELIST: Next = Next::After(Duration::from_millis(250));
-/// Summing up more deployments than this takes long enough to hold up a probe.
+/// Summing up more deployments than this would block a worker thread long enough to delay a health
+/// probe.
 const MANY_DEPLOYMENTS: usize = 1000;
 
 impl ResourceReconciler for Context {
@@ -57,14 +58,16 @@ impl ResourceReconciler for Context {
         findings: &mut Findings,
     ) -> Result<Next, Error> {
         let (repo, children) = (Arc::make_mut(repo), &self.watches.children);
-        // A GitRepo that has just come from another shard has Jobs and Bundles that are not cached yet.
+        // A GitRepo that has just come from another shard has Jobs and Bundles that are not cached
+        // yet.
         if !children.is_complete() {
             findings.awaits_answer = true;
             return Ok(AFTER_RELIST);
         }
 
         self.timeline.join(&Key::of(repo));
-        // A GitRepo that cannot go on still has its running Job seen to the end, and its rollout shown.
+        // Even if this fails, a running Job is still followed to its end and the rollout is still
+        // reported.
         let mut wanted = want(self, repo, findings).await;
         if let Some(commit) = findings.commit() {
             Span::current().record("vcs.ref.head.revision", commit);
@@ -233,8 +236,8 @@ async fn want(
     };
     let wanted = wanted.await;
 
-    // The finalizer waits while there is nothing to clean up: without a write between them, many new
-    // GitRepos join the same lookup.
+    // A new GitRepo has nothing to clean up, so its finalizer waits for the first answer. Without
+    // that write to slow each reconcile, many new GitRepos share one lookup.
     let has_bundles = !context.watches.children.bundles_of(&key).is_empty();
     if has_bundles || !(findings.awaits_answer && repo.is_new()) {
         gitrepo::add_finalizer(client, repo).await?;
@@ -275,7 +278,7 @@ fn sum_up(children: &Children, key: &Key) -> Option<(Rollout, Condition)> {
         )
     };
     children.is_complete().then(|| {
-        // Stepping aside starts another thread, which the usual GitRepo is not worth.
+        // `block_in_place` starts another thread, which only a large rollout is worth.
         if deployments.len() > MANY_DEPLOYMENTS {
             tokio::task::block_in_place(sum_up)
         } else {

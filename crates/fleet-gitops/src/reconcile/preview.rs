@@ -52,7 +52,7 @@ pub struct Preview {
 }
 
 impl Previewer {
-    /// It fails with what would stall the GitRepo.
+    /// Fails with the error that would stall the GitRepo.
     pub async fn preview(&self, repo: &GitRepo, rules: Rules) -> anyhow::Result<Preview> {
         let mut repo = GitRepo {
             spec: rules.admit(&repo.spec)?,

@@ -19,7 +19,7 @@ use crate::watches::{Referenced, Watches};
 
 /// Where this Secret exists, Fleet stores the contents of Bundles in a registry.
 const DEFAULT_OCI_SECRET: &str = "ocistorage";
-/// Where this ConfigMap exists, every GitRepo beside it needs signed commits.
+/// If this ConfigMap exists, every GitRepo in its namespace needs signed commits.
 const SIGNERS: &str = "git-signers";
 const RANCHER_NAMESPACE: &str = "cattle-system";
 /// The Secrets that hold Rancher's certificates, each with its key.
@@ -46,7 +46,8 @@ fn readable<K>(rules: Vec<Result<K, Arc<Undecodable>>>) -> Result<Vec<K>, Error>
         .collect()
 }
 
-/// Also arranges for a reconcile when any of them appears, changes or goes.
+/// Reads the Secrets and ConfigMaps that a GitRepo uses, and arranges for a reconcile when any of
+/// them is created, changed or deleted.
 pub async fn credentials(
     referenced: &Referenced,
     settings: &Settings,
@@ -110,7 +111,8 @@ fn annotated<'a>(repo: &'a GitRepo, annotation: &str) -> Option<&'a str> {
     flags::dns_subdomain(name).is_ok().then_some(name)
 }
 
-/// The namespace's ConfigMap of signers if there is one, and the GitRepo's own even if it is missing.
+/// The namespace's ConfigMap of signers if there is one, and the GitRepo's own even if it is
+/// missing.
 async fn signers(
     referenced: &Referenced,
     repo: &GitRepo,
@@ -173,7 +175,7 @@ async fn rancher_ca(referenced: &Referenced) -> Result<Vec<u8>, Error> {
         };
         let certificates =
             text(&secret, entry).ok_or(BadSecret::NoCertificates { secret: key, entry })?;
-        // Two certificates on one line are no certificate.
+        // PEM is invalid if one certificate starts on the last line of another.
         if pem.last().is_some_and(|last| *last != b'\n') {
             pem.push(b'\n');
         }

@@ -38,7 +38,7 @@ pub fn doomed_namespace<'a>(spec: &'a GitRepoSpec, system_namespace: &str) -> Op
     (spec.delete_namespace && !spec.keep_resources && is_valid && !is_protected).then_some(name)
 }
 
-/// The fields that the spec sets in vain, each with the cause.
+/// The fields of the spec that are set but have no effect, each with the reason.
 pub fn ignored_fields(
     spec: &GitRepoSpec,
     has_oci_storage: bool,

@@ -198,7 +198,7 @@ impl Rules {
         check("commit-status Secret", name, &self.client_secrets)
     }
 
-    /// Whether a fleet.yaml could break them.
+    /// Whether these rules limit something that a fleet.yaml can set.
     pub fn bind_fleet_yaml(&self) -> bool {
         !self.service_accounts.is_empty() || !self.target_namespaces.is_empty()
     }
@@ -215,7 +215,8 @@ impl Rules {
         })
     }
 
-    /// The limit on private chart hosts. Patterns for repositories are how Fleet marks a tenant.
+    /// Limits which private chart hosts a build may reach. A namespace counts as a tenant's if it
+    /// has `allowedRepoPatterns`.
     pub fn tenant(&self, spec: &GitRepoSpec) -> Result<Option<Tenant>, git_remote::Error> {
         if self.repos.is_empty() {
             return Ok(None);
@@ -268,7 +269,8 @@ impl Rules {
 }
 
 impl Pattern {
-    /// It may be a whole URL. A `?` in it is more likely the pattern's own than a query.
+    /// The pattern for a message, without any login. A `?` is kept, since it is more likely regex
+    /// syntax than the start of a query.
     fn shown(&self) -> String {
         without_user_info(&self.text, &self.text)
     }

@@ -54,7 +54,8 @@ pub fn aggregate(
     let per_cluster = clusters
         .into_iter()
         .map(|(id, (_, counts))| (id.clone(), counts));
-    // The API server repeats every key of a map in `managedFields`, at about one and a half times the size.
+    // The API server repeats every key of a map in `managedFields`, at about one and a half times
+    // the size.
     rollout.per_cluster_resource_counts = per_cluster
         .take_while(|entry| budget.spend(size(entry) * 5 / 2))
         .collect();
@@ -69,7 +70,7 @@ fn display(deployments: &[&Deployment]) -> Display {
             .iter()
             .filter(|deployment| deployment.report.state != State::Ready)
     };
-    // Of several maxima the last is returned, and the first is wanted.
+    // `max_by_key` returns the last of equal elements, so reverse to get the first.
     let worst = troubled()
         .rev()
         .max_by_key(|deployment| deployment.report.state);
@@ -87,7 +88,7 @@ fn display(deployments: &[&Deployment]) -> Display {
     }
 }
 
-/// A Bundle that is not ready speaks first: it may have failed before it had any deployment.
+/// A Bundle's own failure takes precedence, since it may have failed before it had any deployment.
 fn ready(bundles: &[&Bundle], deployments: &[&Deployment]) -> Condition {
     let mut of_bundles = bundles.iter().filter_map(|bundle| {
         Condition::find(bundle.status.as_ref()?.conditions.as_deref()?, READY)

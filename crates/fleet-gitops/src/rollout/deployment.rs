@@ -79,7 +79,8 @@ pub struct Report {
     pub has_failed: bool,
     /// Whether a newer version is held back from it, as by a pause.
     pub is_held_back: bool,
-    /// Whether the agent failed to look at it, which leaves the readiness of the version before.
+    /// Whether the agent failed to monitor it, in which case its readiness is still the previous
+    /// version's.
     pub is_unmonitored: bool,
     pub message: String,
     /// Its Bundle's `forceSyncGeneration`, as of the version that it should have.

@@ -60,7 +60,8 @@ pub fn list(deployments: &[&Deployment], budget: &mut Budget) -> Vec<Resource> {
 /// The state of each resource of one deployment.
 fn states(deployment: &Deployment) -> BTreeMap<Identity<'_>, (&ResourceName, &str)> {
     let status = &deployment.report.status;
-    // In these two states the agent lists the culprits, so the others are fine if the list is whole.
+    // In these two states the agent lists the troubled resources, so the others are ready unless
+    // that list was cut short.
     let usual = match deployment.report.state {
         State::NotReady | State::Modified if status.incomplete_state => "Unknown",
         State::NotReady | State::Modified => READY,

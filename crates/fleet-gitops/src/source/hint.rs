@@ -12,7 +12,7 @@ use crate::api::{GitRepo, keys};
 /// What is remembered of one GitRepo's deliveries.
 #[derive(Debug)]
 pub struct Announcements {
-    /// Stands for the time of the latest.
+    /// A fingerprint of the latest delivery's time.
     stamp: u64,
     pub open: Option<Hint>,
 }
@@ -47,7 +47,8 @@ impl Announcements {
         let open = match before {
             None => awaited.map(|commit| hint(commit, time.unwrap_or(now))),
             Some(_) if announced.is_empty() => None,
-            // Even the known commit is news: the branch may have been forced back to it.
+            // A new delivery counts even for the known commit: the branch may have been forced back
+            // to it.
             Some(before) if before.stamp != stamp => Some(hint(announced, now)),
             Some(before) => before
                 .open

@@ -1,4 +1,5 @@
-//! Bounds the requests to remotes that are in progress, so that a host that hangs takes only its own share.
+//! Bounds the requests to remotes that are in progress, so that a host that hangs takes only its
+//! own share.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -32,7 +33,8 @@ impl Limits {
 
     /// Waits until a request to `url` may start. The request holds the result.
     pub async fn admit(&self, url: &str) -> [Option<OwnedSemaphorePermit>; 2] {
-        // The host's comes first: a queue for one host must not use up everyone's.
+        // Take the host's permit first, so that requests waiting for one host hold no global
+        // permits.
         let of_host = self.semaphore(host(url)).acquire_owned().await;
         let of_all = Arc::clone(&self.all).acquire_owned().await;
         // Neither semaphore is ever closed.

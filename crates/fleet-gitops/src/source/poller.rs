@@ -41,7 +41,8 @@ pub struct Tip {
     pub hint: Option<Verdict>,
 }
 
-/// A lookup that brought news. Only a reconcile can tell whether that is worth a trace.
+/// A lookup whose answer changed. Its span is kept, because only a reconcile can tell whether it is
+/// worth exporting.
 #[derive(Clone, Debug)]
 pub struct Sighting {
     pub asked_at: Timestamp,
@@ -197,7 +198,8 @@ impl Poller {
         };
         drop(span);
 
-        // Held to the end, so that no series is made for a GitRepo that was just forgotten.
+        // The lock is held to the end, so that no metric series is created for a GitRepo that was
+        // just forgotten.
         let State {
             schedule,
             sightings,
@@ -223,7 +225,8 @@ pub fn reference(spec: &GitRepoSpec) -> Result<Ref, git_remote::Error> {
     }
 }
 
-/// Each delivery calls for a lookup, and so does labelling or annotating a GitRepo.
+/// A fingerprint of the changes that prompt a lookup: a webhook delivery, or an edit of the labels
+/// or annotations.
 fn nudge(repo: &GitRepo) -> u64 {
     let ours = SecretHashes::KEYS;
     let theirs = repo

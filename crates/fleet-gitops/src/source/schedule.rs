@@ -9,27 +9,28 @@ use jiff::Timestamp;
 use operator_core::Key;
 use tokio::time::Instant;
 
-/// Requests that arrive within this time of a lookup's start share the next one.
+/// The least time between the starts of two lookups of one remote. Requests that arrive meanwhile
+/// share the next lookup.
 const MIN_GAP: Duration = Duration::from_millis(500);
-/// The delays after failures double from the first of these, or from a shorter interval, up to the
-/// second, or to a longer interval.
+/// The first and the longest delay after failures, between which it doubles. A polling interval
+/// outside this range replaces the nearer bound.
 const FAILURE_DELAYS: (Duration, Duration) = (Duration::from_secs(15), Duration::from_mins(5));
 /// The delays while an announced commit does not show.
 const HINT_DELAYS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(15));
 
-/// What one GitRepo wants to know, and how badly.
+/// Which ref one GitRepo follows, and how often it needs a lookup.
 #[derive(Clone, Debug)]
 pub struct Interest {
     pub remote: Arc<Remote>,
     pub reference: Ref,
     pub interval: Duration,
-    /// Whether lookups that are made for others count too.
+    /// Whether polling is on. If so, the GitRepo also takes the answers of lookups made for others.
     pub polls: bool,
-    /// Stands for the spec. An answer from before it changed is void.
+    /// A fingerprint of the UID and generation. Answers from before it changed are discarded.
     pub version: u64,
-    /// Stands for whatever else calls for one lookup when it changes.
+    /// A fingerprint of the other things whose change prompts one lookup.
     pub nudge: u64,
-    /// Stands for a webhook's announcement that the remote has yet to confirm.
+    /// A fingerprint of a webhook's announcement that the remote has yet to confirm.
     pub hint: Option<u64>,
 }
 
@@ -84,7 +85,7 @@ struct Polled {
 #[derive(Debug)]
 struct Follower {
     interest: Interest,
-    /// The request before which answers are void.
+    /// The number of its first request. Lookups that started earlier do not count for it.
     joined: u64,
     /// The latest request for a lookup.
     asked: u64,
@@ -110,7 +111,7 @@ impl Schedule {
         }
         self.requests += 1;
         let polled = self.remotes.entry(id).or_default();
-        // Each would otherwise hold a copy of the certificates and host keys.
+        // Share one `Remote`, or each follower would hold a copy of the certificates and host keys.
         if let Some(other) = polled.followers.values().next() {
             interest.remote = Arc::clone(&other.interest.remote);
         }
@@ -289,7 +290,7 @@ impl Follower {
         let new = &latest.answer;
         self.failures = match (&new.commit, self.interest.hint) {
             (Ok(_), _) => 0,
-            // A hint's quick attempts must not use up the backoff that follows them.
+            // The quick retries after a webhook must not lengthen the backoff that follows them.
             (Err(_), Some(_)) => self.failures.max(1),
             (Err(_), None) => self.failures.saturating_add(1),
         };
@@ -301,7 +302,7 @@ impl Follower {
         is_news
     }
 
-    /// `None` is at once.
+    /// When the next lookup is due. `None` means at once.
     fn due(&self) -> Option<Instant> {
         let latest = self
             .latest

@@ -24,12 +24,13 @@ enum Stand {
 
 pub(super) struct Clusters<'a> {
     stored: Timestamp,
-    /// By name: the deployment that is worst off, or else was last.
+    /// By cluster name: the deployment in the worst state, and among equals the one that reported
+    /// last.
     clusters: BTreeMap<&'a str, (Stand, &'a Deployment)>,
 }
 
 impl<'a> Clusters<'a> {
-    /// `stored` is when the commit's Bundles were.
+    /// `stored` is when the commit's Bundles were stored.
     pub(super) fn of(deployments: &'a [Arc<Deployment>], commit: &str, stored: Timestamp) -> Self {
         let mut clusters = BTreeMap::new();
         for deployment in deployments {

@@ -1,4 +1,5 @@
-//! Follows each change of a GitRepo from its push to its last cluster, for its trace and two histograms.
+//! Follows each change of a GitRepo from its push to its last cluster, for its trace and two
+//! histograms.
 //!
 //! ```text
 //! push                 one root, for all the GitRepos that the commit concerns
@@ -35,7 +36,7 @@ const REVISION: &str = "vcs.ref.head.revision";
 const QUIET: Duration = Duration::from_secs(5);
 /// A failure may be left over from the commit before, which the agent has yet to replace.
 const QUIET_AFTER_FAILURE: Duration = Duration::from_secs(30);
-/// No build or cluster is waited for any longer.
+/// The longest that a trace waits for a build, and then for the clusters.
 const PATIENCE: Duration = Duration::from_mins(15);
 const TICK: Duration = Duration::from_secs(1);
 
@@ -49,11 +50,12 @@ pub struct Timeline {
 
 #[derive(Default)]
 struct State {
-    /// What each GitRepo was last seen to aim at, and whether its build failed.
+    /// For each GitRepo, a fingerprint of its latest spec and commit, and whether that build
+    /// failed.
     seen: HashMap<Key, (u64, bool)>,
     open: HashMap<Key, Deploy>,
     roots: HashMap<Change, Root>,
-    /// The latest roots that have been recorded, and so can take no further GitRepo.
+    /// The root spans that ended most recently. No further GitRepo can join them.
     ended: VecDeque<Change>,
 }
 
@@ -254,7 +256,7 @@ impl Timeline {
 impl State {
     const MOST_ENDED: usize = 256;
 
-    /// Returns the root.
+    /// Opens the GitRepo's part of a change, and returns the root span.
     fn begin(&mut self, key: &Key, mut origin: Origin, commit: &str) -> Change {
         if self.ended.contains(&origin.root) {
             origin.root = Change::derive(&[commit, &origin.at.to_string(), "again"]);
@@ -281,7 +283,7 @@ impl State {
         origin.root
     }
 
-    /// Records the GitRepo's span, and with the last of them the root.
+    /// Records the GitRepo's span, and also the root span if no other GitRepo is unfinished.
     fn end(&mut self, key: &Key, outcome: &str, failure: Option<(&str, &str)>) {
         let Some(Deploy {
             origin,

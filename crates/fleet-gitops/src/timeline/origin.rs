@@ -14,14 +14,14 @@ pub(super) enum Cause {
     Push,
     /// The GitRepo is new, or its spec has changed, or its build is tried again.
     Other,
-    /// The change began before this process led, so its times are a guess.
+    /// The change began before this process became the leader, so its times are estimates.
     Resumed,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
     pub(super) cause: Cause,
-    /// Of the root span.
+    /// The name of the root span.
     pub(super) name: &'static str,
     pub(super) root: Change,
     pub(super) at: Timestamp,

@@ -1,4 +1,5 @@
-//! The caches of what GitRepos lead to, less whatever belongs to those of other shards.
+//! The caches of Jobs, Bundles, values Secrets and BundleDeployments, without those of other
+//! shards' GitRepos.
 
 use std::sync::Arc;
 
@@ -46,7 +47,7 @@ impl Children {
             && self.deployments.is_complete()
     }
 
-    /// Without those of an earlier GitRepo of the same name.
+    /// The GitRepo's Jobs, without those of an earlier GitRepo of the same name.
     pub fn jobs_of(&self, gitrepo: &ObjectMeta) -> Vec<Arc<CachedJob>> {
         let mut jobs = self.jobs.find(BY_GITREPO, &Key::from(gitrepo).to_string());
         jobs.retain(|job| job.gitrepo_uid == fingerprint(gitrepo.uid.as_ref()));
@@ -80,7 +81,8 @@ impl Children {
     }
 }
 
-/// Goes by the owner's shard. When a GitRepo moves, its objects have the old label until the next build.
+/// Filters by the GitRepo's shard and not by the object's own label, because after a GitRepo moves,
+/// its objects keep the old label until the next build.
 fn of_this_shard<K: Kind>(
     router: &Router,
     selector: &str,
@@ -162,7 +164,8 @@ fn deployments(router: Router) -> Watch<Deployment> {
         })
 }
 
-/// A workload may be down until the loss is made good, so it cannot wait for a rollout's delay.
+/// Reconciles at once when an object is deleted, because a workload may be down until it is
+/// restored. Other changes wait for `ROLLOUT_DELAY`.
 fn wake_if_lost<K: Kind>(router: &Router, change: &Change<'_, K>) {
     let lost = change.old.filter(|_| change.new.is_none());
     if let Some(key) = lost.and_then(labelled_owner) {

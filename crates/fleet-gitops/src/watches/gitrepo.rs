@@ -10,7 +10,8 @@ use serde_json::value::RawValue;
 
 use crate::api::{GitRepo, Text, identity, keys};
 
-/// A GitRepo takes about 2 KiB, and up to a thousand times that once its status lists many resources.
+/// A GitRepo takes about 2 KiB, and up to a thousand times that once its status lists many
+/// resources.
 const MAX_TEXT_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Debug, Deserialize, Resource)]
@@ -26,13 +27,14 @@ pub struct CachedGitRepo {
     pub(super) address: Option<String>,
     /// Changes with each edit and each delivery.
     pub(super) input: u64,
-    /// Stands for a `webhookCommit` that the remote has not shown.
+    /// A fingerprint of `webhookCommit`, while the remote has not shown that commit.
     pub awaited: Option<u64>,
     /// Changes with the part of the status that records a build.
     pub(super) record: u64,
     /// Whether the status has a `lastWebhookTime`.
     pub has_webhook_time: bool,
-    /// The whole object, which spares a reconcile its read. As text it is a fraction of the size.
+    /// The whole object as JSON, which saves a reconcile its read and is far smaller than the
+    /// decoded form. `None` if it is too large or of another shard, and with the Job builder.
     pub(super) text: Option<Box<RawValue>>,
 }
 

@@ -14,7 +14,7 @@ use crate::api::{identity, keys};
 pub struct CachedJob {
     pub metadata: ObjectMeta,
     pub(super) gitrepo: Option<Key>,
-    /// As a fingerprint, which is smaller.
+    /// A fingerprint of the UID, which takes less memory than the text.
     pub(super) gitrepo_uid: u64,
     /// The shard that started it.
     pub(super) shard: Option<String>,

@@ -1,7 +1,7 @@
 //! Gives each reconcile its GitRepo: from the cache where that is safe, else from the API server.
 //!
-//! A cached GitRepo may lack an edit that was made a moment ago. That does no harm to a native build,
-//! which is stored only after a status write that fails unless the version is the latest.
+//! A cached GitRepo may lack an edit that was made a moment ago. That does no harm to a native
+//! build, which is stored only after a status write that fails unless the version is the latest.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,14 +19,16 @@ use serde_json::value::RawValue;
 use super::CachedGitRepo;
 use crate::api::{GitRepo, GitRepoSpec, GitRepoStatus, Shard};
 
-/// No cached version reaches this, so the reconcile after one that failed to report reads afresh.
+/// Marks a reconcile that has not written its status. No cached version is this high, so if the
+/// write fails, the next reconcile reads from the API server.
 const UNREPORTED: u64 = u64::MAX;
 
 pub struct Latest {
     client: Client,
     cache: Cache<CachedGitRepo>,
     shard: Shard,
-    /// The version at which each GitRepo's last reconcile left it, while the cache may be behind that.
+    /// The resource version at the end of each GitRepo's last reconcile. An entry is dropped if the
+    /// cache has that version by the time of the report.
     left_at: Mutex<HashMap<Key, u64>>,
 }
 

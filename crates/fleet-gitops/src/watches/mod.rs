@@ -36,7 +36,7 @@ const MOST_DEPARTED: usize = 1024;
 
 #[derive(Clone)]
 pub struct Watches {
-    /// Those of every shard, since any replica may get any webhook.
+    /// The GitRepos of every shard, since any replica may get any webhook.
     pub gitrepos: Cache<CachedGitRepo>,
     pub restrictions: Cache<GitRepoRestriction>,
     pub policies: Cache<Policy>,
@@ -48,7 +48,7 @@ pub struct Watches {
 /// Guards the GitRepos that name no `webhookSecret`.
 pub const SHARED_WEBHOOK_SECRET: &str = "gitjob-webhook";
 
-/// Stands for the webhook listener among those who refer to Secrets. No GitRepo has this key.
+/// The key under which the webhook listener tracks its Secrets. No GitRepo has this key.
 fn listener() -> Key {
     Key::new("", "")
 }
@@ -116,7 +116,8 @@ fn gitrepos(
     children: Arc<OnceLock<Children>>,
 ) -> Watch<CachedGitRepo> {
     let (ours, reconciled) = (settings.shard.clone(), settings.shard.clone());
-    // A Job starts before any write could show that its spec is outdated, so it needs a fresh read.
+    // Only the native builder may work from a cached GitRepo. A Job is created before the status
+    // write that would reveal an outdated spec.
     let is_native = settings.bundle_builder == BundleBuilder::Native;
     let watch = Watch::<CachedGitRepo>::all().index(BY_URL, |repo| terms(repo.address.as_ref()));
     let watch = watch.trim(move |repo| {
@@ -137,7 +138,8 @@ fn gitrepos(
                 departed.push_front(change.key.clone());
                 false
             }
-            // An undecodable GitRepo has no versions to judge by, so its reconcile does that.
+            // The GitRepo is deleted or undecodable, so its shard is unknown here. The reconcile
+            // checks it.
             (None | Some(true), None) => false,
         };
         if has_moved && let Some(children) = children.get() {
@@ -148,7 +150,8 @@ fn gitrepos(
         if is_announced || change.touches(|repo| &repo.input) {
             queue.add(change.key.clone());
         } else if change.touches(|repo| &repo.record) {
-            // This is nearly always our own write, and the rollout that follows it brings a reconcile too.
+            // This is nearly always our own write, and the rollout that follows it brings a
+            // reconcile too.
             queue.add_after(change.key.clone(), ROLLOUT_DELAY);
         }
     })

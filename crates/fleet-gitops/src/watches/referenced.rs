@@ -13,7 +13,7 @@ use operator_core::references::References;
 pub struct Referenced {
     pub secrets: References<Secret>,
     pub config_maps: References<ConfigMap>,
-    /// A person may have no rights outside the GitRepo's namespace.
+    /// Set for the `diff` command, whose user may have no rights outside the GitRepo's namespace.
     pub is_for_person: bool,
 }
 
@@ -26,7 +26,8 @@ impl Referenced {
         }
     }
 
-    /// Reads certificates or host keys that all of Fleet shares. Without them, less is trusted.
+    /// Reads certificates or host keys that all of Fleet shares. A user who may not read them goes
+    /// without, which is safe because fewer servers are then trusted.
     pub async fn shared<K: Kind>(
         &self,
         from: &References<K>,

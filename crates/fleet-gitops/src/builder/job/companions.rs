@@ -20,7 +20,8 @@ use crate::api::{GitRepo, Text};
 pub struct Companions {
     client: Client,
     applier: Applier,
-    /// Nobody may grant a right without holding it, and Fleet's chart does not give us this one.
+    /// Whether we may grant a Job the right to `bundles/finalizers`. RBAC lets us grant only rights
+    /// that we hold, and Fleet's chart does not give us this one.
     may_grant_finalizers: AtomicBool,
 }
 
@@ -84,7 +85,8 @@ impl Companions {
         stored.await.map(drop)
     }
 
-    /// Someone else's account may have rights that the repository must not get, and would gain ours.
+    /// Creates the Job's ServiceAccount, and refuses one that belongs to someone else. The Job
+    /// would get that account's rights, and the account would get the Job's Role.
     async fn service_account(
         &self,
         desired: &ServiceAccount,
@@ -96,7 +98,8 @@ impl Companions {
             created => return Ok(created.map(drop)?),
         }
         let proof = match objects::get::<ServiceAccount>(&self.client, &key).await {
-            // Fleet's chart allows only `create`. The binding is made once the account is ours.
+            // Fleet's chart allows only `create` on ServiceAccounts. We make the RoleBinding only
+            // for our own account, so it serves as proof.
             Err(error) if error.is_forbidden() => {
                 let binding = objects::get::<RoleBinding>(&self.client, &key).await?;
                 binding.map(|binding| binding.metadata)
@@ -148,7 +151,8 @@ impl Companions {
         self.ensure(desired, claim, edit).await
     }
 
-    /// Deletes the targets of earlier specs. They have no label, so the whole namespace is searched.
+    /// Deletes the targets of earlier specs. They have no label, so the whole namespace is
+    /// searched.
     async fn prune_targets(&self, current: &Key, claim: Claim<'_>) -> Result<(), ApiError> {
         let namespace = &current.namespace;
         let api = Api::<ConfigMap>::namespaced(self.client.clone(), namespace);

@@ -55,7 +55,7 @@ pub struct Jobs {
     with: Neighbours,
     settings: JobSettings,
     shard: Shard,
-    /// Fleet's controller, whose pod each Job takes after.
+    /// The Deployment of Fleet's controller, from which each Job inherits its image and placement.
     controller: Key,
     companions: Companions,
     limit: Option<NonZeroUsize>,
@@ -91,14 +91,16 @@ impl Jobs {
             let job = job.map_err(Error::ReadJob)?;
             if let Some(job) = job.filter(|job| claim(gitrepo).permits(&job.metadata)) {
                 runs.push(outcome::run(&job, &record.trigger.secrets));
-                // Once its success is on record its name is no longer tried, but it is yet to be removed.
+                // Cache the Job now. Once the status shows its success, it is no longer looked up
+                // by name, but it must still be found to be deleted.
                 self.with.children.jobs.remember(&job.into());
             }
         }
         Ok(runs)
     }
 
-    /// A `failed` Job keeps its place until everything else is ready.
+    /// Starts a Job. The `failed` Job that it replaces is deleted only when everything else is
+    /// ready.
     pub(super) async fn start(
         &self,
         repo: &GitRepo,
@@ -143,7 +145,7 @@ impl Jobs {
         result
     }
 
-    /// Outside a whole installation of Fleet, there is no such pod and nothing to inherit.
+    /// The pod template of Fleet's controller. It is empty if Fleet's controller is not installed.
     #[tracing::instrument(name = "read Deployment", skip_all)]
     async fn controller_pod(&self) -> Result<PodSpec, ApiError> {
         let deployment = objects::get::<Deployment>(&self.with.client, &self.controller).await?;
@@ -219,8 +221,8 @@ impl Jobs {
 
     /// Returns `false` if the Job was already gone, or going.
     ///
-    /// A running one stays until its pod has ended, so that its successor cannot start beside that pod
-    /// and have its Bundles overwritten with older ones.
+    /// A running one stays until its pod has ended, so that its successor cannot start beside that
+    /// pod and have its Bundles overwritten with older ones.
     pub async fn delete(&self, gitrepo: &ObjectMeta, run: &Run) -> Result<bool, ApiError> {
         let (client, claim) = (&self.with.client, claim(gitrepo));
         let is_deletable = |job: &&ObjectMeta| claim.permits(job) && !run.is_being_deleted();
@@ -260,7 +262,8 @@ impl Jobs {
         self.slots().acquire(key)
     }
 
-    /// Gives up whatever `demand` does not call for, and wakes those who may now start.
+    /// Releases the slot or the place in the queue that `demand` no longer needs, and wakes the
+    /// GitRepos that may now start a Job.
     pub fn settle_slot(&self, key: &Key, demand: Demand) {
         let next = self.slots().settle(key, demand);
         for key in next {
@@ -268,7 +271,8 @@ impl Jobs {
         }
     }
 
-    /// The first use is in the leader's first reconcile, when the cache has its predecessor's Jobs.
+    /// Initialised in the leader's first reconcile, when the cache holds the Jobs that the previous
+    /// leader started.
     fn slots(&self) -> MutexGuard<'_, Slots> {
         let inherit = || {
             let running = self.with.children.with_running_jobs(&self.shard);

@@ -100,7 +100,8 @@ pub fn obstacle(pod: &Pod) -> Option<String> {
     Some(format!("the pod {} {cause}", pod.name_any()))
 }
 
-/// Why a Job failed: in its own words if it left any, else in the kubelet's, else in `summary`'s.
+/// Why a Job failed: the errors that Fleet's commands logged, or else the kubelet's report, or else
+/// `summary`.
 pub fn explain(summary: &str, pod: Option<&Pod>) -> String {
     let status = pod.and_then(|pod| pod.status.as_ref());
     let containers = status.into_iter().flat_map(|status| {

@@ -44,7 +44,8 @@ impl Slots {
         granted
     }
 
-    /// Gives up whatever `demand` does not call for, and returns those who may now start.
+    /// Releases the slot or the place in the queue that `demand` no longer needs, and returns the
+    /// GitRepos that may now start a Job.
     pub fn settle(&mut self, key: &Key, demand: Demand) -> Vec<Key> {
         if demand == Demand::Running {
             self.running.insert(key.clone());

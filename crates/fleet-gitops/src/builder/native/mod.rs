@@ -43,7 +43,7 @@ pub struct Native {
 /// One GitRepo's latest build. Dropping it cancels the build.
 struct Latest {
     uid: Option<String>,
-    /// Stands for the credentials, the rules and the signers that it was started with.
+    /// A fingerprint of the credentials, rules and signers that the build started with.
     inputs: u64,
     run: Run,
     ticket: Ticket,
@@ -81,13 +81,15 @@ impl Product {
 /// What one reconcile that stores a product leaves for the next, if it has to wait.
 #[derive(Clone, Debug, Default)]
 pub struct Pending {
-    /// The summary of what the build before left, until storing begins. Empty if there is none.
+    /// The summary of the previous build's Bundles. It is empty if there is none, and once storing
+    /// has begun.
     pub stored_before: String,
     /// The names of Bundles that must be gone first.
     pub awaited: BTreeSet<String>,
     /// The names of Bundles that take over deployed objects.
     pub takers: BTreeSet<String>,
-    /// Fleet deletes an artifact with a Bundle that names it, though another may need it.
+    /// A pruned Bundle shared its OCI artifact with a new one. Fleet deletes the artifact with the
+    /// pruned Bundle, so the build must run again.
     pub loses_artifact: bool,
 }
 
@@ -102,7 +104,8 @@ impl Native {
         }
     }
 
-    /// Starts a build. It outlasts this reconcile, so it is a piece of work of its own in the same change.
+    /// Starts a build. It outlasts this reconcile, so it gets a span of its own in the commit's
+    /// trace.
     pub(super) fn start(
         &self,
         repo: &GitRepo,
@@ -133,7 +136,8 @@ impl Native {
         let change = trace::change();
         span.in_scope(|| {
             change.inspect(|change| trace::join(*change));
-            // A retry is exported if it gets further, or fails in another way.
+            // Always export a first attempt's trace. A retry's is exported only if it gets further
+            // or fails in another way.
             if attempt.retries == 0 && !attempt.is_restoring {
                 trace::keep();
             }
@@ -170,7 +174,8 @@ impl Native {
         Ok(())
     }
 
-    /// The GitRepo's build. One that has not succeeded is void if a credential or a rule has changed.
+    /// The GitRepo's build. Unless it has succeeded, it is dropped when a credential or a rule
+    /// changes.
     pub(super) fn observe(&self, repo: &GitRepo, wanted: Option<&Wanted>) -> Option<Run> {
         let (key, mut builds) = (Key::of(repo), self.builds.lock());
         let latest = builds.get_mut(&key)?;

@@ -14,7 +14,7 @@ use tracing::{Instrument, Span, info_span};
 use crate::builder::run::Fault;
 use crate::restrictions::{Rules, Violation};
 
-/// With all its waits, fetches, downloads and uploads.
+/// The deadline of a whole build, including its waits, fetches, downloads and uploads.
 const BUILD_TIME: Duration = Duration::from_mins(30);
 
 pub(super) enum Outcome {
@@ -28,7 +28,7 @@ pub(super) struct Task {
     pub(super) bundler: Arc<Bundler>,
     pub(super) ticket: Ticket,
     pub(super) checkout: Checkout,
-    /// Stands in for the commit.
+    /// A local directory to build in place of the commit.
     pub(super) directory: Option<PathBuf>,
     pub(super) options: Arc<Options>,
     pub(super) access: HelmAccess,

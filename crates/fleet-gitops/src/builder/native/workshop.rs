@@ -17,7 +17,7 @@ use crate::builder::run::Wanted;
 use crate::credentials::{BadSecret, helm_access, oci};
 use crate::error::Error;
 
-/// The part of the cache that charts and indexes may stay in.
+/// Charts and repository indexes may take the cache's size divided by this.
 const CHART_CACHE_SHARE: u64 = 8;
 
 #[derive(Clone)]
@@ -98,7 +98,7 @@ impl Workshop {
     ) -> Result<Task, Error> {
         let (spec, credentials) = (&repo.spec, &wanted.credentials);
         let (commit, is_strict) = (&wanted.trigger.commit, self.settings.strict_host_keys);
-        // A credential that would stop a Job stops this too.
+        // Refuse a missing or unusable Git Secret, as the Job builder does.
         credentials.clone_login(repo)?;
         let mut access = helm_access(spec, credentials, is_strict)?;
         let tenant = wanted.rules.tenant(spec)?;

@@ -32,7 +32,7 @@ pub(super) enum Action {
 pub(super) struct BundleChange {
     pub name: String,
     pub action: Action,
-    /// How many it is on now.
+    /// How many clusters the stored Bundle targets.
     pub clusters: usize,
     pub settings: Vec<Entry>,
     pub values: Vec<Entry>,

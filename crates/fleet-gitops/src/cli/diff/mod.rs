@@ -35,7 +35,7 @@ struct Report {
     namespace: String,
     name: String,
     commit: Option<String>,
-    /// Those that would not stay as they are.
+    /// The Bundles that would be created, changed or pruned.
     bundles: Vec<BundleChange>,
     stall: Option<String>,
     warnings: Vec<String>,

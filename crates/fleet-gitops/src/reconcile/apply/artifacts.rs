@@ -1,5 +1,5 @@
-//! The Secret that tells Fleet where a Bundle's artifact is. It has the artifact's name, so Bundles
-//! with the same files share one, and each is among its owners.
+//! The Secret that tells Fleet where a Bundle's OCI artifact is. It is named after the artifact, so
+//! Bundles with the same files share one Secret and each of them owns it.
 
 use std::sync::Arc;
 
@@ -70,7 +70,8 @@ impl Bundles<'_> {
         Ok(())
     }
 
-    /// Says that a Bundle no longer has the artifact `id`. If no other has, returns where it is.
+    /// Removes a Bundle from the owners of the artifact `id`. If no other Bundle uses the artifact,
+    /// returns its registry, so that the caller can delete it.
     pub async fn unlink_artifact(
         &self,
         id: &str,
@@ -105,7 +106,8 @@ impl Bundles<'_> {
         }))
     }
 
-    /// Namespaces may share a registry, where the same files are the same artifact.
+    /// Whether a Bundle in any namespace uses the artifact. Namespaces may share a registry, where
+    /// the same files give the same artifact.
     async fn is_in_any_namespace(&self, id: &str) -> Result<bool, ApiError> {
         let named =
             ListParams::default().fields(&format!("metadata.name={id},type={}", oci::SECRET_TYPE));
@@ -114,7 +116,8 @@ impl Bundles<'_> {
             .await;
         let secrets =
             secrets.map_err(|error| ApiError::new(format!("list the Secrets {id}"), error))?;
-        // Fleet copies it to each cluster's namespace, for a BundleDeployment.
+        // Ignore the copies that Fleet makes in each cluster's namespace, which belong to
+        // BundleDeployments.
         let mut owners = secrets.iter().flat_map(kube::ResourceExt::owner_references);
         Ok(owners.any(|owner| owner.kind == api::Bundle::kind(&())))
     }

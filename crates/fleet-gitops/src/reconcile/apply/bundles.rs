@@ -69,7 +69,7 @@ impl WholeBundle {
     }
 }
 
-/// What has a built Bundle's name now.
+/// The stored Bundle and values Secret that have a built Bundle's name, if they exist.
 #[derive(Clone)]
 pub struct Live {
     pub bundle: Option<WholeBundle>,
@@ -122,7 +122,8 @@ impl<'a> Bundles<'a> {
         objects::get(self.client, &self.gitrepo.sibling(name)).await
     }
 
-    /// fleet.yaml can choose any name, so whatever has it already must be this GitRepo's own.
+    /// Reads the stored objects that `built` would replace. fleet.yaml can choose any name, so this
+    /// fails if they belong to someone else.
     pub async fn inspect(&self, built: &Bundle) -> Result<Live, ApplyError> {
         let (key, claim) = (self.gitrepo.sibling(&built.name), claim(&self.gitrepo));
         let bundle = self.get(&built.name).await?;
@@ -210,7 +211,7 @@ impl<'a> Bundles<'a> {
             return Ok(None);
         };
         let mut desired: Secret = typed(built, values)?;
-        // Where that is enforced, setting it takes a right to the Bundle's finalizers.
+        // Some API servers allow `blockOwnerDeletion` only with a right to `bundles/finalizers`.
         for owner in desired.metadata.owner_references.iter_mut().flatten() {
             owner.block_owner_deletion = None;
         }

@@ -1,4 +1,5 @@
-//! The writes to a GitRepo itself, other than its status. Each is conditional on the version that was read.
+//! The writes to a GitRepo itself, other than its status. Each is conditional on the version that
+//! was read.
 
 use kube::{Client, ResourceExt};
 use operator_core::error::ApiError;
@@ -10,7 +11,8 @@ use crate::api::{GitRepo, GitRepoSpec, SecretHashes, Text, keys};
 use crate::error::Error;
 use crate::reconcile::findings::Findings;
 
-/// Stores the namespace's defaults, and drops a label that names a person.
+/// Writes the namespace's defaults into the spec, and removes the label with a person's name that
+/// older Rancher versions left behind.
 pub async fn adopt(
     client: &Client,
     repo: &mut GitRepo,
@@ -41,7 +43,8 @@ pub async fn add_finalizer(client: &Client, repo: &mut GitRepo) -> Result<(), Ap
     merge(client, repo, patch).await
 }
 
-/// Brings the Secrets' hashes up to date, as far as that loses no change that still needs a build.
+/// Updates the annotations that hold the Secrets' hashes. A Helm Secret's new hash is recorded only
+/// once a build has it, because the difference is what triggers that build.
 pub async fn annotate(
     client: &Client,
     repo: &mut GitRepo,
@@ -74,7 +77,8 @@ pub async fn annotate(
     Ok(())
 }
 
-/// The status stays as it was read, since the answer leaves the rollout out.
+/// Patches the GitRepo. `repo` keeps the status that was read, because the response is decoded
+/// without the rollout fields.
 async fn merge(client: &Client, repo: &mut GitRepo, mut patch: Value) -> Result<(), ApiError> {
     patch["metadata"]["resourceVersion"] = json!(repo.metadata.resource_version);
     let stored: GitRepo = objects::merge(client, &Key::of(repo), &patch).await?;

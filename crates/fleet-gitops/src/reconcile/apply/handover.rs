@@ -1,7 +1,9 @@
-//! Finds the objects that pass from one Bundle to another, and what that means for the order of writes.
+//! Finds the objects that pass from one Bundle to another, and what that means for the order of
+//! writes.
 //!
-//! Helm refuses to install an object that another release has, and deletes what a release gives up.
-//! So the Bundle that gives must go first, and neither side may move without the other.
+//! Helm refuses to install an object that another release owns, and deletes an object that a
+//! release drops. So the Bundle that loses an object (the giver) must be stored before the one that
+//! gains it (the taker), and neither may be stored without the other.
 
 use std::collections::BTreeSet;
 
@@ -12,11 +14,12 @@ pub struct Change {
     pub name: String,
     pub lost: Footprint,
     pub gained: Footprint,
-    /// Fleet put its files in a registry, so any object that another gains may be its own.
+    /// Fleet put this Bundle's files in a registry, so its objects are unknown. Any object that
+    /// another Bundle gains may come from it.
     pub loses_unseen: bool,
-    /// It is not pruned.
+    /// The Bundle is not pruned.
     pub stays: bool,
-    /// It goes, and leaves its objects behind.
+    /// The Bundle is pruned, but `keepResources` leaves its objects on the clusters.
     pub keeps_objects: bool,
 }
 
@@ -57,7 +60,7 @@ impl Handovers {
             changes.iter().filter_map(|Change { name, gained, .. }| {
                 let is_guess = giver.loses_unseen && giver.stays;
                 let data = if is_guess {
-                    // Most often nothing moves, so only data is worth the doubt.
+                    // Usually nothing moves, so assume a move only if one would delete data.
                     gained.data().filter(|_| *name != giver.name).map(Some)
                 } else if giver.loses_unseen {
                     (gained.size() > 0).then(|| gained.data())
@@ -85,12 +88,13 @@ impl Handovers {
         self.0.iter().any(|pair| pair.giver == name)
     }
 
-    /// Those that would delete data.
+    /// The handovers that would delete data.
     pub fn lossy(&self) -> impl Iterator<Item = &Handover> {
         self.0.iter().filter(|pair| pair.data.is_some())
     }
 
-    /// The Bundles that give or take and `cannot_move`, with all that are tied to them.
+    /// The givers and takers that `cannot_move`, and every Bundle that a chain of handovers links
+    /// to them.
     pub fn held(&self, cannot_move: impl Fn(&str) -> bool) -> BTreeSet<&str> {
         let pairs = || {
             self.0

@@ -25,7 +25,7 @@ pub fn hold_back(
         .filter(|path| path.is_error(&standing));
     let missing: Vec<_> = missing.map(ToString::to_string).collect();
 
-    // While a path gives nothing, any Bundle that was not built may be that path's.
+    // While a path yields no Bundle, prune nothing: any obsolete Bundle may have come from it.
     let mut held = if missing.is_empty() {
         BTreeSet::new()
     } else {

@@ -58,7 +58,8 @@ impl Bundles<'_> {
         Ok(())
     }
 
-    /// One that is no longer asked for would go on pushing commits.
+    /// Deletes the ImageScans that are no longer wanted, which would otherwise keep pushing
+    /// commits.
     pub async fn prune_scans(&self, wanted: &BTreeSet<&String>) -> Result<(), ApiError> {
         let (client, gitrepo) = (self.client, &self.gitrepo);
         for (name, scan) in

@@ -46,10 +46,11 @@ impl Inventory {
             .all(|of_bundle| of_bundle == fleet_bundle::commit_label(commit))
     }
 
-    /// A short text that changes if any is lost, added or put at another commit. It is stored, so its
-    /// form must never change.
+    /// A short text that changes when a Bundle or values Secret is lost, added or moved to another
+    /// commit. It is stored in the status, so its format must never change.
     ///
-    /// It names the `shard` that asks, so that a GitRepo's new shard stores the Bundles again with its label.
+    /// It names the `shard` that asks, so that a GitRepo's new shard stores the Bundles again with
+    /// its label.
     pub fn summary(&self, shard: &Shard) -> String {
         let lines = self.bundles.iter().filter_map(|(name, meta)| {
             let values = self.values.get(name).and_then(commit_of);
@@ -92,7 +93,7 @@ pub async fn list<K: Kind<Scope = NamespaceResourceScope>>(
     gitrepo: &Key,
     params: ListParams,
 ) -> Result<BTreeMap<String, ObjectMeta>, ApiError> {
-    // Nothing can have so long a label, and the API server would refuse the selector.
+    // No label value can be this long, and the API server would refuse the selector.
     if gitrepo.name.len() > keys::MAX_LABEL_LEN {
         return Ok(BTreeMap::new());
     }

@@ -1,9 +1,9 @@
 //! Has Fleet's agent deploy a Bundle again, when an object's move between releases went wrong.
 //!
-//! The agent uninstalls the giver in its own time. If it installs the taker first, Helm refuses, or
-//! the giver then deletes the object. Either way, the agent tries again only if the Bundle's options
-//! change. `forceSyncGeneration` is the one that means nothing else, and it is lowered so that it
-//! never meets a value that a user will set. The next build puts it back.
+//! The agent uninstalls the old release in its own time. If it installs the new one first, Helm
+//! refuses, or the uninstall then deletes the object. Either way, the agent tries again only if the
+//! Bundle's options change. We change `forceSyncGeneration`, which has no other effect, and lower
+//! it so that it never equals a value that a user sets later. The next build resets it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -19,9 +19,10 @@ use super::bundles::Bundles;
 use crate::api::{GitRepo, keys};
 use crate::watches::Children;
 
-/// An object that another release keeps for good is no reason to go on for ever.
+/// Attempts are limited, because another release may keep the object for good.
 const ATTEMPTS: u32 = 10;
-/// For this long after a takeover, a missing object is put down to it and not to a person.
+/// For this long after a takeover, we assume that the takeover removed a missing object, and not a
+/// person.
 const TAKEOVER_TIME: Duration = Duration::from_hours(1);
 
 /// When the Bundle took objects over from another, if that may still go wrong.
@@ -30,7 +31,8 @@ pub fn recent_takeover(bundle: &ObjectMeta, now: Timestamp) -> Option<Timestamp>
         .filter(|at| now.duration_since(*at).unsigned_abs() < TAKEOVER_TIME)
 }
 
-/// Returns the time until the next attempt, if one is waiting.
+/// Redeploys the Bundles whose takeover went wrong. Returns the time until the next attempt, if one
+/// is waiting.
 pub async fn mend(
     bundles: &Bundles<'_>,
     events: &Events,
@@ -53,7 +55,7 @@ pub async fn mend(
         let (meta, forced) = (&bundle.metadata, bundle.spec.force_sync_generation);
         let took_over = recent_takeover(meta, now).is_some();
         let reports = troubled.get(&bundle.name_any()).into_iter().flatten();
-        // A report of another value is from before the last attempt.
+        // A report with another `forceSyncGeneration` predates the last attempt.
         let mut reports = reports
             .map(|deployment| &deployment.report)
             .filter(|report| report.force_sync == forced);

@@ -22,10 +22,11 @@ use crate::reconcile::findings::{Findings, Progress};
 use crate::reconcile::plan::{self, Situation, Step};
 use crate::reconcile::read;
 
-/// Built Bundles are held this long for a status that cannot be written, and then dropped.
+/// Bundles are stored only after the status shows their build. If that status cannot be written
+/// within this time, the build is dropped.
 const ANNOUNCE_TIME: Duration = Duration::from_secs(10);
-/// Nothing tells of a Job's pod, or of what a native build waits for. Each is looked at after half of
-/// the run's age, within these bounds.
+/// No watch reports on a Job's pod or on what a native build waits for, so both are polled. The
+/// interval is half of the run's age, within these bounds.
 const CHECKS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_mins(1));
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 const MOST_WARNING_EVENTS: usize = 10;
@@ -82,7 +83,7 @@ struct Steps<'a> {
 }
 
 impl Steps<'_> {
-    /// Returns `None` if the record stands.
+    /// Returns `None` if the build that the status records needs no update.
     async fn advance(&mut self, runs: &[Run]) -> Result<Option<Progress>, Error> {
         let situation = Situation {
             wanted: self.wanted.map(|wanted| &wanted.trigger),
@@ -138,8 +139,9 @@ impl Steps<'_> {
         }
         // The cache may lag behind our own writes.
         let live = Inventory::live(&self.context.client, &self.key).await?;
-        // Fleet's own controller keeps no summary, so only a build can tell whether a Bundle is
-        // missing. A Job would undo hand edits to find out, so there the Bundles are taken on trust.
+        // Fleet's own controller stores no summary, so after a takeover only a build can tell
+        // whether a Bundle is missing. A Job would also undo manual edits, so with the Job builder
+        // the existing Bundles are trusted.
         let is_for_job = self.context.builder.mode == BundleBuilder::Job;
         if expected.is_empty() && is_for_job && live.is_at(&trigger.commit) {
             self.findings.inventory = Some(live.summary(shard));
@@ -182,7 +184,8 @@ impl Steps<'_> {
         }
     }
 
-    /// A native retry is quick and likely to fail again, so the failure stands meanwhile.
+    /// The progress of a running native build. A retry is quick and likely to fail again, so it
+    /// gives `None` and the status keeps showing the failure.
     fn under_way(&self, trigger: &Trigger, attempt: Attempt) -> Option<Progress> {
         let is_retry = attempt.retries > 0 && self.record.shows(trigger, JobState::Failed);
         (!is_retry).then(|| self.progress(trigger, JobState::InProgress, false))
@@ -212,7 +215,7 @@ impl Steps<'_> {
                 } else if !is_recorded {
                     self.findings.inventory = Some(self.inventory_of(run).await?);
                     if run.job.is_some() {
-                        // Once its success is on record, the Job can go.
+                        // The next reconcile deletes the Job, once the status shows its success.
                         self.findings.look_again_in(Duration::ZERO);
                     }
                 }
@@ -254,7 +257,7 @@ impl Steps<'_> {
         })
     }
 
-    /// What a Job's pod says, less the passwords that it was given.
+    /// Why a Job's pod failed or cannot run, with its passwords redacted.
     async fn explain(&self, run: &Run) -> Result<Option<String>, Error> {
         let Some(job) = &run.job else {
             return Ok(None);
@@ -294,7 +297,8 @@ impl Steps<'_> {
                 .instrument(span)
                 .await
         } else if product.age() < ANNOUNCE_TIME {
-            // After a crash half way, a status that still said `Current` would hide the mixture.
+            // Write `InProgress` first. Otherwise a crash while storing would leave Bundles of two
+            // commits under a status that says `Current`.
             self.findings.look_again_in(Duration::ZERO);
             return self.follow(run).await;
         } else {
@@ -341,7 +345,7 @@ impl Steps<'_> {
         self.follow(&run).await
     }
 
-    /// Tells of a build at the moment that it is stored, which comes only once.
+    /// Publishes a build's Events. It is called when the build is stored, which happens only once.
     async fn announce(&self, run: &Run, product: &Product, written: &[String], is_whole: bool) {
         let (build, commit) = (&product.built.build, &run.trigger.commit);
         if run.attempt.is_restoring {

@@ -32,7 +32,8 @@ const ATTEMPTS: usize = 4;
 pub enum Outcome {
     /// This Bundle must be gone before the rest can be stored.
     Waiting(String),
-    /// A pruned Bundle took an artifact with it that another needs.
+    /// Fleet deletes a pruned Bundle's OCI artifact. Another Bundle needs that artifact, so a new
+    /// build must upload it again.
     BuildAgain,
     Stored {
         /// Sums up what the GitRepo has now.
@@ -57,7 +58,8 @@ impl<'a> Order<'a> {
         handovers: &Handovers,
         obsolete: &BTreeMap<String, ObjectMeta>,
     ) -> Self {
-        // Largest first, so that an etcd with a limit below ours refuses before anything is written.
+        // Largest first, so that an etcd with a limit below ours refuses before anything is
+        // written.
         writes.sort_by_cached_key(|write| {
             let (name, size) = (&write.built.name, write.built.size());
             let is_only_taker =
@@ -91,7 +93,8 @@ pub struct Store<'a> {
     native: &'a Native,
     has_image_scans: bool,
     gitrepo: &'a ObjectMeta,
-    /// The status names this build, so the spec was the latest when its commit had been pushed.
+    /// The status shows this build as `InProgress`. That write was conditional and followed the
+    /// lookup, so the build has every edit that was made before its commit was pushed.
     is_on_record: bool,
 }
 
@@ -108,7 +111,8 @@ impl<'a> Store<'a> {
         }
     }
 
-    /// When `restoring` a commit, a Bundle that is whole and at it stays as it is, hand edits and all.
+    /// When `restoring` a commit, a Bundle that is already at that commit with its values is left
+    /// alone, so manual edits to it survive.
     pub async fn run(&self, product: &Product, restoring: Option<&str>) -> Result<Outcome, Error> {
         let (built, key) = (&product.built, &self.bundles.gitrepo);
         let awaited = product.pending.lock().awaited.clone();
@@ -153,7 +157,8 @@ impl<'a> Store<'a> {
             last,
             mut awaited,
         } = Order::of(writes, &handovers, &obsolete);
-        // Once the giver is pruned, a refusal would leave its workload deleted.
+        // Dry-run the late writes now. If one were refused after the old Bundle had been pruned,
+        // the workload would stay deleted.
         for write in last.iter().filter(|write| !write.is_being_deleted) {
             let bundle = write.built.load()?;
             self.bundles
@@ -161,7 +166,8 @@ impl<'a> Store<'a> {
                 .await?;
         }
 
-        // An update is conditional, so it cannot undo the work of a shard that has the GitRepo now.
+        // Skip the confirming read if every write updates a Bundle of this shard. An update is
+        // conditional, so it cannot overwrite the work of a shard that has taken the GitRepo over.
         let is_update = |write: &Write<'_>| {
             write
                 .kept
@@ -209,7 +215,8 @@ impl<'a> Store<'a> {
         })
     }
 
-    /// What the GitRepo has now. The cache serves if it has exactly what the build before left.
+    /// The GitRepo's Bundles and values Secrets. They come from the cache if it matches the summary
+    /// of the previous build, and otherwise from the API server.
     async fn inventory(&self, product: &Product, is_restoring: bool) -> Result<Inventory, Error> {
         let key = &self.bundles.gitrepo;
         let expected = std::mem::take(&mut product.pending.lock().stored_before);
@@ -237,7 +244,8 @@ impl<'a> Store<'a> {
         is_in(&inventory.bundles) && (!bundle.has_values || is_in(&inventory.values))
     }
 
-    /// Remembers who takes over deployed objects, which no longer shows once the giver has gone.
+    /// Remembers which Bundles take over deployed objects. A later reconcile could not tell,
+    /// because the old Bundle is gone by then.
     fn note_takers(&self, product: &Product, writes: &[Write<'_>], handovers: &Handovers) {
         let deployments = self.watches.children.deployments_of(&self.bundles.gitrepo);
         let deployed: BTreeSet<_> = deployments
@@ -364,7 +372,7 @@ impl<'a> Store<'a> {
         is_same.then_some(()).ok_or(Error::Outdated)
     }
 
-    /// [`Self::confirm`] at no cost, as far as the cache knows.
+    /// The same check as [`Self::confirm`], but against the cache, so it costs no request.
     fn check_cached(&self) -> Result<(), Error> {
         let cached = self.watches.gitrepos.get(&self.bundles.gitrepo);
         let is_same = cached.is_some_and(|repo| {

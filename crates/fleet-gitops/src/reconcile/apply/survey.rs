@@ -1,4 +1,4 @@
-//! Holds each built Bundle against what is stored, one at a time, and writes nothing.
+//! Compares each built Bundle with the stored one, one at a time, and writes nothing.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,9 +14,9 @@ use crate::error::Error;
 
 /// The memory that comparing takes, for each byte of the two Bundles.
 const COMPARE_FACTOR: u64 = 4;
-/// What is kept about the objects that a build adds or removes takes about 50 bytes for each.
+/// Bounds memory: each object that a build adds or removes takes about 50 bytes.
 const MAX_CHANGED_OBJECTS: usize = 200_000;
-/// How much of the stored Bundles is kept for the writes, which read the rest again.
+/// Stored Bundles stay in memory for the writes up to this total. The rest are read again.
 const MAX_KEPT_BYTES: usize = 64 << 10;
 /// About what a Bundle's metadata takes.
 const METADATA_BYTES: usize = 2 << 10;
@@ -24,17 +24,17 @@ const METADATA_BYTES: usize = 2 << 10;
 /// A built Bundle that is to be written.
 pub struct Write<'a> {
     pub built: &'a Packed,
-    /// Of the Bundle that has its name, if one has.
+    /// The resource version of the stored Bundle with this name, if there is one.
     pub version: Option<String>,
     pub is_being_deleted: bool,
-    /// The Bundle that it replaces, if there was room to keep that.
+    /// The stored Bundle that this write replaces, if it fitted within `MAX_KEPT_BYTES`.
     pub kept: Option<Live>,
 }
 
 pub struct Survey<'a> {
     pub writes: Vec<Write<'a>>,
     pub handovers: Handovers,
-    /// Whether a Bundle that is to go has the artifact of one that is to come.
+    /// Whether a Bundle that will be pruned shares its OCI artifact with one that will be written.
     pub loses_artifact: bool,
 }
 
@@ -186,7 +186,8 @@ async fn compare(
     Ok(compute(ticket, work).await?)
 }
 
-/// The footprint of a built Bundle, to be noted where its files will be out of sight.
+/// The objects that a built Bundle deploys. They are recorded when its files go to a registry,
+/// where a later build cannot inspect them.
 pub async fn footprint(ticket: &Ticket, built: &Packed) -> Result<Footprint, Error> {
     let built = built.clone();
     let work = move |bounds| {

@@ -1,4 +1,5 @@
-//! Decides what to do about a GitRepo's builds. It owns every retry, and has no client and no clock.
+//! Decides what to do about a GitRepo's builds. It owns every retry, and has no client and no
+//! clock.
 //!
 //! A Job is created before the status names it, and deleted only after the status has its outcome.
 //! Wherever a reconcile is cut short, the next one therefore finds either the Job or its result.
@@ -25,13 +26,13 @@ pub struct Plan<'a> {
     /// Runs that have served their purpose, or have been overtaken.
     pub remove: Vec<&'a Run>,
     pub step: Step<'a>,
-    /// When the plan will change though nothing else does.
+    /// When to plan again even if nothing changes, as for a retry.
     pub due_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step<'a> {
-    /// The record stands.
+    /// There is nothing to do, and the status keeps the build that it records.
     Rest,
     /// Report on this run.
     Follow(&'a Run),
@@ -62,7 +63,8 @@ pub struct Situation<'a> {
     pub now: Timestamp,
 }
 
-/// A fraction that keeps GitRepos from falling due together. Every reconcile gets the same one.
+/// Jitter from 0 to 1, which keeps GitRepos from falling due together. It comes from the UID, so
+/// every reconcile of one GitRepo gets the same value.
 pub fn spread(gitrepo: &ObjectMeta) -> f64 {
     f64::from(fingerprint(&gitrepo.uid).to_le_bytes()[0]) / 256.0
 }
@@ -72,7 +74,7 @@ impl<'a> Situation<'a> {
         let Some(wanted) = self.wanted else {
             return self.observe();
         };
-        // A native run comes last, and is the newer of two.
+        // A native run is listed after the Jobs, and is newer than they are.
         let newest_first = || self.runs.iter().rev();
         let kept = newest_first()
             .find(|run| run.trigger.same_result(wanted))
@@ -97,8 +99,8 @@ impl<'a> Situation<'a> {
         }
     }
 
-    /// Sees the recorded Job, or a first one that is yet to be recorded, to its end. It starts and
-    /// stores nothing.
+    /// The plan while the wanted commit is unknown. It follows the Job that the status records, or
+    /// a first Job that is not recorded yet, and starts and stores nothing.
     fn observe(&self) -> Plan<'a> {
         let recorded = &self.record.trigger;
         let (mut remove, lasting): (Vec<_>, Vec<_>) = self
@@ -121,7 +123,8 @@ impl<'a> Situation<'a> {
         let is_unfinished = matches!(state, JobState::InProgress | JobState::Terminating);
         let attempt = Attempt {
             retries: 0,
-            // If each commit replaced the build before it, a steady stream of them would deploy none.
+            // If each commit replaced the build before it, a steady stream of them would deploy
+            // none.
             is_protected: is_unfinished
                 && !trigger.commit.is_empty()
                 && trigger.commit != wanted.commit,
@@ -189,7 +192,8 @@ impl<'a> Situation<'a> {
 
     fn is_due(&self, wanted: &Trigger, others: &[&Run]) -> bool {
         let recorded = &self.record.trigger;
-        // A Job that the record missed has replaced the recorded commit's Bundles.
+        // A Job that succeeded without reaching the status has overwritten the recorded commit's
+        // Bundles.
         let went_unrecorded = |run: &&Run| {
             run.has_succeeded()
                 && run.trigger.commit != recorded.commit

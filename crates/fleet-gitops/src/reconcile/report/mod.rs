@@ -33,7 +33,7 @@ pub fn report(
     events
 }
 
-/// What the Events do not already say in the trace.
+/// Adds failed lookups and failed clusters to the trace, which the Events alone would not do.
 fn shape_trace(meta: &ObjectMeta, old: &GitRepoStatus, new: &GitRepoStatus, findings: &Findings) {
     let lookup = |status: &GitRepoStatus| Condition::find(&status.conditions, GIT_POLLING).cloned();
     if let Some((sighting, failed)) = findings

@@ -90,7 +90,8 @@ pub fn next(
     status
 }
 
-/// When a poll will have been late enough to show. GitRepos that settled together are spread out.
+/// The delay after which a reconcile will find `lastPollingTriggered` old enough to refresh. Jitter
+/// spreads out the GitRepos that settled together.
 pub fn until_refresh(gitrepo: &ObjectMeta) -> Duration {
     POLL_TIME_REFRESH + Duration::from_mins(1) + POLL_TIME_REFRESH.mul_f64(spread(gitrepo))
 }
@@ -130,11 +131,13 @@ impl Draft<'_> {
         let state = progress.map_or(JobState::of(&self.status), |progress| progress.state);
         self.status.git_job_status = state.as_str().into();
 
-        // A build, a refusal or a lookup can stall a GitRepo, and the recovery of one must not hide another.
+        // A build, a refusal or a lookup can stall a GitRepo, and the recovery of one must not hide
+        // another.
         let cause = progress.and_then(|progress| progress.cause.as_ref());
         let stall = |reason, message: &str| Condition::new(STALLED, true).because(reason, message);
         let stalled = match (state, cause, refusal, self.message(GIT_POLLING)) {
-            // It is about the wanted commit, and a failed build may be about an earlier one.
+            // A signature failure wins: it is about the wanted commit, while a failed build may be
+            // about an earlier one.
             (_, _, Some(refusal @ Error::Unverified(_)), _) => {
                 stall(refusal.reason(), self.message(ACCEPTED))
             }
@@ -147,7 +150,7 @@ impl Draft<'_> {
             (_, _, None, "") => Condition::new(STALLED, false),
             (_, _, None, failure) => stall(STALLED, failure),
         };
-        // Tools that follow kstatus take the two as exclusive.
+        // Tools that follow kstatus expect that `Reconciling` and `Stalled` are never both true.
         let reconciling = if state == JobState::InProgress && stalled.is_false() {
             let message = cause.map_or("", |cause| &cause.message);
             Condition::new(RECONCILING, true).because(RECONCILING, message)
@@ -184,7 +187,8 @@ impl Draft<'_> {
         }
     }
 
-    /// `Ready`, if something short of the clusters keeps it false.
+    /// A false `Ready` condition, if the cause lies in the spec, the lookup or the build and not in
+    /// the clusters.
     fn obstacle(&self, repo: Option<&GitRepo>, is_verifying: bool) -> Option<Condition> {
         let status = &self.status;
         let refused = self.find(ACCEPTED).filter(|accepted| accepted.is_false());

@@ -21,7 +21,7 @@ use crate::watches::{CachedGitRepo, Watches};
 const WRITES_AT_ONCE: usize = 16;
 
 pub struct Announcer {
-    /// Unlike the controller's, it writes on a standby too.
+    /// Unlike the controller's client, this one may write on a standby too.
     pub client: Client,
     pub watches: Watches,
     pub arrivals: Arc<Arrivals>,
@@ -47,7 +47,8 @@ struct Match {
 }
 
 impl Announcer {
-    /// Each GitRepo is judged by its own Secret, and one's refusal never keeps another untold.
+    /// Verifies the delivery for each GitRepo with that GitRepo's own Secret. A refusal for one
+    /// does not affect the others.
     pub async fn judge(&self, provider: Provider, delivery: &Delivery<'_>, push: &Push) -> Verdict {
         let (mut verdict, mut first_refused) = (Verdict::default(), None);
         for (guard, mut matches) in self.matches(push) {
@@ -69,7 +70,8 @@ impl Announcer {
                 }
             }
         }
-        // Where GitRepos have Secrets of their own, each delivery is for some and fails for the rest.
+        // GitRepos with different Secrets refuse each other's deliveries, so the trace fails only
+        // if none accepted this one.
         if let Some((repo, refusal, cause)) = first_refused.filter(|_| verdict.accepted.is_empty())
         {
             name_object(&repo);
@@ -218,7 +220,7 @@ impl Announcer {
         commit: Option<&CommitId>,
         received: Timestamp,
     ) -> Result<(), ApiError> {
-        // With its fraction, which tells two deliveries in one second apart.
+        // Microseconds tell two deliveries in the same second apart.
         let now = format!("{received:.6}");
         let status = json!({"webhookCommit": commit.map(CommitId::as_str), "lastWebhookTime": now});
         let stored: CachedGitRepo =
@@ -226,7 +228,7 @@ impl Announcer {
         // This queues the reconcile sooner than the watch would.
         self.watches.gitrepos.remember(&stored);
 
-        // Fleet's CRD before 0.15.3 drops the time.
+        // Fleet's CRD before 0.15.3 drops `lastWebhookTime`, so change an annotation in its place.
         if !stored.has_webhook_time && stored.awaited.is_none() {
             let patch = json!({"metadata": {"annotations": {keys::ANNOUNCED_AT: now}}});
             objects::merge::<GitRepo>(&self.client, key, &patch).await?;

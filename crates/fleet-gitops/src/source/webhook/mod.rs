@@ -124,8 +124,9 @@ impl Listener {
                     MAX_ANSWER_BYTES,
                 );
                 drop(body);
-                // A host that tires of waiting must not leave half of a monorepo's GitRepos untold.
-                // Only this part outlives the connection, and only an authentic delivery gives it work.
+                // Spawned, so that every GitRepo of a monorepo is told even if the Git host hangs
+                // up. Only this part outlives the connection, and only an authentic delivery gives
+                // it work.
                 let announce = async move { self.announcer.announce(verdict, received).await };
                 let announced = tokio::spawn(announce.in_current_span()).await;
                 announced

@@ -29,7 +29,7 @@ impl Refusal {
             Self::NotAuthentic => StatusCode::UNAUTHORIZED,
             Self::Misconfigured | Self::NotStored => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        // The sender is a stranger, so the cause goes to the log alone.
+        // The sender is not authenticated, so the cause goes only to the log.
         let mut response = text(status, "Webhook processing failed");
         if self == Self::NotPost {
             response

@@ -30,8 +30,8 @@ enum Fault {
 }
 
 impl Guard {
-    /// Anyone can send a delivery, so the Secret is read afresh only for one that its cached copy admits.
-    /// Returns whether it was verified, and not just let through unsigned.
+    /// Anyone can send a delivery, so the Secret is read afresh only for one that its cached copy
+    /// admits. Returns whether it was verified, and not just let through unsigned.
     pub async fn check(
         &self,
         client: &Client,
@@ -45,7 +45,8 @@ impl Guard {
         self.judge(live.map(|secret| secret.map(Arc::new)), provider, delivery)
     }
 
-    /// Whether the cached Secret verifies a delivery that wakes nothing. It only decides what the sender is told.
+    /// Whether the cached Secret verifies a delivery that wakes nothing. It only decides what the
+    /// sender is told.
     pub async fn vouches(
         &self,
         watches: &Watches,
@@ -108,7 +109,8 @@ fn verify(
     delivery: &Delivery<'_>,
 ) -> Result<(), Fault> {
     let entry = |name| secrets::require(secret, key, name);
-    // A file's final newline is dropped by a Git host's form, but not by its API.
+    // A Secret made from a file often ends in a newline. A Git host's web form drops it and its API
+    // keeps it, so try both.
     let by_token = |name| {
         let token = entry(name)?;
         let (given, trimmed) = (token.expose(), without_line_break(token.expose()));

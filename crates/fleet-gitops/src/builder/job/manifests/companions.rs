@@ -31,8 +31,8 @@ fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
     }
 }
 
-/// Adds the right that it takes, where the API server enforces it, to make a Bundle the owner of
-/// its values Secret.
+/// Adds the right to `bundles/finalizers`. Some API servers demand it before a Bundle may be made
+/// the owner of its values Secret.
 pub fn with_finalizers(mut role: Role) -> Role {
     let finalizers = rule("fleet.cattle.io", &["bundles/finalizers"], &["update"]);
     role.rules.get_or_insert_default().push(finalizers);

@@ -20,7 +20,8 @@ pub fn whole_host(regex: &str) -> String {
             branches.join("|")
         }
         Ok(whole) => bounded(whole),
-        // Go accepts a little more, and Fleet's tool reports what it does not.
+        // Go's syntax accepts a little more than Rust's, so leave it to Fleet's tool to report an
+        // error.
         Err(_) => format!("^(?:{regex}){END_OF_HOST}"),
     }
 }

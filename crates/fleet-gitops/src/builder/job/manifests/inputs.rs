@@ -50,7 +50,8 @@ pub struct Inputs<'a> {
     pub helm: HelmOptions,
     /// Empty outside Rancher.
     pub rancher_ca: &'a [u8],
-    /// The pod of Fleet's controller. A Job runs where that may run.
+    /// The pod of Fleet's controller. A Job inherits its node selector, tolerations and pull
+    /// Secrets.
     pub controller_pod: &'a PodSpec,
     pub now: Timestamp,
 }

@@ -43,7 +43,8 @@ pub fn job(inputs: &Inputs<'_>, targets: &str) -> Result<Job, Error> {
     Ok(Job {
         metadata: metadata(inputs, name),
         spec: Some(JobSpec {
-            // Retries are the operator's, which can show each failure and wait longer.
+            // The operator does the retrying, so that it can report each failure and back off for
+            // longer.
             backoff_limit: Some(0),
             active_deadline_seconds: settings
                 .timeout
