@@ -10,7 +10,7 @@ use crate::diff::Difference;
 
 /// An intended difference.
 pub struct Allowed {
-    /// The words with which the operator's page lists it, beside the reason.
+    /// The title under which the operator's page in `docs/` lists this difference.
     pub title: &'static str,
     /// Whether a difference, found for this input, is of this kind.
     pub covers: fn(input: &Value, &Difference) -> bool,
@@ -45,7 +45,8 @@ impl Verdict {
         }
     }
 
-    /// Prints the counts. Fails on a difference that is not allowed, and on an allowance never needed.
+    /// Prints the counts. Fails on a difference that is not allowed, and on an allowance never
+    /// needed.
     pub fn conclude(self) -> Result<()> {
         for (title, count) in &self.counts {
             println!("{count:>6}  {title}");

@@ -11,7 +11,7 @@ use e2e::{Operator, Scratch, cargo, workspace_root};
 
 use crate::bundles::kubeconfig;
 
-/// It lists what only Fleet works with, by the words of our message.
+/// This page lists the servers that only Fleet works with, each by the text of our error message.
 const PAGE: &str = "docs/fleet-gitops-servers.md";
 
 #[derive(Args)]
@@ -74,7 +74,7 @@ pub async fn run(Options { peer, groups }: Options) -> Result<()> {
     Ok(())
 }
 
-/// With the arguments that Fleet's Job gives it.
+/// Fleet's command for `source`, with the arguments that Fleet's Job gives it.
 fn peer_command(peer: &Path, source: &Source, scratch: &Scratch) -> Result<Command> {
     let mut command = source.command(peer, scratch)?;
     let (ca_flag, insecure_flag) = if source.is_git {

@@ -173,7 +173,8 @@ async fn rotation_by_deletion_waits_for_the_secret_to_be_recreated() -> Result<(
     let cluster = OpenShift::new().await?;
     cluster.install().await?;
     create_token_secret(&cluster).await?;
-    // Its controller on OpenShift. The garbage collector leaves an owner of a kind that is not served.
+    // On OpenShift, the cluster version controls this Secret. The garbage collector ignores an
+    // owner whose kind is not served.
     let owned = json!({"metadata": {"ownerReferences": [{
         "apiVersion": "config.openshift.io/v1", "kind": "ClusterVersion", "name": "version",
         "uid": "1", "controller": true,

@@ -38,7 +38,8 @@ fn workload_kubeconfig(owners: &Value) -> Value {
     })
 }
 
-/// A control plane provider is the controller, Cluster API itself a plain owner, and a user none.
+/// The Secret has a controller if a control plane provider made it, a plain owner if Cluster API
+/// did, and no owner if a user did.
 #[tokio::test]
 async fn another_clusters_kubeconfig_is_left_alone_until_it_consents() -> Result<()> {
     for (controller, note) in [

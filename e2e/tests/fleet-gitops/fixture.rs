@@ -112,7 +112,6 @@ impl Fleet {
         self.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {key: value}})).await
     }
 
-    /// Waits until a field of a GitRepo's status has this value.
     /// Lets the GitRepo `name` delete `namespace`.
     pub async fn allow_deletion(&self, namespace: &str, name: &str) -> Result<Value> {
         let consent = format!("{}/{name}", self.namespace());
@@ -124,6 +123,7 @@ impl Fleet {
         .await
     }
 
+    /// Waits until a field of a GitRepo's status has this value.
     pub async fn wait_status(&self, name: &str, field: &str, value: &str) -> Result<Value> {
         self.wait_for(GIT_REPO, name, |repo| repo["status"][field] == value)
             .await

@@ -197,7 +197,8 @@ async fn what_belongs_to_others_is_neither_overwritten_nor_deleted() -> Result<(
         .await?;
     assert_eq!(fleet.list(BUNDLE).await?, [theirs]);
 
-    // It is retried, so clearing the name is enough. A Bundle without values leaves a namesake alone.
+    // The build is retried, so freeing the name is enough. A Bundle without values ignores a Secret
+    // of the same name.
     fleet.delete(BUNDLE, "taken").await?;
     fleet.wait_status("app", "gitJobStatus", "Current").await?;
     assert_eq!(fleet.names(BUNDLE).await?, ["app-a", "taken"]);

@@ -106,7 +106,8 @@ async fn a_thousand_gitrepos_share_their_lookups_and_outlive_conflicts_and_a_new
     let leader = launch().start().await?;
     let before = at_length("an answer for each", async || answers(&leader).await).await?;
 
-    // Each lookup serves a hundred. Those in flight are counted at one end only, hence the margin.
+    // Each lookup serves a hundred GitRepos. The margin allows for lookups that were in flight when
+    // the counts were read.
     let lookups = fleet.git.lookups();
     fleet.wait_lookups(3 * URLS).await?;
     let lookups = u32::try_from(fleet.git.lookups() - lookups)?;

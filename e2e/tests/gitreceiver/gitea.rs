@@ -93,7 +93,7 @@ async fn a_push_to_gitea_wakes_its_targets_and_is_traced() -> Result<()> {
         .iter()
         .map(|span| &span.name)
         .collect();
-    // An earlier delivery has left the token, so it is read again only once this one is verified.
+    // An earlier delivery cached the token, so it is read again only after this one is verified.
     let expected = [
         "receive",
         "verify",

@@ -25,7 +25,8 @@ async fn settle(site: &Site) -> Result<()> {
     .await
 }
 
-/// The children but for Jobs, which record the way taken, with the Ironic's name left out.
+/// Each Ironic's children, with its name left out. Jobs are skipped, because they depend on the
+/// earlier specs.
 async fn outcomes(site: &Site) -> Result<BTreeMap<String, Value>> {
     let mut outcomes = BTreeMap::new();
     for (name, mut children) in ironic::children(site).await? {

@@ -219,7 +219,7 @@ async fn each_shipped_namespace_tells_every_tool_to_keep_it() -> Result<()> {
     Ok(())
 }
 
-/// `kubectl delete -f` of an example would take it, with all that is in it.
+/// `kubectl delete -f` of an example would delete the Namespace and everything in it.
 #[test]
 fn no_example_holds_a_namespace() -> Result<()> {
     let mut folders: Vec<_> = Operator::ALL

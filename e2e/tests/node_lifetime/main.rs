@@ -175,7 +175,7 @@ async fn nothing_is_left_when_its_command_ends() -> Result<()> {
     .await
 }
 
-/// It handles no signal, so Ctrl-C ends it in just the same way.
+/// The node handles no signal, so this covers Ctrl-C too.
 #[tokio::test]
 async fn nothing_is_left_when_it_is_killed() -> Result<()> {
     leaves_nothing_after(|running| running.node.signal(Signal::KILL)).await

@@ -70,7 +70,7 @@ async fn ends_the_same_after_any_crash(workflow: Workflow) -> Result<()> {
         let (writes, _) = run(workflow, Some(injection), Some(&expected))
             .await
             .with_context(|| format!("{injection:?}"))?;
-        // Two status writes of the undisturbed run may be one in this.
+        // This run may merge two status writes into one, and so never reach the faulty write.
         anyhow::Ok(writes.len() > injection.0)
     });
     let struck: Vec<bool> = runs.buffer_unordered(RUNS_AT_ONCE).try_collect().await?;

@@ -60,7 +60,7 @@ impl Recorder {
     /// Stops the replicas, and fails if they showed a marked value.
     pub async fn finish(self) -> Result<Recording> {
         let recording = self.collect().await?;
-        // A search of nothing would find nothing.
+        // An empty recording would pass the search without proving anything.
         ensure!(!recording.logs.is_empty(), "no log");
         ensure!(!recording.spans.is_empty(), "no span");
         ensure!(!recording.events.is_empty(), "no Event");

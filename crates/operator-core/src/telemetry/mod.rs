@@ -44,7 +44,8 @@ impl Telemetry {
                 .as_deref()
                 .or(identity.debug.then_some("debug")),
         )?;
-        // No setting of traces is worth ending the process. What is wrong is logged once that can be done.
+        // A bad trace setting must not stop the process. Its warning is logged once logging is set
+        // up.
         let mut warnings = Vec::new();
         let settings = settings::Settings::read(&variable, &mut warnings);
         let exporter = settings.and_then(|settings| {
@@ -78,7 +79,8 @@ impl Telemetry {
         Ok(Self { exporter })
     }
 
-    /// Sends the last spans. The wait blocks, so it must leave the workers free for the export.
+    /// Sends the last spans. The wait runs on a blocking thread, because the export needs Tokio's
+    /// workers.
     pub(crate) async fn flush(self) {
         let Some(exporter) = self.exporter else {
             return;
@@ -110,7 +112,8 @@ fn wanted_levels(setting: Option<&str>) -> Result<Targets, TelemetryError> {
 }
 
 /// Decides whose lines are safe to show. Libraries print headers and bodies at their verbose
-/// levels, so `RUST_LOG` opens up only our own crates. kube and the AWS SDK print them in warnings too.
+/// levels, so `RUST_LOG` opens up only our own crates. kube and the AWS SDK print them in warnings
+/// too.
 #[derive(Clone)]
 struct OwnCrates {
     own: Vec<String>,

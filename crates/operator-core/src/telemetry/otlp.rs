@@ -138,7 +138,7 @@ struct Poster {
 }
 
 impl Poster {
-    /// A plain collector must work in an image that has no CA certificates.
+    /// Loads CA certificates only for HTTPS, so that plain HTTP works in an image that has none.
     fn new(pem: Option<Pem>, timeout: Duration) -> Result<Self, BoxError> {
         let certificates = |pem: &[u8]| {
             CertificateDer::pem_slice_iter(pem)

@@ -1,4 +1,5 @@
-//! The standard `OTEL_*` variables. As the specification asks, a bad value is a warning and counts as unset.
+//! The standard `OTEL_*` variables. As the specification asks, a bad value is a warning and counts
+//! as unset.
 //!
 //! The SDK itself reads `_HEADERS`, `_COMPRESSION` and `OTEL_BSP_*`.
 
@@ -8,7 +9,7 @@ use http::{HeaderName, Uri};
 use percent_encoding::percent_decode_str;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A timeout of 0 means none, and a clock cannot count to that.
+/// Replaces a timeout of 0, which means no limit, because a timer needs a finite duration.
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
 
 #[derive(Debug, PartialEq)]
@@ -19,9 +20,10 @@ pub(super) struct Settings {
     pub(super) timeout: Duration,
     /// The share of traces to export.
     pub(super) ratio: f64,
-    /// The collector's CA, our certificate and our key: each variable's name, and the file that it names.
+    /// The collector's CA, our certificate and our key: each variable's name, and the file that it
+    /// names.
     pub(super) files: [Option<(String, String)>; 3],
-    /// Of the resource. Later ones win.
+    /// The attributes of the OpenTelemetry resource. Later ones win.
     pub(super) attributes: Vec<(String, String)>,
 }
 
@@ -46,7 +48,8 @@ impl Variables<'_> {
         parsed
     }
 
-    /// One of the exporter's, whose form for traces wins. Returns the name that was used, too.
+    /// Reads `OTEL_EXPORTER_OTLP_TRACES_<suffix>`, or else `OTEL_EXPORTER_OTLP_<suffix>`. Also
+    /// returns the name that was used.
     fn of_exporter<T>(
         &mut self,
         suffix: &str,

@@ -94,7 +94,7 @@ pub fn cases() -> Vec<Case> {
     cases
 }
 
-/// Repositories from which Fleet builds, without a word, something that nobody meant.
+/// Repositories with a mistake, from which Fleet builds something unintended without a warning.
 fn silent_mistakes() -> Vec<Case> {
     let settings = |title, text| {
         shows(

@@ -58,13 +58,14 @@ struct Counts {
     skipped: usize,
 }
 
-/// The Bundles of a run, or its last words if it failed.
+/// The Bundles of a run, or the last line of its standard error if it failed.
 type Outcome = Result<Value, String>;
 
 struct Rig {
     peer: PathBuf,
     charts: ChartServer,
-    /// The proxy of both sides, so that nothing leaves the machine, and the peer's API server.
+    /// A server that refuses everything. It is both sides' proxy, so that nothing leaves the
+    /// machine, and also Fleet's API server.
     dead_end: Server,
 }
 
@@ -223,7 +224,7 @@ impl Rig {
         process::output(command, &[], patience()).await
     }
 
-    /// With the arguments that Fleet's Job gives it.
+    /// Runs `fleet apply` with the arguments that Fleet's Job gives it.
     async fn theirs(&self, checkout: &Checkout, spec: &Value) -> Result<Output> {
         let scratch = Scratch::new()?;
         let default = json!([{ "name": "default", "clusterGroup": "default" }]);

@@ -9,7 +9,8 @@ use e2e::{Object, manifests};
 use flate2::read::GzDecoder;
 use serde_json::{Map, Value, json};
 
-/// Puts each Secret's values back into its Bundle, as Fleet's controller does, after checking the hash.
+/// Puts each Secret's values back into its Bundle, as Fleet's controller does, after checking the
+/// hash.
 pub fn ours(objects: &[Value]) -> Result<Value> {
     let mut bundles = Map::new();
     for object in objects.iter().filter(|object| !is_image_scan(object)) {
@@ -76,7 +77,8 @@ pub fn theirs(output: &str) -> Result<Value> {
     finish(bundles)
 }
 
-/// Fleet completes one only when it stores it, so that is where they are compared.
+/// ImageScans are compared in `stored`, because Fleet fills in some of their fields only when it
+/// stores them.
 fn is_image_scan(object: &Value) -> bool {
     object["kind"] == "ImageScan"
 }

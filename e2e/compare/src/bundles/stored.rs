@@ -1,5 +1,5 @@
-//! What needs a clone, Secrets or a registry: the operator against both commands of Fleet's Job, by
-//! what each stores on a control plane.
+//! The cases that need a clone, Secrets or a registry. The operator and the two commands of Fleet's
+//! Job each store Bundles on a control plane, and those are compared.
 
 use std::path::Path;
 use std::process::Command;
@@ -37,7 +37,8 @@ pub async fn compare(peer: &Path, verdict: &mut Verdict) -> Result<()> {
             for side in [&ours, &theirs] {
                 side.apply(registry.secret("ocistorage")).await?;
             }
-            // Its lock file and archive have Fleet's time in them, so its hash is never the same.
+            // Leave out `local`: Fleet puts the current time in its lock file and archive, so its
+            // hash differs on every run.
             let same = Sources::DIRECTORIES
                 .into_iter()
                 .filter(|name| *name != "local");

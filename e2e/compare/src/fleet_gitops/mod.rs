@@ -51,7 +51,7 @@ pub async fn run(peer: &Peer) -> Result<()> {
     let played = Box::pin(comparison.play_all()).await;
     println!("Differences, by kind:");
     match (played, comparison.verdict.conclude()) {
-        // What was found up to there may explain the failure.
+        // The differences found before the failure may explain it.
         (Err(failure), Err(verdict)) => bail!("{failure:#}\nup to there, {verdict:#}"),
         (played, verdict) => played.and(verdict)?,
     }
@@ -121,7 +121,7 @@ impl Comparison<'_> {
             for (name, case) in cases {
                 let mut found =
                     diff::between(&json!(our_objects[name]), &json!(their_objects[name]));
-                // One that lasts through several stages counts once.
+                // A difference that lasts through several stages counts once.
                 found.retain(|difference| seen.insert(format!("{name} {difference}")));
                 let input =
                     json!({"case": case, "ours": our_objects[name], "theirs": their_objects[name]});

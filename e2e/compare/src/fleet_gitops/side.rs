@@ -14,7 +14,8 @@ use super::snapshot::{self, Snapshot, of_kind};
 
 /// Longer than upstream's longest pause between two steps, which is 5 s.
 pub const QUIET: Duration = Duration::from_secs(7);
-/// Upstream's first reconcile can erase what its first poll wrote. The second, up to 16.5 s later, mends that.
+/// Upstream's first reconcile can erase what its first poll wrote. The second, up to 16.5 s later,
+/// mends that.
 const QUIET_AT_FIRST: Duration = Duration::from_secs(18);
 
 /// The points at which the two sides are compared.

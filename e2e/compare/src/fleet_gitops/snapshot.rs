@@ -68,7 +68,7 @@ pub fn of_kind(objects: &Map<String, Value>, kind: Kind) -> impl Iterator<Item =
 fn normalize(kind: Kind, mut object: Value) -> Value {
     remove(&mut object, "/metadata", "managedFields");
     if kind == JOB {
-        // It is written by the comparison itself.
+        // The comparison itself writes a Job's status.
         remove(&mut object, "", "status");
     }
     if let Some(time) = object.pointer_mut("/metadata/annotations/revision") {
@@ -78,7 +78,7 @@ fn normalize(kind: Kind, mut object: Value) -> Value {
     if let Some(Value::Array(volumes)) = object.pointer_mut("/spec/template/spec/volumes") {
         volumes.sort_by(|a, b| a.text("/name").cmp(b.text("/name")));
     }
-    // Conditions are a map in all but form.
+    // Key the conditions by type, since their order means nothing.
     if let Some(conditions) = object.pointer_mut("/status/conditions") {
         let by_type = conditions
             .items("")

@@ -45,7 +45,7 @@ pub async fn check(
         "taking over changed commits from {before:?} to {after:?}"
     );
 
-    // The silence above counts only if ours is really at work.
+    // The absence of writes above proves something only if our operator does react to a push.
     let commit = remotes.push().await?;
     let followers = cases
         .iter()

@@ -20,7 +20,8 @@ use super::{Peer, diff};
 /// Upstream works on one Ironic at a time, and runs bcrypt in every reconcile.
 const PATIENCE: Duration = Duration::from_mins(10);
 
-/// Upstream takes the API server's defaults in these overrides for a change, in every reconcile.
+/// Upstream never finishes these specs: in every reconcile it mistakes the API server's defaults in
+/// their overrides for a change.
 const NEVER_READY_UPSTREAM: [&str; 2] = ["override-containers", "override-probes"];
 
 type Specs = BTreeMap<String, Value>;

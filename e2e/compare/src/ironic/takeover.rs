@@ -58,8 +58,8 @@ pub async fn check(
     Ok(())
 }
 
-/// Finished Jobs and the switch configuration stay as upstream made them, and digests differ between the
-/// two namespaces.
+/// Finished Jobs and the switch configuration stay as upstream made them, and digests differ
+/// between the two namespaces.
 fn keep_what_converges(objects: &mut Children) {
     objects.retain(|name, _| !name.starts_with("Job ") && !name.ends_with("-switch-config"));
     for object in objects.values_mut() {

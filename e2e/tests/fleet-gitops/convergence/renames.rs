@@ -52,7 +52,8 @@ async fn report(fleet: &Fleet, bundle: &str, mut status: Value) -> Result<()> {
     patched.await.map(drop)
 }
 
-/// The agent tries again only for other options, and `forceSyncGeneration` is the one that means nothing else.
+/// The agent retries only when a Bundle's options change, and `forceSyncGeneration` is the only
+/// option without another effect.
 async fn is_deployed_again_after(fleet: &Fleet, bundle: &str, status: Value) -> Result<()> {
     let before = fleet.get(BUNDLE, bundle).await?["spec"].take();
     report(fleet, bundle, status).await?;

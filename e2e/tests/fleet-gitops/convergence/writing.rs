@@ -25,7 +25,7 @@ async fn a_shard_that_lost_a_gitrepo_halfway_through_a_commit_leaves_the_next_in
         Proxy::start(fleet.identity()).await?,
         format!("{}-west", fleet.namespace()),
     );
-    // Without an election, it does not give up for having been frozen.
+    // Without leader election, the frozen operator does not exit over a lost Lease.
     let old = fleet.native().arg("--leader-elect=false");
     let old = old.kubeconfig(proxy.kubeconfig()).start().await?;
     let new = fleet.native().arg(format!("--shard-id={west}"));

@@ -137,7 +137,8 @@ async fn move_a_volume(is_fleets: bool, message: &str) -> Result<()> {
     ];
     let first = fleet.repository.commit(&files).await?;
     fleet.native().start().await?;
-    // This keeps the objects of a Bundle that goes, but not one that leaves a Bundle.
+    // `keepResources` protects a deleted Bundle's objects, but not an object that is removed from a
+    // Bundle.
     fleet
         .add("app", json!({"paths": ["*"], "keepResources": true}))
         .await?;

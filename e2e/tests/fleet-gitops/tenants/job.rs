@@ -60,7 +60,7 @@ async fn a_password_by_path_is_hidden_in_a_failed_pods_message() -> Result<()> {
 
     wait_stalled(&fleet, "app", &["cannot log in with", "to the chart host"]).await?;
     fleet.wait_event(GIT_REPO, "app", "JobFailed").await?;
-    // It looks for the password in conditions, Events and the log.
+    // `finish` looks for the password in conditions, Events and the log.
     fleet.finish().await
 }
 

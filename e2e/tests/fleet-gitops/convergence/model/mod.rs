@@ -16,7 +16,7 @@ use futures::{StreamExt, stream};
 use self::world::World;
 
 const SAMPLE: u64 = 4;
-/// A history mostly waits.
+/// Many histories can run at once, because each spends most of its time waiting.
 const AT_ONCE: usize = 8;
 
 fn setting(variable: &str, default: u64) -> Result<u64> {

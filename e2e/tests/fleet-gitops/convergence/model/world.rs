@@ -89,8 +89,8 @@ impl World {
                     .repository
                     .git(&["reset", "--hard", self.tip()])
                     .await?;
-                // A remote that showed the old commit when it was announced, and only later the
-                // withdrawn one, would give an operator that does not poll no chance.
+                // Drop the commits that the mirror has yet to show. If a withdrawn one appeared
+                // after the last delivery, an operator that does not poll could never recover.
                 self.unshown.clear();
                 self.pass_on(Lag::Nothing).await?;
             }
