@@ -62,26 +62,22 @@ impl Recording {
     /// Seconds until every object has reached its goal, with the operator's rights and workers.
     pub fn replay(&self, stage: &Stage, objects: &[Created], workers: usize) -> Result<f64> {
         ensure!(!objects.is_empty(), "nothing to replay");
+        let prepare = |client: &mut Bare, number: usize| {
+            let writes = self.writes.iter();
+            writes
+                .map(|write| write.for_object(client, &self.uid, &objects[number]))
+                .collect::<Result<Vec<_>>>()
+        };
+        let prepared = Bare::for_each(stage.identity(), workers, objects.len(), prepare)?;
         let start = Instant::now();
         Bare::for_each(
             stage.identity(),
             workers,
             objects.len(),
             |client, number| {
-                let Created {
-                    namespace,
-                    name,
-                    uid,
-                } = &objects[number];
-                let adapt = |text: &str| {
-                    text.replace(SPECIMEN, name)
-                        .replace(RECORDED_NAMESPACE, namespace)
-                        .replace(&self.uid, uid)
-                };
-                self.writes.iter().try_for_each(|write| {
-                    client
-                        .send(write.method, &adapt(&write.uri), &adapt(&write.body))
-                        .map(drop)
+                let mut writes = prepared[number].iter();
+                writes.try_for_each(|write| {
+                    client.send(write.method, &write.uri, &write.body).map(drop)
                 })
             },
         )?;
@@ -94,11 +90,33 @@ fn is_recorded(request: &ApiRequest) -> bool {
 }
 
 impl Write {
+    /// The specimen's write, addressed to another object.
+    fn for_object(&self, client: &mut Bare, specimen_uid: &str, object: &Created) -> Result<Self> {
+        let adapt = |text: &str| {
+            text.replace(SPECIMEN, &object.name)
+                .replace(RECORDED_NAMESPACE, &object.namespace)
+                .replace(specimen_uid, &object.uid)
+        };
+        let (uri, mut body) = (adapt(&self.uri), adapt(&self.body));
+        // An update must name the version that it replaces. That read is not timed.
+        if self.method == "PUT" {
+            let live: Value = serde_json::from_str(&client.send("GET", &uri, "")?)?;
+            let mut update: Value = serde_json::from_str(&body)?;
+            update["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+            body = update.to_string();
+        }
+        Ok(Self {
+            method: self.method,
+            uri,
+            body,
+        })
+    }
+
     fn of(mut request: ApiRequest) -> Result<Self> {
         let method = match request.verb.as_str() {
             "create" => "POST",
-            // An update must name the version that it replaces, which would take a read.
-            "patch" | "update" => "PATCH",
+            "patch" => "PATCH",
+            "update" => "PUT",
             _ => bail!("cannot repeat {request:?}"),
         };
         if let Some(metadata) = request

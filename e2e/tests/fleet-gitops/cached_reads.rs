@@ -1,12 +1,15 @@
 //! A native build works from caches, which saves requests and must never store an outdated spec.
 
-use anyhow::Result;
-use e2e::Mark;
-use e2e::kinds::BUNDLE;
-use e2e::proxy::Proxy;
-use serde_json::json;
+use std::sync::Arc;
 
-use crate::fixture::Fleet;
+use anyhow::{Result, ensure};
+use e2e::kinds::{BUNDLE, GIT_REPO};
+use e2e::proxy::Proxy;
+use e2e::{Mark, consistently, eventually};
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use crate::fixture::{A_WHILE, Fleet};
 
 #[tokio::test]
 async fn a_push_reads_its_bundle_once_and_lists_nothing() -> Result<()> {
@@ -60,5 +63,58 @@ async fn a_pause_before_a_push_holds_though_the_watch_has_not_shown_it() -> Resu
         requests.iter().any(|request| request.code == 409),
         "the cache was not used"
     );
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_new_leader_whose_watch_froze_during_a_build_does_not_store_the_old_spec() -> Result<()> {
+    let fleet = Fleet::new().await?;
+    let first = fleet.repository.commit(&[("a/app.yaml", "a: 1")]).await?;
+    let (leader, proxy) = (
+        fleet.native().start().await?,
+        Proxy::start(fleet.identity()).await?,
+    );
+    fleet.add("app", json!({"paths": ["a"]})).await?;
+    fleet.wait_built("app", &first).await?;
+
+    let gate = Arc::new(Semaphore::new(0));
+    let held = Arc::clone(&gate);
+    fleet.git.intercept(move |request, backend| {
+        let held = Arc::clone(&held);
+        async move {
+            if String::from_utf8_lossy(request.body()).contains("command=fetch") {
+                drop(held.acquire().await);
+            }
+            backend.answer(request).await
+        }
+    });
+    let second = fleet.repository.commit(&[("a/app.yaml", "a: 2")]).await?;
+    fleet
+        .wait_for(GIT_REPO, "app", |repo| repo["status"]["commit"] == second)
+        .await?;
+    fleet
+        .native()
+        .kubeconfig(proxy.kubeconfig())
+        .start()
+        .await?;
+    proxy.freeze_watches();
+    fleet.edit("app", json!({"paused": true})).await?;
+    gate.close();
+    fleet.wait_built("app", &second).await?;
+
+    leader.stop().await?;
+    eventually("the new leader to try to store", async || {
+        let mut exchanges = proxy.exchanges().into_iter();
+        ensure!(
+            exchanges.any(|each| each.is_for("bundles") && !each.is_list() && !each.is_watch())
+        );
+        Ok(())
+    })
+    .await?;
+    consistently("the pause", A_WHILE, async || {
+        ensure!(fleet.get(BUNDLE, "app-a").await?["spec"]["paused"] == true);
+        Ok(())
+    })
+    .await?;
     fleet.finish().await
 }

@@ -29,6 +29,8 @@ pub struct Findings {
     /// The trace that this reconcile is a part of.
     pub change: Option<Change>,
     pub progress: Option<Progress>,
+    /// The summary of Bundles that the report replaces, if it announces a new native build.
+    pub replaced_summary: Option<String>,
     /// A new summary of the `Current` commit's Bundles, if the one in the status is missing or
     /// outdated.
     pub inventory: Option<String>,

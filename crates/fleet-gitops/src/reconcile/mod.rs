@@ -154,6 +154,9 @@ impl ResourceReconciler for Context {
 
     fn reported(&self, repo: &GitRepo, findings: &Findings) {
         self.latest.reported(&repo.metadata);
+        if let Some(summary) = &findings.replaced_summary {
+            self.builder.native.note_replaced(&Key::of(repo), summary);
+        }
         self.timeline.reported(repo);
         if let Some((rollout, _)) = &findings.rollout {
             self.metrics.rollout(&Key::of(repo), rollout);

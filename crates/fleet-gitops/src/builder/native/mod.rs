@@ -48,7 +48,8 @@ struct Latest {
     run: Run,
     ticket: Ticket,
     storage: Option<Storage>,
-    stored_before: String,
+    /// See [`Native::note_replaced`].
+    replaced: Option<String>,
     running: Option<Running>,
     product: Option<Arc<Product>>,
 }
@@ -81,9 +82,6 @@ impl Product {
 /// What one reconcile that stores a product leaves for the next, if it has to wait.
 #[derive(Clone, Debug, Default)]
 pub struct Pending {
-    /// The summary of the previous build's Bundles. It is empty if there is none, and once storing
-    /// has begun.
-    pub stored_before: String,
     /// The names of Bundles that must be gone first.
     pub awaited: BTreeSet<String>,
     /// The names of Bundles that take over deployed objects.
@@ -163,7 +161,7 @@ impl Native {
             },
             ticket,
             storage,
-            stored_before: repo.stored_bundles().to_owned(),
+            replaced: None,
             running: Some(Running {
                 outcome,
                 _task: AbortOnDropHandle::new(tokio::spawn(work.instrument(span))),
@@ -195,10 +193,7 @@ impl Native {
                         storage: latest.storage.take(),
                         finished: Timestamp::now(),
                         span,
-                        pending: Mutex::new(Pending {
-                            stored_before: std::mem::take(&mut latest.stored_before),
-                            ..Pending::default()
-                        }),
+                        pending: Mutex::default(),
                     }));
                     Phase::Built
                 }
@@ -254,6 +249,20 @@ impl Native {
         if let Some(latest) = self.builds.lock().get_mut(key) {
             (latest.run, latest.product) = (run, None);
         }
+    }
+
+    /// Notes that the status write which announced the GitRepo's build has succeeded, and replaced
+    /// this summary of Bundles. That write is conditional, so it proves that both the summary and
+    /// the spec were the latest, although they may have come from a cache.
+    pub fn note_replaced(&self, key: &Key, summary: &str) {
+        if let Some(latest) = self.builds.lock().get_mut(key) {
+            latest.replaced = Some(summary.to_owned());
+        }
+    }
+
+    /// What [`Self::note_replaced`] noted. It holds only until storing begins, so it is given once.
+    pub fn take_replaced(&self, key: &Key) -> Option<String> {
+        self.builds.lock().get_mut(key)?.replaced.take()
     }
 
     pub fn cancel(&self, key: &Key) {

@@ -159,6 +159,9 @@ impl Steps<'_> {
     ) -> Result<Option<Progress>, Error> {
         match started {
             Started::Native => {
+                if self.record.state == JobState::Current && !attempt.is_restoring {
+                    self.findings.replaced_summary = Some(self.repo.stored_bundles().to_owned());
+                }
                 self.findings.look_again_in(CHECKS.0);
                 Ok(self.under_way(trigger, attempt))
             }
@@ -287,8 +290,7 @@ impl Steps<'_> {
         };
         let outcome = if self.record.state != JobState::Current {
             let span = info_span!(parent: &product.span, "apply");
-            let is_on_record = self.record.shows(&run.trigger, JobState::InProgress);
-            let store = Store::new(self.context, self.repo, is_on_record);
+            let store = Store::new(self.context, self.repo);
             store
                 .run(
                     &product,

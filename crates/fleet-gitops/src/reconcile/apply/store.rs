@@ -93,13 +93,13 @@ pub struct Store<'a> {
     native: &'a Native,
     has_image_scans: bool,
     gitrepo: &'a ObjectMeta,
-    /// The status shows this build as `InProgress`. That write was conditional and followed the
-    /// lookup, so the build has every edit that was made before its commit was pushed.
-    is_on_record: bool,
+    /// If it is known, the build has every edit that was made before its commit was pushed. See
+    /// [`Native::note_replaced`].
+    previous_summary: Option<String>,
 }
 
 impl<'a> Store<'a> {
-    pub fn new(context: &'a Context, repo: &'a GitRepo, is_on_record: bool) -> Self {
+    pub fn new(context: &'a Context, repo: &'a GitRepo) -> Self {
         Self {
             bundles: Bundles::new(&context.client, &context.applier, Key::of(repo)),
             watches: &context.watches,
@@ -107,7 +107,7 @@ impl<'a> Store<'a> {
             native: &context.builder.native,
             has_image_scans: context.settings.job.image_scan,
             gitrepo: &repo.metadata,
-            is_on_record,
+            previous_summary: context.builder.native.take_replaced(&Key::of(repo)),
         }
     }
 
@@ -128,7 +128,7 @@ impl<'a> Store<'a> {
             return Ok(Outcome::BuildAgain);
         }
 
-        let mut inventory = self.inventory(product, restoring.is_some()).await?;
+        let mut inventory = self.inventory(built).await?;
         let mut obsolete = inventory.bundles.clone();
         obsolete.retain(|name, _| built.bundles.iter().all(|bundle| bundle.name != *name));
         let is_whole =
@@ -174,7 +174,7 @@ impl<'a> Store<'a> {
                 .as_ref()
                 .is_some_and(|live| live.is_of(self.shard))
         };
-        if !(self.is_on_record && first.iter().chain(&last).all(is_update)) {
+        if !(self.previous_summary.is_some() && first.iter().chain(&last).all(is_update)) {
             self.confirm().await?;
         }
         for write in first {
@@ -215,13 +215,15 @@ impl<'a> Store<'a> {
         })
     }
 
-    /// The GitRepo's Bundles and values Secrets. They come from the cache if it matches the summary
-    /// of the previous build, and otherwise from the API server.
-    async fn inventory(&self, product: &Product, is_restoring: bool) -> Result<Inventory, Error> {
+    /// What the GitRepo has now. The cache serves if it has exactly what the previous build left,
+    /// and none of that is to be pruned.
+    async fn inventory(&self, built: &Built) -> Result<Inventory, Error> {
         let key = &self.bundles.gitrepo;
-        let expected = std::mem::take(&mut product.pending.lock().stored_before);
         let cached = Inventory::cached(&self.watches.children, key);
-        if !is_restoring && cached.summary(self.shard) == expected {
+        let stays = |name: &String| built.bundles.iter().any(|bundle| bundle.name == *name);
+        if self.previous_summary == Some(cached.summary(self.shard))
+            && cached.bundles.keys().all(stays)
+        {
             return Ok(cached);
         }
         Ok(Inventory::live(self.bundles.client, key).await?)
