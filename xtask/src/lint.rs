@@ -11,11 +11,9 @@ use crate::gen_crds;
 pub async fn run() -> Result<()> {
     eprintln!("==> rustfmt");
     run_visibly(cargo::command(&["fmt", "--all", "--check"])).await?;
-    // The fuzz targets only call the crates' `fuzz` modules, which `--all-features` shows to Clippy.
-    let fuzz_targets = ["fmt", "--check", "--manifest-path=e2e/fuzz/Cargo.toml"];
-    run_visibly(cargo::command(&fuzz_targets)).await?;
 
     eprintln!("==> Clippy");
+    // `--all-features` brings in the fuzz targets.
     let mut clippy = cargo::command(&["clippy", "--workspace", "--all-targets", "--all-features"]);
     clippy.args(["--locked", "--", "--deny", "warnings"]);
     run_visibly(clippy).await?;

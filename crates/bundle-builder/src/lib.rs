@@ -15,6 +15,8 @@ mod bundler;
 mod cache;
 mod challenge;
 mod error;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod git_chart;
 mod limits;
 mod registry;

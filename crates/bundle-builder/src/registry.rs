@@ -6,7 +6,7 @@ use build_pool::Scratch;
 use fleet_bundle::VersionRange;
 use git_remote::keeps_credential;
 use http::header::{ACCEPT, LINK, WWW_AUTHENTICATE};
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -98,16 +98,16 @@ pub(crate) async fn pull(session: &Session<'_>, version: &str) -> Result<Downloa
 
 /// `oci://host/repository[:tag][@digest]`.
 #[derive(Clone, Debug, PartialEq)]
-struct Reference {
+pub(crate) struct Reference {
     /// Ends in `/v2/<repository>/`.
     api: Url,
     repository: String,
     tag: Option<String>,
-    digest: Option<String>,
+    pub(crate) digest: Option<String>,
 }
 
 impl Reference {
-    fn parse(url: &Url, plain_http: bool) -> Result<Self, DownloadError> {
+    pub(crate) fn parse(url: &Url, plain_http: bool) -> Result<Self, DownloadError> {
         let malformed = || DownloadError::BadAddress("write it as oci://host/path/chart");
         let cut = |text: &str, at| match text.split_once(at) {
             Some((before, after)) => (before.to_owned(), Some(after.to_owned())),
@@ -140,7 +140,7 @@ impl Reference {
         self.repository.rsplit('/').next().unwrap_or_default()
     }
 
-    fn url(&self, path: &str) -> Result<Url, DownloadError> {
+    pub(crate) fn url(&self, path: &str) -> Result<Url, DownloadError> {
         self.api
             .join(path)
             .map_err(|_| DownloadError::BadAddress("check the URL"))
@@ -177,7 +177,7 @@ impl<'a> Registry<'a> {
         let mut url = self.reference.url("tags/list")?;
         for _ in 0..MAX_TAG_PAGES {
             let answer = self.get(&url, MAX_JSON_BYTES).await?;
-            let next = next_page(&answer)?;
+            let next = next_page(&answer.url, &answer.headers)?;
             let page: TagPage = json(&url, &answer.into_body()?)?;
             let tags = page
                 .tags
@@ -339,14 +339,10 @@ fn is_strict_version(tag: &str) -> bool {
 }
 
 /// A page that is announced and then not read could have the newest version.
-fn next_page(answer: &Answer) -> Result<Option<Url>, DownloadError> {
-    let broken = || {
-        DownloadError::bad_answer(
-            &answer.url,
-            "has a Link to more tags that cannot be followed",
-        )
-    };
-    for header in answer.headers.get_all(LINK) {
+pub(crate) fn next_page(url: &Url, headers: &HeaderMap) -> Result<Option<Url>, DownloadError> {
+    let broken =
+        || DownloadError::bad_answer(url, "has a Link to more tags that cannot be followed");
+    for header in headers.get_all(LINK) {
         let links = header
             .to_str()
             .ok()
@@ -355,7 +351,7 @@ fn next_page(answer: &Answer) -> Result<Option<Url>, DownloadError> {
             let (target, parameters) = link.split_once('>').ok_or_else(broken)?;
             let parameters = parameters.to_ascii_lowercase();
             if parameters.contains("next") || !parameters.contains("rel") {
-                return answer.url.join(target).map(Some).map_err(|_| broken());
+                return url.join(target).map(Some).map_err(|_| broken());
             }
         }
     }

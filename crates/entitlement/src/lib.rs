@@ -37,6 +37,8 @@ pub use self::error::Fatal;
 use self::error::StartError;
 use self::flux_report::FluxReport;
 use self::license::Licensing;
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::license::fuzz;
 use self::metrics::Metrics;
 use self::registrar::Registrar;
 

@@ -205,7 +205,7 @@ impl StatusApi {
         })
     }
 
-    fn url(&self, commit: &str) -> Result<Url, Error> {
+    pub(crate) fn url(&self, commit: &str) -> Result<Url, Error> {
         let path = match self.forge {
             Forge::GitLab => format!(
                 "projects/{}/statuses/{commit}",

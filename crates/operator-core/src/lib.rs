@@ -67,3 +67,5 @@ mod throttle;
 
 pub use key::Key;
 pub use recent::fingerprint;
+#[cfg(any(test, feature = "fuzz"))]
+pub use telemetry::fuzz;

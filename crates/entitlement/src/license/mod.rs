@@ -1,6 +1,8 @@
 //! Signed licences, with which any vendor can sell to a cluster that has no way out.
 
 mod command;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod reconcile;
 mod token;
 

@@ -19,7 +19,7 @@ const NOTICE: Duration = Duration::from_hours(30 * 24);
 const ED25519_PREFIX: [u8; 12] = *b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 
 /// The keys whose signatures count.
-pub struct Keys(Vec<DecodingKey>);
+pub struct Keys(pub(super) Vec<DecodingKey>);
 
 /// A licence whose signature and installation are right.
 #[derive(Clone)]
@@ -145,7 +145,7 @@ impl Keys {
     }
 }
 
-fn parse_keys(file: &[u8]) -> Result<Vec<DecodingKey>, KeyError> {
+pub(super) fn parse_keys(file: &[u8]) -> Result<Vec<DecodingKey>, KeyError> {
     let blocks = key_file::blocks(file)?;
     if blocks.is_empty() {
         return Err(KeyError::NotPem);

@@ -1,6 +1,8 @@
 //! A commit's files, with its submodules', fetched only as far as they are read.
 
 mod fetch;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) mod fuzz;
 mod repository;
 mod scope;
 mod store;

@@ -28,11 +28,15 @@ impl Recording {
         }
     }
 
-    #[allow(clippy::unwrap_used, reason = "only tests use it")]
     pub(crate) fn list_refs(self, wanted: &[Ref]) -> Result<Refs, Error> {
+        self.play(ListRefs(wanted))
+    }
+
+    #[allow(clippy::unwrap_used, reason = "only tests use it")]
+    pub(crate) fn play<C: Conversation>(self, conversation: C) -> Result<C::Output, Error> {
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let runtime = builder.enable_time().build().unwrap();
-        runtime.block_on(ListRefs(wanted).hold(self))
+        runtime.block_on(conversation.hold(self))
     }
 }
 

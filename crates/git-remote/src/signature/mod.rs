@@ -143,7 +143,7 @@ impl Signed {
     }
 
     /// Whoever can push could otherwise offer an old release's signed tag under a new name.
-    fn of_tag(name: &str, commit: &ObjectId, content: &[u8]) -> Option<Self> {
+    pub(crate) fn of_tag(name: &str, commit: &ObjectId, content: &[u8]) -> Option<Self> {
         let tag = gix_object::TagRef::from_bytes(content, commit.kind()).ok()?;
         if tag.name != name || tag.target() != *commit {
             return None;

@@ -1,5 +1,7 @@
 //! Logs on standard error, and traces over OTLP.
 
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod logs;
 mod otlp;
 mod settings;

@@ -1,4 +1,4 @@
-//! What must hold for any `.fleetignore` and any fleet.yaml. The targets in `e2e/fuzz` call these.
+//! What must hold for any `.fleetignore`, fleet.yaml and chart. The targets in `e2e/fuzz` call these.
 
 #![allow(
     clippy::missing_panics_doc,
@@ -6,10 +6,13 @@
     reason = "a panic is how a check fails"
 )]
 
+mod helm;
+
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+pub use self::helm::{chart, chart_archive, helm_index};
 use crate::budget::Budget;
 use crate::limits;
 use crate::{Bundle, Charts, Error, MemoryTree, Options, Outcome, json, names, yaml};
