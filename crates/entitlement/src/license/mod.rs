@@ -1,6 +1,8 @@
 //! Signed licences, which are verified offline and so work in an air-gapped cluster.
 
 mod command;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod reconcile;
 mod token;
 

@@ -145,7 +145,7 @@ impl Signed {
 
     /// Returns `None` unless the tag object has this name and points at `commit`. Otherwise anyone
     /// who can push could present an old release's signed tag under a new name.
-    fn of_tag(name: &str, commit: &ObjectId, content: &[u8]) -> Option<Self> {
+    pub(crate) fn of_tag(name: &str, commit: &ObjectId, content: &[u8]) -> Option<Self> {
         let tag = gix_object::TagRef::from_bytes(content, commit.kind()).ok()?;
         if tag.name != name || tag.target() != *commit {
             return None;
