@@ -31,8 +31,9 @@ pub fn table(figures: &[Figure]) -> String {
 
 fn cells(figure: &Figure, comparison: &Comparison) -> String {
     let target = match comparison.target {
-        Some(Target::AtMost(bound)) => format!("≤ {}", (bound * 100.0).round() / 100.0),
+        Some(Target::AtMost(bound)) => format!("≤ {}", (bound * 1000.0).round() / 1000.0),
         Some(Target::AtLeast(bound)) => format!("≥ {bound}"),
+        Some(Target::ExceedsByAtMost(0.0)) => "no more".to_owned(),
         Some(Target::ExceedsByAtMost(bound)) => format!("≤ {bound} {} more", figure.unit),
         None => String::new(),
     };
