@@ -23,6 +23,8 @@ mod config;
 mod context;
 mod credentials;
 mod error;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod metrics;
 mod reconcile;
 mod restrictions;

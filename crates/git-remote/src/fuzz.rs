@@ -16,6 +16,8 @@ pub use crate::checkout::fuzz::{gitmodules, pack};
 use crate::known_hosts::KnownHost;
 use crate::location::Location;
 use crate::net::Endpoint;
+#[cfg(feature = "fuzz")]
+pub use crate::net::fuzz::{certificate, retry_after};
 use crate::pkt_line::{FLUSH, frame};
 use crate::protocol::recording::Recording;
 use crate::protocol::{Fetch, Filter, Request, Wants};

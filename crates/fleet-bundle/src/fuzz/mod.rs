@@ -1,4 +1,4 @@
-//! What must hold for any `.fleetignore`, fleet.yaml and chart. The targets in `e2e/fuzz` call these.
+//! What must hold for any `.fleetignore`, fleet.yaml, manifest and chart. The targets in `e2e/fuzz` call these.
 
 #![allow(
     clippy::missing_panics_doc,
@@ -15,7 +15,9 @@ use serde_json::Value;
 pub use self::helm::{chart, chart_archive, helm_index};
 use crate::budget::Budget;
 use crate::limits;
-use crate::{Bundle, Charts, Error, MemoryTree, Options, Outcome, json, names, yaml};
+use crate::{
+    Bounds, Bundle, Charts, Error, Footprint, MemoryTree, Options, Outcome, json, names, yaml,
+};
 
 /// Takes the name of a file on one line, and then the `.fleetignore`.
 pub fn fleetignore(data: &[u8]) {
@@ -100,6 +102,38 @@ pub fn fleet_yaml(data: &[u8]) {
     }
 }
 
+/// Takes a manifest or a template.
+pub fn footprint(data: &[u8]) {
+    let of = |content: &str| {
+        let spec = serde_json::json!({"resources": [{"name": "a.yaml", "content": content}]});
+        Footprint::of(&serde_json::from_value(spec).unwrap(), Bounds::generous()).unwrap()
+    };
+    let text = String::from_utf8_lossy(data);
+    let stored = of(&text).to_string();
+    assert_eq!(Footprint::parse(&stored).unwrap().to_string(), stored);
+
+    // Whatever comes before an object that holds data, it is seen.
+    let namespace = "kind: Namespace\nmetadata: {name: a}\n";
+    let both = of(&format!("{text}\n---\n{namespace}"));
+    assert_eq!(both.data_shared_with(&of(namespace)), Some("Namespace"));
+}
+
+/// Takes the value of `helm.chart`.
+pub fn chart_address(data: &[u8]) {
+    const SECRET: &str = "marked-secret";
+    let text = String::from_utf8_lossy(data);
+    let address = text.replacen("://", &format!("://me:{SECRET}@"), 1);
+    let settings = serde_json::json!({"helm": {"chart": address}}).to_string();
+    if let Err(error) = build(&[("fleet.yaml", settings.as_bytes())]) {
+        // Without a scheme it is a path in the repository, which errors do name.
+        let is_url = ["git::https://", "git::ssh://", "https://", "oci://"]
+            .iter()
+            .any(|scheme| text.starts_with(scheme));
+        let is_shown = error.to_string().contains(SECRET);
+        assert!(!is_url || !is_shown || text.contains(SECRET), "{error}");
+    }
+}
+
 fn read_yaml(data: &[u8]) -> Result<Value, Error> {
     yaml::parse(data, "f", &Budget::generous())?.to_json("f")
 }
@@ -164,13 +198,7 @@ fn build(files: &[(&str, &[u8])]) -> Result<Option<Bundle>, Error> {
         last = Some(bundle);
         Ok(())
     };
-    let outcome = crate::build(
-        &tree,
-        &options,
-        &Charts::new(),
-        crate::Bounds::generous(),
-        take,
-    )?;
+    let outcome = crate::build(&tree, &options, &Charts::new(), Bounds::generous(), take)?;
     Ok(last.filter(|_| matches!(outcome, Outcome::Built(_))))
 }
 
@@ -191,6 +219,16 @@ mod tests {
             text in r"((name|paused|labels|helm|targets): (\[\{helm: )?(a|A|1|yes|~|\{a: b\}|\{values: \{a: 010\}\})(\}\])?\n){0,3}",
         ) {
             super::fleet_yaml(text.as_bytes());
+        }
+
+        #[test]
+        fn the_checks_hold_for_manifests(text in r"((kind: (Namespace|A)|metadata: \{name: a\}|\{\{ if a \}\}|---|\|)\n){0,5}") {
+            super::footprint(text.as_bytes());
+        }
+
+        #[test]
+        fn the_checks_hold_for_chart_addresses(text in r"(git::)?(https|oci)://[h:/\[@]{0,4}(\?(ref|archive|checksum)=[a:]{0,2})?") {
+            super::chart_address(text.as_bytes());
         }
     }
 }

@@ -3,7 +3,7 @@
 //! It decides nothing: when to start, retry or cancel is the plan's business. A native build only
 //! computes, and the reconcile stores its result.
 
-mod job;
+pub(crate) mod job;
 mod native;
 mod options;
 mod run;

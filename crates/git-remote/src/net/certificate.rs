@@ -169,7 +169,7 @@ impl ExtendedKeyUsageValidator for ForServers {
 /// `openssl req -x509` marks every certificate as a CA's. Go lets a server use one; webpki does
 /// not, and has no switch. Every other check runs on this copy, and the signature on
 /// [`OnOriginal`].
-fn without_ca_flag(certificate: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn without_ca_flag(certificate: &[u8]) -> Option<Vec<u8>> {
     let flag = (0..certificate.len()).find_map(|start| {
         let rest = certificate[start..].strip_prefix(b"\x06\x03\x55\x1d\x13")?;
         let rest = rest.strip_prefix(b"\x01\x01\xff").unwrap_or(rest);

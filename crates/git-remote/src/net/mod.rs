@@ -3,6 +3,8 @@
 mod body;
 mod certificate;
 mod dial;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod http;
 mod no_proxy;
 mod pauses;

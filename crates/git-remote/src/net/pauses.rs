@@ -15,7 +15,7 @@ use crate::Error;
 use crate::fingerprint::Fingerprint;
 
 /// The longest pause that is honoured, so that a wrong header cannot stop deployments for days.
-const MAX_PAUSE: Duration = Duration::from_hours(1);
+pub(super) const MAX_PAUSE: Duration = Duration::from_hours(1);
 
 /// The pauses in force. They are kept per credential, as hosts count requests, so that one
 /// credential over its limit does not block the others.
@@ -78,7 +78,7 @@ fn limited(url: &Url, pause: Option<Duration>) -> Error {
 }
 
 /// Seconds, or a date.
-fn parse(text: &str, now: Timestamp) -> Option<Duration> {
+pub(super) fn parse(text: &str, now: Timestamp) -> Option<Duration> {
     let seconds = text.trim().parse().ok().or_else(|| {
         let date = jiff::fmt::rfc2822::parse(text.trim()).ok()?.timestamp();
         u64::try_from(date.as_second() - now.as_second()).ok()

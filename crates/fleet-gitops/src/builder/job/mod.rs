@@ -1,7 +1,7 @@
 //! Builds Bundles by running Fleet's own Job: finds, starts and removes those Jobs.
 
 mod companions;
-mod manifests;
+pub(crate) mod manifests;
 mod names;
 mod outcome;
 mod pods;

@@ -17,7 +17,7 @@ use crate::watches::Watches;
 pub enum Guard {
     /// The one in its spec, which must exist.
     Own(Key),
-    /// The one for all of Fleet. Without it, a delivery is taken only if unsigned ones are allowed.
+    /// The shared Secret. If it is missing, deliveries need `--allow-unsigned-webhooks`.
     Shared { key: Key, allows_unsigned: bool },
 }
 

@@ -4,7 +4,7 @@ mod bundler;
 mod cloner;
 mod companions;
 mod container;
-mod helm_regex;
+pub(crate) mod helm_regex;
 mod inputs;
 mod job;
 #[cfg(test)]
