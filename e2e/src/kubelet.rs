@@ -32,7 +32,7 @@ mount -o remount,bind,ro "$root"
 exec unshare --root="$root" --wd="$workdir" "$@"
 "#;
 
-/// How the name starts of the volume that the API server adds to every pod.
+/// The name prefix of the token volume that the API server adds to every pod.
 const TOKEN_VOLUME: &str = "kube-api-access-";
 
 /// Serves one namespace until it is dropped.

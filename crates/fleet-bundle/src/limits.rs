@@ -62,7 +62,7 @@ pub const INDEX: Limit = Limit::mib(
     "name the chart by its archive's URL",
 );
 
-/// A maximum, which displays with what it counts.
+/// A maximum. `Display` prints it with its unit and subject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limit {
     /// The largest amount allowed.

@@ -1,4 +1,4 @@
-//! Finds what today's CRDs would refuse or drop of an object that was stored under earlier ones.
+//! Finds CRD changes that would reject or drop data stored under an earlier version.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -38,7 +38,7 @@ pub const ALL: &[Allowed] = &[
         },
     },
     Allowed {
-        title: "The Helm expression covers a whole host",
+        title: "The Helm URL expression must match a whole host",
         covers: |input, found| {
             let given = input["case"].text("/spec/helmRepoURLRegex");
             found.path.contains("[fleet].args[")
@@ -132,7 +132,7 @@ pub const ALL: &[Allowed] = &[
         },
     },
     Allowed {
-        title: "A bad Git Secret leaves no companions",
+        title: "Nothing is created if the Git Secret is invalid",
         covers: |input, found| {
             let kinds = ["ConfigMap ", "Role ", "RoleBinding ", "ServiceAccount "];
             let is_whole = kinds.iter().any(|kind| found.path.starts_with(kind))
@@ -166,7 +166,7 @@ pub const ALL: &[Allowed] = &[
         },
     },
     Allowed {
-        title: "A refused GitRepo has no zeros",
+        title: "A refused GitRepo omits its counts",
         covers: |input, found| {
             let is_zero = match &found.theirs {
                 Value::Object(counts) => counts.values().all(|count| *count == 0),
@@ -179,7 +179,7 @@ pub const ALL: &[Allowed] = &[
         },
     },
     Allowed {
-        title: "A generation is observed with its Job",
+        title: "A generation is observed only when its build starts",
         covers: |input, found| {
             their_condition(input, "GitPolling")["status"] == "False"
                 && ends(found, ".status.observedGeneration")
@@ -187,7 +187,7 @@ pub const ALL: &[Allowed] = &[
         },
     },
     Allowed {
-        title: "Other words for a failure",
+        title: "Failure messages differ",
         covers: |input, found| {
             let (ours, theirs) = (found.ours.text(""), found.theirs.text(""));
             let from_go = ["authentication required", "Get \""]

@@ -20,7 +20,7 @@ pub const OBJECTS: &[Allowed] = &[
         },
     },
     Allowed {
-        title: "Overrides arrive whole",
+        title: "Container overrides keep every field",
         covers: |spec, found| {
             let fields = [
                 "[sidecar].args",
@@ -75,7 +75,7 @@ pub const OBJECTS: &[Allowed] = &[
     SALTED,
     NO_HOST,
     Allowed {
-        title: "Plain virtual media use the plain port",
+        title: "Virtual media without TLS use the HTTP port",
         covers: |spec, found| {
             spec["tls"]["disableVirtualMediaTLS"] == true
                 && (is_of("Service", found) || is_of("Ingress", found))
@@ -142,7 +142,7 @@ const SALTED: Allowed = Allowed {
 };
 
 const NO_HOST: Allowed = Allowed {
-    title: "Nothing of the host without its network",
+    title: "No host ports or loopback probes on the pod network",
     covers: |spec, found| {
         spec["networking"]["disableHostNetwork"] == true
             && found.ours == Value::Null
