@@ -150,6 +150,41 @@ impl Address {
         }
     }
 
+    /// The address of a `relative` path on the same server, as if this one were a directory.
+    pub(crate) fn join(&self, relative: &str) -> Result<Self, Error> {
+        let (start, path) = match &self.form {
+            Form::Url(_) => ("/", &self.parts.rest),
+            Form::Scp { path, .. } if path.starts_with('/') => (":/", path),
+            Form::Scp { path, .. } => (":", path),
+        };
+        let mut names = Vec::new();
+        for name in path.split('/').chain(relative.split('/')) {
+            match name {
+                "" | "." => {}
+                ".." if names.pop().is_some() => {}
+                ".." => return Err(invalid("it climbs above the server's root")),
+                name => names.push(name),
+            }
+        }
+        let (
+            Parts {
+                scheme,
+                login,
+                server,
+                ..
+            },
+            path,
+        ) = (&self.parts, names.join("/"));
+        let joined = Self::parse(&format!("{scheme}{login}{server}{start}{path}"))?;
+        // In SSH's short form, a path such as `2222:lib` reads as a port.
+        if joined.parts.server != *server {
+            return Err(invalid(
+                "its path would be read as part of the server's name",
+            ));
+        }
+        Ok(joined)
+    }
+
     /// The host that is connected to: a lowercase name, or an IP address without brackets.
     pub fn host(&self) -> &str {
         &self.host

@@ -30,29 +30,11 @@ pub(super) fn url_of(gitmodules: &[u8], path: &str) -> io::Result<Option<String>
 
 /// A URL that starts with `./` or `../` is relative to the parent's, as if that were a directory.
 pub(super) fn address(parent: &str, url: &str) -> Result<Address, Error> {
-    if !url.starts_with("./") && !url.starts_with("../") {
-        return Address::parse(url);
+    if url.starts_with("./") || url.starts_with("../") {
+        Address::parse(parent)?.join(url)
+    } else {
+        Address::parse(url)
     }
-    let server_end = match parent.split_once("://") {
-        Some((scheme, rest)) => rest.find('/').map(|end| scheme.len() + 3 + end),
-        None => parent.rfind(':'),
-    };
-    let (server, path) = parent.split_at(server_end.map_or(parent.len(), |end| end + 1));
-    let root = if path.starts_with('/') { "/" } else { "" };
-    let mut names = Vec::new();
-    for name in path.split('/').chain(url.split('/')) {
-        match name {
-            "" | "." => {}
-            ".." if names.pop().is_some() => {}
-            ".." => {
-                return Err(Error::InvalidUrl(
-                    "it climbs above the server's root".into(),
-                ));
-            }
-            name => names.push(name),
-        }
-    }
-    Address::parse(&format!("{server}{root}{}", names.join("/")))
 }
 
 /// The remote for a submodule. It inherits the parent's credential and its `skip_verify` setting
@@ -101,11 +83,19 @@ mod tests {
             ("git@h:team/app.git", "../lib.git", "git@h:team/lib.git"),
             ("git@h:/srv/app", "../lib", "git@h:/srv/lib"),
             ("ssh://git@h:2222/app", "./lib", "ssh://git@h:2222/app/lib"),
+            ("https://h", "./lib", "https://h/lib"),
+            ("git@h:team/a:b", "../lib", "git@h:team/lib"),
+            (
+                "git@[::1]:2222:team/app",
+                "../lib",
+                "git@[::1]:2222:team/lib",
+            ),
             ("https://h/app", "https://other/lib", "https://other/lib"),
         ] {
             assert_eq!(address(parent, url).unwrap().to_string(), expected);
         }
         assert!(address("https://h/app", "../../other/lib").is_err());
+        assert!(address("git@h:app", "../2222:lib").is_err());
     }
 
     #[test]
