@@ -1,6 +1,7 @@
 //! Ironic itself reads the generated credentials and variables. It is large, so this test has a feature
 //! of its own, and `.ci/run` has the commands.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 use std::process::Command;
@@ -25,6 +26,9 @@ async fn ironic_accepts_the_generated_password_and_refuses_it_after_a_change() -
     scenario.start().await?;
     scenario
         .create(ironic::manifest("ironic", &json!({
+            // This version's image takes the RPC port as an option of Ironic's.
+            "version": "34.0",
+            "networking": {"rpcPort": 6199},
             "prometheusExporter": {"enabled": true, "sensorCollectionInterval": 77},
             "extraConfig": [{"group": "api", "name": "public-endpoint", "value": "https://ironic.example"}],
         })))
@@ -58,7 +62,13 @@ async fn ironic_accepts_the_generated_password_and_refuses_it_after_a_change() -
     );
     // At start it logs each option that it knows, with the value in force.
     let logs = server.logs();
-    assert!(variables.len() > 2);
+    let names: BTreeSet<_> = variables.iter().map(|(name, _)| *name).collect();
+    let expected = [
+        "OS_API__PUBLIC_ENDPOINT",
+        "OS_JSON_RPC__PORT",
+        "OS_SENSOR_DATA__INTERVAL",
+    ];
+    assert_eq!(names, expected.into());
     for (name, value) in &variables {
         let option = name["OS_".len()..]
             .replace("DEFAULT__", "")
