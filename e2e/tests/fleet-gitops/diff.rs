@@ -78,6 +78,9 @@ async fn a_branch_or_a_checkout_shows_what_merging_it_would_do() -> Result<()> {
     fleet
         .patch_status(BUNDLE, "app-web", json!({"summary": {"desiredReady": 7}}))
         .await?;
+    // Fleet's own CRD adds this default to every Bundle, which is no change.
+    let default = json!({"spec": {"targetCustomizationMode": "FirstMatch"}});
+    fleet.patch(BUNDLE, "app-web", default).await?;
     let (reader, stored) = (reader(&fleet).await?, fleet.list(BUNDLE).await?);
     let (code, text, progress) = diff(&fleet, &reader, &[]).await?;
     assert_eq!((code, &*text), (0, ""), "{progress}");
