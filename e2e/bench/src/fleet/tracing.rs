@@ -15,6 +15,8 @@ use crate::stage::{LULL, settle};
 
 /// Two control planes can keep Jaeger waiting for longer than the usual 2,048 spans last.
 const QUEUED_SPANS: &str = "16384";
+/// The default, which is what users run with. The tests shorten it so that they need not wait.
+const EXPORT_DELAY_MS: &str = "5000";
 
 pub async fn run(options: &Options) -> Result<Vec<Figure>> {
     let (mut traced, mut untraced, mut percentages) = (Vec::new(), Vec::new(), Vec::new());
@@ -64,13 +66,14 @@ async fn pair(options: &Options, traced_goes_first: bool) -> Result<(f64, f64)> 
 async fn cpu_until_rest(site: &Site, jaeger: Option<&Jaeger>, count: usize) -> Result<f64> {
     let launch = match jaeger {
         Some(jaeger) => (site.stage.launch().traced(jaeger, Protocol::Http))
-            .env("OTEL_BSP_MAX_QUEUE_SIZE", QUEUED_SPANS),
+            .env("OTEL_BSP_MAX_QUEUE_SIZE", QUEUED_SPANS)
+            .env("OTEL_BSP_SCHEDULE_DELAY", EXPORT_DELAY_MS),
         None => site.stage.launch(),
     };
     let process = &launch.spawn().await?;
     site.stage.wait_count(BUNDLE, count, &[process]).await?;
-    // Each push's spans end with its rollout, five seconds after the last change.
-    settle(LULL * 2, process).await?;
+    // A push's spans end five seconds after its last change, and are sent within five more.
+    settle(LULL * 3, process).await?;
 
     // Spans that were dropped would cost less than those that arrive.
     let logs = process.logs();
