@@ -192,7 +192,9 @@ fn matters(path: &str, value: &Value) -> bool {
     let is_empty = [Value::Null, json!({}), json!([]), json!(""), json!(false)].contains(value);
     // The API server fills this in, from Fleet's CRD.
     let is_default = path == "targetCustomizationMode" && value == "FirstMatch";
-    !is_bookkeeping && !is_default && (!is_empty || (path.ends_with("Selector") && value.is_object()))
+    !is_bookkeeping
+        && !is_default
+        && (!is_empty || (path.ends_with("Selector") && value.is_object()))
 }
 
 fn without_login(value: Value) -> Value {
