@@ -43,6 +43,12 @@ async fn three_hundred_bundles_with_two_hundred_targets_are_stored() -> Result<(
     fleet
         .add("app", json!({"paths": ["apps/*"], "targets": targets}))
         .await?;
+    // On a busy machine, 300 large writes outlast one wait. They come in the order of their names.
+    for index in [150, 200, 250, 30, 70] {
+        fleet
+            .wait_exists(BUNDLE, &format!("app-apps-{index}"))
+            .await?;
+    }
     let repo = fleet.wait_built("app", &commit).await?;
     assert!(
         repo.condition("BundlesStored")
