@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Client;
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
-use tracing::{Instrument, info_span};
+use tracing::{Instrument, Span, info_span};
 
 use crate::error::{Failure, describe};
 use crate::recent::{Recent, fingerprint};
@@ -86,16 +86,19 @@ impl Events {
     /// Publishes `event` about an object: see [`kube::Resource::object_ref`].
     pub async fn publish(&self, regarding: &ObjectReference, event: Event) {
         tracing::info!(reason = event.reason, "{}", event.note);
+        // The span around it names the object already, but a failure must be found by that name.
+        let is_warning = event.type_ == "Warning";
+        let named = (is_warning || Span::current().is_none()).then_some(regarding);
         let span = info_span!(
             "event",
             otel.name = format!("Event {}", event.reason),
-            kind = regarding.kind,
-            namespace = regarding.namespace,
-            name = regarding.name,
+            kind = named.and_then(|object| object.kind.as_deref()),
+            namespace = named.and_then(|object| object.namespace.as_deref()),
+            name = named.and_then(|object| object.name.as_deref()),
         );
         let create = async {
             trace::keep();
-            if event.type_ == "Warning" {
+            if is_warning {
                 trace::fail(event.reason, &event.note);
             }
             objects::create(&self.client, &self.render(regarding, &event)).await

@@ -61,8 +61,10 @@ impl Record {
     }
 
     pub(super) fn set(&mut self, key: &'static str, value: impl Into<Value>) {
-        self.attributes.retain(|other| other.key.as_str() != key);
-        self.attributes.push(KeyValue::new(key, value));
+        match (self.attributes.iter_mut()).find(|own| own.key.as_str() == key) {
+            Some(own) => own.value = value.into(),
+            None => self.attributes.push(KeyValue::new(key, value)),
+        }
     }
 
     pub(super) fn fail(&mut self, reason: &str, message: &str) {
@@ -178,7 +180,9 @@ impl Exporter {
         }
         tidy(&mut span.attributes);
         for event in &mut span.events {
-            event.name = text::lines(&event.name, MAX_FIELD_BYTES).into();
+            if !text::is_plain(&event.name, MAX_FIELD_BYTES) {
+                event.name = text::lines(&event.name, MAX_FIELD_BYTES).into();
+            }
             tidy(&mut event.attributes);
         }
         if !text::is_plain(&span.name, MAX_FIELD_BYTES) {

@@ -5,10 +5,11 @@
 //! `otel.status_code` mean what they mean there.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
-use opentelemetry::{KeyValue, Value};
 use tracing::field::{Field, Visit};
 use tracing::span::{self, Attributes, Id};
 use tracing::{Event, Span, Subscriber};
@@ -40,19 +41,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
             parent,
             ..Record::new(span.name().into())
         };
-        record.attributes.reserve(attributes.fields().len());
-        attributes.record(&mut Fields(|name, value| set(&mut record, name, value)));
+        record.attributes.reserve_exact(attributes.fields().len());
+        attributes.record(&mut record);
         let work = work.unwrap_or_else(Work::new);
         span.extensions_mut().insert(Open { work, record });
     }
 
     fn on_record(&self, id: &Id, values: &span::Record<'_>, context: Context<'_, S>) {
         if let Some(span) = context.span(id) {
-            edit(&span, |open| {
-                values.record(&mut Fields(|name, value| {
-                    set(&mut open.record, name, value);
-                }));
-            });
+            edit(&span, |open| values.record(&mut open.record));
         }
     }
 
@@ -74,12 +71,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
             return;
         };
         let level = KeyValue::new("level", event.metadata().level().as_str());
-        let (mut message, mut attributes) = (String::new(), vec![level]);
-        event.record(&mut Fields(|name, value: Value| match name {
-            "message" => message = value.to_string(),
-            _ => attributes.push(KeyValue::new(name, value)),
-        }));
-        let event = opentelemetry::trace::Event::new(message, SystemTime::now(), attributes, 0);
+        let mut fields = Record::new("".into());
+        fields.attributes.push(level);
+        event.record(&mut fields);
+        let event =
+            opentelemetry::trace::Event::new(fields.name, fields.start, fields.attributes, 0);
         edit(&span, |open| {
             let events = &mut open.record.events;
             events.extend((events.len() < MAX_EVENTS).then_some(event));
@@ -97,25 +93,21 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
     }
 }
 
-fn set(record: &mut Record, name: &'static str, value: Value) {
-    match name {
-        "otel.name" => record.name = value.to_string().into(),
-        "otel.kind" if value.as_str() == "server" => record.kind = SpanKind::Server,
-        "otel.kind" => record.kind = SpanKind::Client,
-        "otel.status_code" => drop(record.error.get_or_insert_default()),
-        _ => record.set(name, value),
-    }
-}
-
-struct Fields<F>(F);
-
-impl<F: FnMut(&'static str, Value)> Visit for Fields<F> {
+/// A log line's fields are read in the same way, and its message is its name.
+impl Visit for Record {
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.0(field.name(), value.to_owned().into());
+        match field.name() {
+            "otel.name" | "message" => self.name = value.to_owned().into(),
+            "otel.kind" if value == "server" => self.kind = SpanKind::Server,
+            "otel.kind" => self.kind = SpanKind::Client,
+            "otel.status_code" => drop(self.error.get_or_insert_default()),
+            // Shared, because an object's names are exported under two keys.
+            name => self.set(name, Arc::<str>::from(value)),
+        }
     }
 
     fn record_i64(&mut self, field: &Field, value: i64) {
-        self.0(field.name(), value.into());
+        self.set(field.name(), value);
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
@@ -123,7 +115,11 @@ impl<F: FnMut(&'static str, Value)> Visit for Fields<F> {
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.0(field.name(), format!("{value:?}").into());
+        let text = format!("{value:?}");
+        match field.name() {
+            "otel.name" | "message" => self.name = text.into(),
+            name => self.set(name, text),
+        }
     }
 }
 
