@@ -49,7 +49,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 24Mi
+              memory: 32Mi
             # Room for two bodies of --max-body-size, each also decoded from a form.
             limits:
               memory: 256Mi
