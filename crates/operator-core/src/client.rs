@@ -305,7 +305,7 @@ impl Connection {
 /// Only a request made inside another span gets one. Otherwise watches and Lease renewals would
 /// swamp the traces of reconciles.
 fn request_span(request: &Request<Body>) -> Span {
-    if Span::current().is_none() {
+    if !trace::is_on() || Span::current().is_none() {
         return Span::none();
     }
     let (method, path) = (request.method(), request.uri().path());

@@ -212,6 +212,13 @@ async fn idle_polls_add_no_trace_and_a_forced_sync_or_a_rollback_has_its_own() -
     let forced = jaeger.wait_trace(SERVICE, is_forced).await?;
     assert_eq!(forced.ensure_one_timeline()?.links, [&push.id, SENDER]);
 
+    // The annotation is still there, but this edit is not its author's.
+    let edit = json!({"spec": {"forceSyncGeneration": 2}});
+    fleet.patch(GIT_REPO, "app", edit).await?;
+    let is_later = |trace: &Trace| is_forced(trace) && trace.id != forced.id;
+    let later = jaeger.wait_trace(SERVICE, is_later).await?;
+    assert_eq!(later.ensure_one_timeline()?.links, [&*push.id]);
+
     let next = fleet.push().await?;
     fleet.wait_built("app", &next).await?;
     fleet
@@ -265,6 +272,21 @@ async fn a_restart_in_a_rollout_goes_on_in_the_same_trace_and_a_failed_cluster_i
     let trace = jaeger.wait_whole(&commit[..32], has_spans(&steps)).await?;
     assert_eq!(trace.ensure_one_timeline()?.tag("error"), "true");
     jaeger.wait_error(SERVICE, "app", "quota exceeded").await?;
+    fleet.finish().await
+}
+
+#[tokio::test]
+async fn a_workload_that_breaks_after_its_rollout_is_red() -> Result<()> {
+    let (fleet, jaeger, _) = start(json!({"pollingInterval": "1h"})).await?;
+    let summary =
+        json!({"state": "failed", "error": true, "message": ["Job has reached its limit"]});
+    let job =
+        json!({"apiVersion": "batch/v1", "kind": "Job", "name": "migrate", "summary": summary});
+    let status = json!({"ready": false, "nonModified": true, "nonReadyStatus": [job]});
+    report_deployment(&fleet, fleet.namespace(), "east", status).await?;
+    jaeger
+        .wait_error(SERVICE, "app", "reached its limit")
+        .await?;
     fleet.finish().await
 }
 

@@ -139,7 +139,8 @@ impl ResourceReconciler for Context {
         failure: Option<&Error>,
         status: &mut GitRepoStatus,
     ) -> Vec<Event> {
-        report::report(repo, findings, failure, status, Timestamp::now())
+        let children = &self.watches.children;
+        report::report(repo, findings, failure, children, status, Timestamp::now())
     }
 
     fn conditions(status: &GitRepoStatus) -> Vec<Finding<'_>> {

@@ -53,6 +53,8 @@ struct State {
     /// For each GitRepo, a fingerprint of its latest spec and commit, and whether that build
     /// failed.
     seen: HashMap<Key, (u64, bool)>,
+    /// The annotation stays after its edit, so each value is linked only once.
+    authors: HashMap<Key, Change>,
     open: HashMap<Key, Deploy>,
     roots: HashMap<Change, Root>,
     /// The root spans that ended most recently. No further GitRepo can join them.
@@ -112,7 +114,9 @@ impl Timeline {
                 }
                 state.end(&key, "Overtaken", None);
                 let is_open = |change| state.roots.contains_key(&change);
-                if let Some(origin) = target.origin(self, sighting, is_open) {
+                if let Some(mut origin) = target.origin(self, sighting, is_open) {
+                    origin.author = (origin.author)
+                        .filter(|new| state.authors.insert(key.clone(), *new) != Some(*new));
                     let root = state.begin(&key, origin, commit);
                     sighting.inspect(|sighting| sighting.work.export_into(root));
                     self.opened.notify_one();
@@ -191,6 +195,7 @@ impl Timeline {
     pub fn forget(&self, key: &Key) {
         let mut state = self.state.lock();
         state.seen.remove(key);
+        state.authors.remove(key);
         state.end(key, "Deleted", None);
     }
 

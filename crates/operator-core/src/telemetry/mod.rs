@@ -63,9 +63,10 @@ impl Telemetry {
             .fmt_fields(logs::Fields)
             .event_format(logs::Lines(format))
             .with_filter(filter_fn(move |site| {
-                // Spans pass at any log level: they tell a warning which object it is about.
+                // Spans pass at any log level: they tell a warning which object it is about. Nothing
+                // is logged inside an API request's span, so its fields need no formatting.
                 if site.is_span() {
-                    return crates.may_trace(site);
+                    return crates.may_trace(site) && site.name() != "request";
                 }
                 crates.may_log(site.target(), *site.level())
                     && wanted.would_enable(site.target(), site.level())

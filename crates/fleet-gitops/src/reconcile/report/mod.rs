@@ -3,17 +3,18 @@
 mod status;
 
 use jiff::Timestamp;
-use kube::api::ObjectMeta;
 use operator_core::events::Event;
-use operator_core::trace;
+use operator_core::{Key, trace};
 
 pub use self::status::until_refresh;
 use super::findings::Findings;
 use crate::api::{
-    ACCEPTED, COMMIT_STATUS, Condition, GIT_POLLING, GitRepo, GitRepoStatus, JobState, STALLED,
+    ACCEPTED, COMMIT_STATUS, Condition, GIT_POLLING, GitRepo, GitRepoStatus, JobState, READY,
+    STALLED,
 };
 use crate::error::Error;
 use crate::source::Verdict;
+use crate::watches::Children;
 
 /// Edits `status`, and returns the Events that are due once it is stored. `repo` is `None` if it is
 /// undecodable.
@@ -21,20 +22,22 @@ pub fn report(
     repo: Option<&GitRepo>,
     findings: &Findings,
     failure: Option<&Error>,
+    children: &Children,
     status: &mut GitRepoStatus,
     now: Timestamp,
 ) -> Vec<Event> {
     let new = status::next(repo, status, findings, failure, now);
     let events = events(repo, status, &new, findings, failure);
     if let Some(repo) = repo.filter(|_| trace::is_on()) {
-        shape_trace(&repo.metadata, status, &new, findings);
+        trace_failed_lookup(status, &new, findings);
+        trace_failed_cluster(&Key::of(repo), status, &new, children);
     }
     *status = new;
     events
 }
 
-/// Adds failed lookups and failed clusters to the trace, which the Events alone would not do.
-fn shape_trace(meta: &ObjectMeta, old: &GitRepoStatus, new: &GitRepoStatus, findings: &Findings) {
+/// The Event alone would not bring the lookup's spans into the trace.
+fn trace_failed_lookup(old: &GitRepoStatus, new: &GitRepoStatus, findings: &Findings) {
     let lookup = |status: &GitRepoStatus| Condition::find(&status.conditions, GIT_POLLING).cloned();
     if let Some((sighting, failed)) = findings
         .sighting
@@ -45,20 +48,33 @@ fn shape_trace(meta: &ObjectMeta, old: &GitRepoStatus, new: &GitRepoStatus, find
         trace::attach(&sighting.work);
         trace::fail("FailedToCheckCommit", &failed.message);
     }
-    // A cluster that fails gets no Event, and may do so long after its rollout.
-    let trouble = &new.rollout.display;
-    if trouble.error
-        && (&trouble.state, &trouble.message)
-            != (&old.rollout.display.state, &old.rollout.display.message)
-        && matches!(&*trouble.state, "ErrApplied" | "Modified")
+}
+
+/// A cluster that fails gets no Event, and may do so long after its rollout.
+fn trace_failed_cluster(key: &Key, old: &GitRepoStatus, new: &GitRepoStatus, children: &Children) {
+    let trouble = |status: &GitRepoStatus| {
+        let display = &status.rollout.display;
+        let message = match &*display.state {
+            "ErrApplied" | "Modified" if display.error => &display.message,
+            "NotReady" => &Condition::find(&status.conditions, READY)?.message,
+            _ => return None,
+        };
+        Some((display.state.clone(), message.clone()))
+    };
+    let Some((state, message)) = trouble(new).filter(|new| trouble(old).as_ref() != Some(new))
+    else {
+        return;
+    };
+    // Every rollout passes through `NotReady`, so that state alone is no failure.
+    if state != "NotReady" || (children.deployments_of(key).iter()).any(|one| one.report.has_failed)
     {
         let span = tracing::info_span!(
             "cluster failure",
             kind = "GitRepo",
-            namespace = meta.namespace,
-            name = meta.name
+            namespace = key.namespace,
+            name = key.name
         );
-        span.in_scope(|| trace::fail(&trouble.state, &trouble.message));
+        span.in_scope(|| trace::fail(&state, &message));
         trace::keep();
     }
 }
