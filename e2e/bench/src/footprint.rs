@@ -1,7 +1,7 @@
 //! Each operator's memory under a typical load, against the request in its Deployment.
 
 use anyhow::{Context, Result};
-use e2e::kinds::{DEPLOYMENT, NAMESPACE, SECRET};
+use e2e::kinds::{DEPLOYMENT, SECRET};
 use e2e::{ControlPlane, Crds, GitServer, Object, Operator, Scenario, Work, progress};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
@@ -34,12 +34,6 @@ async fn measure(options: &Options, operator: Operator) -> Result<(Scenario, Loa
     let plane = ControlPlane::start(&Crds::plain(Operator::ALL)?).await?;
     let scenario = Scenario::builder(operator).on(&plane);
     let scenario = scenario.in_place().build().await?;
-    // The load shares the operator's restricted namespace, and Ironic's pods need the host's network.
-    let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
-    let relax = json!({"metadata": {"labels": labels}});
-    scenario
-        .patch(NAMESPACE, scenario.namespace(), relax)
-        .await?;
     let git = GitServer::start().await?;
     let load = Load::create(&scenario, &git, usize::from(options.size)).await?;
     // Starting with the objects in place is the worst case: all are listed and worked on at once.

@@ -108,6 +108,13 @@ impl ScenarioBuilder {
         for object in &objects {
             api.apply(object.clone()).await?;
         }
+        if in_place && operator == Operator::Ironic {
+            // The Ironics share the operator's restricted namespace, and need the host's network.
+            let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
+            let patch = json!({"metadata": {"labels": labels}});
+            api.patch(crate::kinds::NAMESPACE, &namespace, patch)
+                .await?;
+        }
         let user = format!("system:serviceaccount:{namespace}:{account}");
         rbac::wait_effective(&api, &objects, account, &user).await?;
 
