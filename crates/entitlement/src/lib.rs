@@ -11,6 +11,7 @@ mod error;
 mod flux_report;
 mod key_file;
 mod license;
+mod licensing;
 mod metrics;
 mod reconcile;
 mod registrar;
@@ -36,9 +37,9 @@ use self::context::{Context, Output};
 pub use self::error::Fatal;
 use self::error::StartError;
 use self::flux_report::FluxReport;
-use self::license::Licensing;
 #[cfg(any(test, feature = "fuzz"))]
 pub use self::license::fuzz;
+use self::licensing::Licensing;
 use self::metrics::Metrics;
 use self::registrar::Registrar;
 
@@ -56,13 +57,13 @@ async fn start(args: Args) -> Result<(), StartError> {
     if args.min_retry_delay > args.max_retry_delay {
         return Err(StartError::RetryDelays);
     }
-    match license::Settings::from_args(&args).map_err(StartError::License)? {
+    match licensing::Settings::from_args(&args).map_err(StartError::License)? {
         Some(settings) => license(&args, settings).await,
         None => register(&args, vendor::Choice::from_args(&args)?).await,
     }
 }
 
-async fn license(args: &Args, settings: license::Settings) -> Result<(), StartError> {
+async fn license(args: &Args, settings: licensing::Settings) -> Result<(), StartError> {
     let (mut process, queue) = (process(args).await?, Queue::new());
     let Some((output, _)) = prepare(&mut process, args, &args.license_vendor()).await? else {
         return Ok(());

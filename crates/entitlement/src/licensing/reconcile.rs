@@ -15,10 +15,10 @@ use operator_core::{Key, objects, secrets};
 use parking_lot::Mutex;
 
 use super::Settings;
-use super::token::{License, Refusal, State};
 use crate::api::{CLAIMS, STATE, TOKEN};
 use crate::context::Output;
 use crate::error::Error;
+use crate::license::{License, Refusal, State};
 use crate::reconcile::{CLAIM, check_writable, read};
 
 const ENTRY: &str = "license";
