@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use git_remote::signature::{BadSigners, Untrusted};
 use operator_core::Key;
 use operator_core::apply::ApplyError;
 use operator_core::error::{ApiError, Failure, Retry};
@@ -10,7 +11,6 @@ use operator_core::watch::Undecodable;
 
 use crate::credentials::BadSecret;
 use crate::restrictions::Violation;
-use crate::signatures::Unverified;
 
 /// Where Fleet has a message for the same fault, our message starts with Fleet's words.
 #[derive(Debug, thiserror::Error)]
@@ -107,6 +107,33 @@ impl Failure for Error {
             | Self::NoJobImage(_) => Retry::Backoff,
             // The other errors last until a watched object changes, and that queues a reconcile.
             _ => Retry::Stall,
+        }
+    }
+}
+
+/// Why a commit is not built.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Unverified {
+    #[error("the ConfigMap {0:?}, which is to list the signers, does not exist; create it")]
+    NoSigners(String),
+    #[error("the ConfigMap {0} is no list of signers: {1}")]
+    BadSigners(String, BadSigners),
+    #[error("{object} {cause}; it needs a signature by a key of the ConfigMap {config_map}")]
+    Untrusted {
+        object: String,
+        cause: Untrusted,
+        config_map: String,
+    },
+    #[error("cannot fetch the commit to verify it: {0}")]
+    Remote(#[from] git_remote::Error),
+}
+
+impl Unverified {
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::NoSigners(_) | Self::BadSigners(..) => "InvalidSigners",
+            Self::Untrusted { .. } => "UntrustedCommit",
+            Self::Remote(error) => error.reason(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use build_pool::Lane;
-use git_remote::signature::{BadSigners, Signed, Signers, Untrusted};
+use git_remote::signature::{Signed, Signers, Untrusted};
 use git_remote::{CommitId, Remote};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -19,35 +19,9 @@ use tracing::{Instrument, info_span};
 
 use crate::api::{GitRepo, Text};
 use crate::builder::{Wanted, Workshop};
+use crate::error::Unverified;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_mins(5));
-
-/// Why a commit is not built.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Unverified {
-    #[error("the ConfigMap {0:?}, which is to list the signers, does not exist; create it")]
-    NoSigners(String),
-    #[error("the ConfigMap {0} is no list of signers: {1}")]
-    BadSigners(String, BadSigners),
-    #[error("{object} {cause}; it needs a signature by a key of the ConfigMap {config_map}")]
-    Untrusted {
-        object: String,
-        cause: Untrusted,
-        config_map: String,
-    },
-    #[error("cannot fetch the commit to verify it: {0}")]
-    Remote(#[from] git_remote::Error),
-}
-
-impl Unverified {
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::NoSigners(_) | Self::BadSigners(..) => "InvalidSigners",
-            Self::Untrusted { .. } => "UntrustedCommit",
-            Self::Remote(error) => error.reason(),
-        }
-    }
-}
 
 type Verdict = Result<(), Unverified>;
 

@@ -29,9 +29,9 @@ use crate::api::{Condition, GitRepo, GitRepoStatus, JobState, Rollout, Trigger, 
 use crate::builder::Wanted;
 use crate::commit_status::{Fleet, Target};
 use crate::context::Context;
-use crate::error::Error;
+use crate::error::{Error, Unverified};
 use crate::rollout::aggregate;
-use crate::signatures::{Demand, Unverified};
+use crate::signatures::Demand;
 use crate::source::{Verdict, Wish};
 use crate::watches::Children;
 
