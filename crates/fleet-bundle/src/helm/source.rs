@@ -1,6 +1,7 @@
 //! Where a `helm` block's chart comes from.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use super::address;
 use super::download::Remote;
@@ -10,7 +11,7 @@ use crate::tree::{Found, Reader};
 use crate::{Error, Place, json, limits};
 
 /// A chart to download, as the repository wrote it. A URL here may hold a password.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ChartSource {
     /// An entry in a Helm repository's index.
     Repository {
@@ -52,6 +53,19 @@ impl ChartSource {
         | Self::Archive { url }
         | Self::Git { url, .. }) = self;
         url
+    }
+}
+
+/// Leaves out the URL and the key, so that no log line can show a credential.
+impl fmt::Debug for ChartSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let variant = match self {
+            Self::Repository { .. } => "Repository",
+            Self::Registry { .. } => "Registry",
+            Self::Archive { .. } => "Archive",
+            Self::Git { .. } => "Git",
+        };
+        f.debug_struct(variant).finish_non_exhaustive()
     }
 }
 

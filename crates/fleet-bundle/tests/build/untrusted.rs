@@ -29,7 +29,7 @@ fn a_link_within_the_bundle_is_followed() {
 
 #[test]
 fn a_link_may_lead_anywhere_in_the_repository() {
-    let repo = repo(&[("shared/map.yaml", "x")]).link("a/map.yaml", "../shared/map.yaml");
+    let repo = repo(&[("common/map.yaml", "x")]).link("a/map.yaml", "../common/map.yaml");
     assert_eq!(content(&repo.paths(&["a"]).bundle(), "map.yaml"), b"x");
 }
 
