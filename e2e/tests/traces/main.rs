@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use e2e::jaeger::{Span, Trace};
 use e2e::kinds::SECRET;
+use e2e::proxy::Proxy;
 use e2e::{GitServer, Jaeger, Operator, Protocol, Scenario};
 use serde_json::json;
 
@@ -19,7 +20,8 @@ fn writes(span: &Span, path: &str) -> bool {
 /// Runs the operator, and finds the reconcile in which it wrote below `path`.
 async fn find_reconcile(scenario: &Scenario, protocol: Protocol, path: &str) -> Result<Trace> {
     let jaeger = Jaeger::start().await?;
-    let launch = scenario.launch().for_work();
+    let proxy = Proxy::start(scenario.identity()).await?;
+    let launch = scenario.launch().kubeconfig(proxy.kubeconfig()).for_work();
     let replica = launch.traced(&jaeger, protocol).start().await?;
     let is_write = |span: &Span| writes(span, path);
     let has_write = |trace: &Trace| {
@@ -67,6 +69,21 @@ async fn find_reconcile(scenario: &Scenario, protocol: Protocol, path: &str) -> 
             .flat_map(|each| trace.descendants(each))
             .any(is_write),
         "the write is in no reconcile:\n{outline}"
+    );
+
+    let write = trace.spans.iter().find(|span| is_write(span));
+    let context = format!(
+        "00-{:0>32}-{:0>16}-01",
+        trace.id,
+        write.context("no write")?.id
+    );
+    let sent = proxy.exchanges();
+    let mut contexts = sent
+        .iter()
+        .filter_map(|request| request.headers.get("traceparent"));
+    ensure!(
+        contexts.any(|sent| *sent == context),
+        "no request told the API server {context}"
     );
     Ok(trace)
 }
