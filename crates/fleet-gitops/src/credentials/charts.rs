@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::{BadSecret, Credentials, decode, is_on, text};
 use crate::api::{GitRepoSpec, Text};
 
-const BY_PATH_FILE: &str = "secrets-path.yaml";
+pub const BY_PATH_FILE: &str = "secrets-path.yaml";
 
 /// What `helmSecretName` holds, or `helmSecretNameForPaths` for one path.
 #[derive(Default, Deserialize)]
