@@ -23,9 +23,30 @@ use crate::protocol::recording::Recording;
 use crate::protocol::{Fetch, Filter, Request, Wants};
 use crate::signature::{Signed, Signers};
 use crate::status::{Forge, StatusApi};
-use crate::{Address, Credential, Error, Ref};
+use crate::{Address, AddressPattern, Anchoring, Credential, Error, Ref};
 
 const SECRET: &str = "marked-secret";
+
+/// Takes a regular expression on one line, and then a URL.
+pub fn address_pattern(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let (pattern, url) = text.split_once('\n').unwrap_or((&text, ""));
+    let Ok(address) = Address::parse(url) else {
+        return;
+    };
+    let verdicts = |pattern| {
+        [Anchoring::Whole, Anchoring::Start, Anchoring::Anywhere].map(|anchoring| {
+            AddressPattern::new(pattern, anchoring).is_ok_and(|rule| rule.matches(&address))
+        })
+    };
+    assert!(
+        verdicts(pattern).is_sorted(),
+        "a stricter anchoring allows more"
+    );
+    if verdicts("https://a[.]example/.*").contains(&true) {
+        assert_eq!(address.host(), "a.example");
+    }
+}
 
 /// Takes the URL.
 pub fn address(data: &[u8]) {
@@ -175,6 +196,10 @@ pub fn known_hosts(data: &[u8]) {
         let is_revoked = |verdict: &_| matches!(verdict, Err(Error::RevokedHostKey { .. }));
 
         let verdict = check(&text);
+        if let Err(Error::UnreadableRevocation { .. }) = verdict {
+            assert!(check(&format!("{name} {own}\n{reversed}")).is_err());
+            continue;
+        }
         assert_eq!(check(&reversed), verdict, "with the lines in another order");
         assert!(verdict.is_err() || own.split(' ').all(|field| text.contains(field)));
         assert!(is_revoked(&check(&format!("{text}\n@revoked * {own}"))));

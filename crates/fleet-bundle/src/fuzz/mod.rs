@@ -102,15 +102,17 @@ pub fn fleet_yaml(data: &[u8]) {
     }
 }
 
-/// Takes a manifest or a template.
+/// Takes a manifest, a template, or the annotation in which a footprint is stored.
 pub fn footprint(data: &[u8]) {
     let of = |content: &str| {
         let spec = serde_json::json!({"resources": [{"name": "a.yaml", "content": content}]});
         Footprint::of(&serde_json::from_value(spec).unwrap(), Bounds::generous()).unwrap()
     };
     let text = String::from_utf8_lossy(data);
-    let stored = of(&text).to_string();
-    assert_eq!(Footprint::parse(&stored).unwrap().to_string(), stored);
+    for footprint in Footprint::parse(&text).into_iter().chain([of(&text)]) {
+        let stored = footprint.to_string();
+        assert_eq!(Footprint::parse(&stored).unwrap().to_string(), stored);
+    }
 
     // Whatever comes before an object that holds data, it is seen.
     let namespace = "kind: Namespace\nmetadata: {name: a}\n";
@@ -169,11 +171,12 @@ fn check_bundle(bundle: &Bundle) {
     }
 }
 
-/// An error in `file` names one of its lines, or the end.
+/// An error in `file` names one of its lines or the end, unless the whole file is an LFS pointer.
 fn check_place(error: &Error, file: &str, content: &[u8]) {
     assert!(!matches!(error, Error::Timeout | Error::Unreadable { .. }));
     if let Error::Invalid { at, .. } = error
         && at.path == file
+        && !crate::lfs::is_pointer(content)
     {
         let breaks = content.iter().filter(|byte| b"\r\n".contains(byte)).count();
         assert!(

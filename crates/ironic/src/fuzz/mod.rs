@@ -1,4 +1,4 @@
-//! What must hold for any manifest and any spec. The targets in `e2e/fuzz` call these.
+//! What must hold for any manifest, spec and pod log. The targets in `e2e/fuzz` call these.
 
 #![allow(
     clippy::missing_panics_doc,
@@ -18,12 +18,25 @@ use crate::reconcile::build::{build, secrets};
 use crate::reconcile::validate::validate;
 use crate::render::{RenderError, render};
 use crate::settings::Settings;
+use crate::trouble::last_words;
 
 static KNOWN_SPECS: LazyLock<Vec<Value>> = LazyLock::new(|| {
     let specs: BTreeMap<String, Value> =
         serde_saphyr::from_str(include_str!("../../testdata/valid.yaml")).unwrap();
     specs.into_values().collect()
 });
+
+/// Takes a Secret's value on one line, and then the log of a container that crashed.
+pub fn pod_log(data: &[u8]) {
+    const MARK: &str = "🔑";
+    let text = String::from_utf8_lossy(data).replace(MARK, "");
+    let (other, log) = text.split_once('\n').unwrap_or(("", &text));
+    let known = last_words(&format!("{log}{MARK}{other}"), &[other.into(), MARK.into()]);
+    let assigned = last_words(&format!("{log}password={MARK}{other}"), &[]);
+    for shown in [known, assigned] {
+        assert!(!shown.contains(MARK) && !shown.contains('\n'), "{shown}");
+    }
+}
 
 /// Takes the file for `render`.
 pub fn manifest(data: &[u8]) {
