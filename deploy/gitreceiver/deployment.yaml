@@ -50,9 +50,9 @@ spec:
             requests:
               cpu: 10m
               memory: 32Mi
-            # Room for two bodies of --max-body-size, each also decoded from a form.
+            # Room for two bodies of --max-body-size, each also decoded from a form, and 512 connections that wait.
             limits:
-              memory: 256Mi
+              memory: 320Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
