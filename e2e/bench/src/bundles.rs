@@ -20,6 +20,7 @@ use crate::Options;
 use crate::figure::{Figure, Target};
 use crate::peers::Peers;
 use crate::stage::{Stage, settle};
+use crate::wire::{self, WEBHOOK_TOKEN};
 
 const MONOREPO_GITREPOS: usize = 50;
 const PAUSE: Duration = Duration::from_millis(600);
@@ -100,12 +101,11 @@ impl Project {
 impl Bench {
     pub async fn start(options: &Options) -> Result<Self> {
         let stage = Stage::new(options, Operator::FleetGitops).await?;
+        stage
+            .put_secret("gitjob-webhook", &[("github", WEBHOOK_TOKEN)])
+            .await?;
         Ok(Self {
-            replica: stage
-                .launch()
-                .arg("--allow-unsigned-webhooks")
-                .start()
-                .await?,
+            replica: stage.launch().start().await?,
             git: GitServer::start().await?,
             stage,
             // They are short, so there are more of them.
@@ -193,10 +193,12 @@ impl Bench {
             json!({"ref": "refs/heads/main", "after": commit, "repository": {"clone_url": url}});
         let body = body.to_string() + &" ".repeat(padding);
         let url = self.replica.webhook_url();
-        web::post(&url, &[("X-GitHub-Event", "push")], body)
-            .await?
-            .success()
-            .map(drop)
+        let signature = wire::signature(WEBHOOK_TOKEN, &body);
+        let headers = [
+            ("X-GitHub-Event", "push"),
+            ("X-Hub-Signature-256", &signature),
+        ];
+        web::post(&url, &headers, body).await?.success().map(drop)
     }
 
     pub async fn wait_built(&self, gitrepo: &str, commit: &str) -> Result<()> {

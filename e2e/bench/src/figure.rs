@@ -5,8 +5,6 @@ use serde::{Deserialize, Serialize};
 /// The name of a baseline that is one of upstream's programs.
 pub const PEER: &str = "upstream";
 pub const FLOOR: &str = "the floor";
-/// Where even the floor misses a target, this distance from the floor meets it.
-const FLOOR_MARGIN: f64 = 1.25;
 
 #[derive(Deserialize, Serialize)]
 pub struct Figure {
@@ -42,14 +40,6 @@ pub enum Target {
     AtLeast(f64),
     /// A bound on the difference.
     ExceedsByAtMost(f64),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Met,
-    /// The API server rules the target out, and the figure is close to what it allows.
-    AtTheFloor,
-    Missed,
 }
 
 impl Samples {
@@ -113,32 +103,18 @@ impl Figure {
     }
 
     /// `None` for a comparison without a target.
-    pub fn verdict(&self, comparison: &Comparison) -> Option<Verdict> {
-        let (target, baseline) = (comparison.target?, comparison.baseline.median);
-        let meets = |value: f64| match target {
+    pub fn meets(&self, comparison: &Comparison) -> Option<bool> {
+        let (value, baseline) = (self.measured.median, comparison.baseline.median);
+        Some(match comparison.target? {
             Target::AtMost(bound) => value / baseline <= bound,
             Target::AtLeast(bound) => value / baseline >= bound,
             Target::ExceedsByAtMost(bound) => value - baseline <= bound,
-        };
-        let is_at_floor = |floor: &Comparison| {
-            floor.name == FLOOR
-                && !meets(floor.baseline.median)
-                && floor.ratio.is_some_and(|ratio| ratio <= FLOOR_MARGIN)
-        };
-        Some(if meets(self.measured.median) {
-            Verdict::Met
-        } else if self.comparisons.iter().any(is_at_floor) {
-            Verdict::AtTheFloor
-        } else {
-            Verdict::Missed
         })
     }
 
     pub fn misses(&self) -> usize {
-        let verdicts = self.comparisons.iter().map(|each| self.verdict(each));
-        verdicts
-            .filter(|each| *each == Some(Verdict::Missed))
-            .count()
+        let is_missed = |each: &&Comparison| self.meets(each) == Some(false);
+        self.comparisons.iter().filter(is_missed).count()
     }
 }
 
@@ -162,18 +138,5 @@ mod tests {
             assert_eq!(misses(&[missed], target), 1);
             assert_eq!(misses(&[], target), 1);
         }
-    }
-
-    #[test]
-    fn the_floor_excuses_only_what_it_rules_out_and_only_nearby() {
-        let verdict = |measured, floor| {
-            let figure = Figure::new("", "", vec![measured])
-                .against_peer(vec![100.0], 0.5)
-                .against_floor(vec![floor]);
-            figure.verdict(&figure.comparisons[0])
-        };
-        assert_eq!(verdict(75.0, 60.0), Some(Verdict::AtTheFloor));
-        assert_eq!(verdict(76.0, 60.0), Some(Verdict::Missed));
-        assert_eq!(verdict(55.0, 50.0), Some(Verdict::Missed));
     }
 }

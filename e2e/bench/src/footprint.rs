@@ -18,7 +18,8 @@ pub async fn run(options: &Options) -> Result<Vec<Figure>> {
         for _ in 0..options.runs {
             let (scenario, load, peak) = measure(options, operator).await?;
             let (count, kind) = (load.names.len(), operator.own_kind().unwrap_or(SECRET));
-            name = format!("{operator}, peak with {count} of kind {}", kind.kind);
+            let plural = if count == 1 { "" } else { "s" };
+            name = format!("{operator}, peak with {count} {}{plural}", kind.kind);
             peaks.push(peak);
             requests.push(request(&scenario)?);
             scenario.finish().await?;

@@ -93,7 +93,7 @@ enum Scenario {
     Monorepo,
     /// Memory from commit to commit, with 300 Bundles
     Commits,
-    /// Memory under each input that once exhausted it, and a push beside slow servers and senders
+    /// Memory under costly inputs, and a push beside slow servers and senders
     Limits,
     /// Delivery time, refusal rate and memory under large bodies
     Gitreceiver,

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::figure::{Comparison, Figure, Samples, Target, Verdict};
+use crate::figure::{Comparison, Figure, Samples, Target};
 use crate::peers::Peers;
 
 /// Markdown, as `docs/performance.md` has it: medians, with the least and the most in brackets.
@@ -37,10 +37,9 @@ fn cells(figure: &Figure, comparison: &Comparison) -> String {
         Some(Target::ExceedsByAtMost(bound)) => format!("≤ {bound} {} more", figure.unit),
         None => String::new(),
     };
-    let verdict = match figure.verdict(comparison) {
-        Some(Verdict::Met) => ": met",
-        Some(Verdict::AtTheFloor) => ": the floor misses it too, and ours is near the floor",
-        Some(Verdict::Missed) => ": **missed**",
+    let verdict = match figure.meets(comparison) {
+        Some(true) => ": met",
+        Some(false) => ": **missed**",
         None => "",
     };
     let baseline = spread(&comparison.baseline, &figure.unit);

@@ -17,10 +17,16 @@ pub fn post(path: &str, headers: &[&str], body_length: usize) -> String {
 
 /// The header with which GitHub signs `body`.
 pub fn signature_header(token: &str, body: &str) -> String {
-    let key = hmac::Key::new(hmac::HMAC_SHA256, token.as_bytes());
-    let signature = hex::encode(hmac::sign(&key, body.as_bytes()));
-    format!("x-hub-signature-256: sha256={signature}")
+    format!("x-hub-signature-256: {}", signature(token, body))
 }
+
+pub fn signature(token: &str, body: &str) -> String {
+    let key = hmac::Key::new(hmac::HMAC_SHA256, token.as_bytes());
+    format!("sha256={}", hex::encode(hmac::sign(&key, body.as_bytes())))
+}
+
+/// What fleet-gitops's deliveries are signed with.
+pub const WEBHOOK_TOKEN: &str = "benchmark-token";
 
 /// The server closed the connection instead of answering.
 #[derive(Debug)]

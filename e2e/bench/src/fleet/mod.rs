@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use super::Options;
 use super::bundles::Project;
 use super::stage::{Created, Stage};
+use super::wire::WEBHOOK_TOKEN;
 
 /// As in Fleet's chart.
 const PEER_WORKERS: usize = 50;
@@ -25,7 +26,6 @@ const GITREPOS_A_NAMESPACE: usize = 1000;
 /// Upstream starts no Job without one, even for an HTTP remote.
 const KNOWN_HOST: &str =
     "git.example ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
-const WEBHOOK_TOKEN: &str = "benchmark-token";
 
 /// A cluster as Fleet's chart leaves it, and a Git server.
 struct Site {

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout};
 
-use super::{Site, WEBHOOK_TOKEN};
+use super::Site;
 use crate::bundles::Project;
 use crate::measure::{amount, cpu_seconds};
 use crate::stage::{DEADLINE, LULL, settle};
-use crate::wire::{self, Connection, HungUp};
+use crate::wire::{self, Connection, HungUp, WEBHOOK_TOKEN};
 
 /// Upstream is never idle.
 const LONGEST_BETWEEN_LISTS: Duration = Duration::from_secs(30);

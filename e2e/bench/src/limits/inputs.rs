@@ -2,14 +2,14 @@
 
 use std::fmt::Write;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use e2e::git::Repository;
 use e2e::kinds::GIT_REPO;
 use e2e::sources::commit;
 use e2e::web::{Server, response};
-use e2e::{Api, GitServer};
-use serde_json::json;
+use e2e::{Api, GitServer, Object, eventually};
+use serde_json::{Value, json};
 
 use super::{MIB, add_pictures};
 use crate::bundles::Bench;
@@ -47,7 +47,7 @@ pub fn small_bundles(count: usize) -> Vec<(String, String)> {
     (0..count).flat_map(files).collect()
 }
 
-pub fn many_targets() -> serde_json::Value {
+pub fn many_targets() -> Value {
     let target = |index| json!({"name": format!("edge-{index}"), "clusterSelector": {"matchLabels": {"site": format!("{index}")}}});
     json!({"paths": ["apps/*"], "targets": (0..200).map(target).collect::<Vec<_>>()})
 }
@@ -61,10 +61,44 @@ impl Input {
         Self::Statuses,
     ];
 
+    /// The start of its GitRepos' names.
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// Waits until one of its builds has done the costly work. An input that failed for another
+    /// cause would give a low peak that means nothing.
+    pub async fn wait_processed(self, api: &Api) -> Result<()> {
+        let expected_failure = match self {
+            Self::Statuses => return Ok(()),
+            Self::Indexes => "has no chart",
+            Self::Bundles | Self::Aliases | Self::Trees => "that a build may take",
+        };
+        eventually(&format!("a build of {self:?} to end"), async || {
+            let mut built = api
+                .list_labelled(GIT_REPO, "!fleet.cattle.io/shard-ref")
+                .await?;
+            built.retain(|gitrepo| gitrepo.name().starts_with(&self.name()));
+            let failure =
+                |gitrepo: &Value| gitrepo.condition("Stalled").text("/message").to_owned();
+            let has_ended = |gitrepo: &Value| {
+                gitrepo.text("/status/gitJobStatus") == "Current"
+                    || failure(gitrepo).contains(expected_failure)
+            };
+            ensure!(
+                built.iter().any(has_ended),
+                "{:?}",
+                built.first().map(failure)
+            );
+            Ok(())
+        })
+        .await
+    }
+
     /// Creates its GitRepos with `times` the count. Returns how many of them will be built.
     pub async fn create(self, api: &Api, times: usize, servers: &mut Servers) -> Result<usize> {
         let git = GitServer::start().await?;
-        let (repository, name) = (git.create("app").await?, format!("{self:?}").to_lowercase());
+        let (repository, name) = (git.create("app").await?, self.name());
         servers.git.push(git);
         let url = repository.url();
         match self {

@@ -37,7 +37,7 @@ pub async fn many_bundles(options: &Options) -> Result<Vec<Figure>> {
     eprintln!("    MiB of data after each commit: {kept:.2?}; at the peak, {peak:.1} MiB resident");
     Ok(vec![
         Figure::new("300 Bundles with 200 targets: peak", "MiB", vec![peak]).within(96.0),
-        // One sample varies with the allocator's arena that the build happened to use.
+        // One sample varies with what the allocator has yet to give back.
         Figure::new(
             "Its data after commits 11 to 15",
             "MiB",
@@ -98,6 +98,9 @@ async fn peak(
         let commit = healthy.push(pushes.len()).await?;
         pushes.push(bench.time_under_load(&healthy, &commit).await?);
         tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    for input in inputs {
+        input.wait_processed(&tenant).await?;
     }
     let peak = Memory::of(bench.replica.pid())?.peak;
     let mut figures = vec![

@@ -1,13 +1,12 @@
 //! A 500 MiB repository, of which the GitRepo uses ten small files.
 
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use e2e::kinds::GIT_REPO;
-use e2e::{process, progress};
+use e2e::progress;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -26,7 +25,6 @@ const NAME: &str = "deploy";
 struct Samples {
     first_ms: Vec<f64>,
     first_kib: Vec<f64>,
-    next_ms: Vec<f64>,
     next_kib: Vec<f64>,
     over_idle: Vec<f64>,
 }
@@ -65,12 +63,12 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
             .push(bench.time_peer(&peer.program, &project, &commit).await?);
         theirs.first_kib.push(kib());
     }
-    let in_child = time_child(options, &project).await?;
 
     Ok(vec![
-        Figure::new("First Bundle, bytes", "KiB", ours.first_kib)
+        Figure::new("First Bundle from 500 MiB, bytes", "KiB", ours.first_kib)
             .against_peer(theirs.first_kib, 0.01),
-        Figure::new("First Bundle, time", "ms", ours.first_ms).against_peer(theirs.first_ms, 0.05),
+        Figure::new("First Bundle from 500 MiB, time", "ms", ours.first_ms)
+            .against_peer(theirs.first_ms, 0.05),
         Figure::new("A one-line commit", "KiB", ours.next_kib).within(100.0),
         Figure::new("Peak over idle memory", "MiB", ours.over_idle).within(10.0),
         Figure::new("Without filters: first Bundle", "ms", whole.first_ms),
@@ -81,11 +79,6 @@ pub async fn run(options: &Options, peers: &Peers) -> Result<Vec<Figure>> {
             whole.over_idle,
         )
         .within(64.0),
-        Figure::new("One pass in a child process", "ms", in_child).against(
-            "a whole push in process",
-            ours.next_ms,
-            None,
-        ),
     ])
 }
 
@@ -122,9 +115,7 @@ async fn measure(
         samples.first_kib.push(kib());
 
         let commit = project.push(2 * run + 1).await?;
-        samples
-            .next_ms
-            .push(bench.time_delivery(project, &commit).await?);
+        bench.time_delivery(project, &commit).await?;
         samples.next_kib.push(kib());
         samples
             .over_idle
@@ -133,25 +124,4 @@ async fn measure(
         bench.stage.wait_gone(GIT_REPO, NAME).await?;
     }
     Ok(samples)
-}
-
-/// What a hard limit on memory would cost in place of counting: a process for each pass over the tree.
-async fn time_child(options: &Options, project: &Project) -> Result<Vec<f64>> {
-    let root = project
-        .repository
-        .git(&["rev-parse", "--show-toplevel"])
-        .await?;
-    let (binary, mut times) = (
-        options.binary(e2e::Operator::FleetGitops).await?,
-        Vec::new(),
-    );
-    for _ in 0..options.runs {
-        let mut child = Command::new("prlimit");
-        child.arg(format!("--data={}", 192 * MIB)).arg(&binary);
-        child.args(["bundle", &root, "--path", NAME]);
-        let start = Instant::now();
-        process::run(child).await?;
-        times.push(start.elapsed().as_secs_f64() * 1000.0);
-    }
-    Ok(times)
 }
