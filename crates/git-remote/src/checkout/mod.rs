@@ -9,6 +9,7 @@ mod store;
 mod submodule;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod unpack;
 
 use std::collections::BTreeMap;
@@ -17,18 +18,18 @@ use std::sync::Arc;
 
 use build_pool::Ticket;
 use gix_hash::{ObjectId, oid};
-use gix_object::tree::{EntryKind, EntryRef};
-use gix_object::{Kind, TreeRefIter};
+use gix_object::Kind;
+use gix_object::tree::EntryKind;
 use parking_lot::Mutex;
 
 use self::repository::Repository;
 use self::scope::Scope;
+pub(crate) use self::tree::Trees;
+use self::tree::{MAX_TREE_BYTES, Tree};
 use crate::error::quote;
 use crate::protocol::Filter;
 use crate::{Address, Client, Error, Remote};
 
-/// About 100,000 entries.
-const MAX_TREE_BYTES: usize = 4 * 1024 * 1024;
 const MAX_SUBMODULES: usize = 200;
 
 /// What a commit has at a path. A submodule is a directory.
@@ -147,9 +148,8 @@ impl Checkout {
         };
         let tree = self.tree(&place, self.scope.to_list(directory))?;
         let mut listing = Vec::new();
-        for entry in entries(&tree, place.id) {
-            let entry = entry?;
-            let name = String::from_utf8_lossy(entry.filename);
+        for entry in tree.entries() {
+            let name = tree::name(&entry);
             if matches!(&*name, "" | "." | "..")
                 || name.eq_ignore_ascii_case(".git")
                 || name.contains('/')
@@ -159,7 +159,6 @@ impl Checkout {
             }
             listing.push((name.into_owned(), node(entry.mode.kind())));
         }
-        listing.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         Ok(listing)
     }
 
@@ -179,15 +178,7 @@ impl Checkout {
                 return Ok(None);
             };
             let tree = self.tree(&directory, self.scope.to_pass(parent))?;
-            let is_it = |entry: &EntryRef<'_>| {
-                entry.filename == name
-                    || (!name.is_ascii() && String::from_utf8_lossy(entry.filename) == name)
-            };
-            let mut entries = entries(&tree, directory.id);
-            let Some(entry) = entries
-                .find(|entry| entry.as_ref().map_or(true, is_it))
-                .transpose()?
-            else {
+            let Some(entry) = tree.find(name) else {
                 return Ok(None);
             };
             place = Place {
@@ -250,19 +241,19 @@ impl Checkout {
         Ok(Some(module))
     }
 
-    fn tree(&self, Place { module, id, .. }: &Place, filter: Filter) -> io::Result<Arc<[u8]>> {
+    fn tree(&self, Place { module, id, .. }: &Place, filter: Filter) -> io::Result<Arc<Tree>> {
         let (repository, trees) = (module, self.client.trees());
         let key = (repository.id, *id);
         if let Some(tree) = trees.0.lock().get(&key) {
             return Ok(Arc::clone(tree));
         }
-        let tree: Arc<[u8]> = match repository.read(id, Kind::Tree, MAX_TREE_BYTES, filter) {
+        let tree = match repository.read(id, Kind::Tree, MAX_TREE_BYTES, filter) {
             Err(error) if error.kind() == ErrorKind::FileTooLarge => {
                 let cause =
                     "a directory's list of entries is over the limit of 4 MiB; narrow the paths";
                 return Err(io::Error::other(cause));
             }
-            tree => tree?.into(),
+            bytes => Arc::new(Tree::parse(bytes?, id.kind())?),
         };
         trees.0.lock().insert(key, Arc::clone(&tree));
         Ok(tree)
@@ -278,37 +269,10 @@ impl Checkout {
     }
 }
 
-fn entries(tree: &[u8], id: ObjectId) -> impl Iterator<Item = io::Result<EntryRef<'_>>> {
-    let malformed = |_| io::Error::other("a directory of the commit is malformed");
-    TreeRefIter::from_bytes(tree, id.kind()).map(move |entry| entry.map_err(malformed))
-}
-
 fn node(kind: EntryKind) -> Node {
     match kind {
         EntryKind::Blob | EntryKind::BlobExecutable => Node::File,
         EntryKind::Link => Node::Symlink,
         EntryKind::Tree | EntryKind::Commit => Node::Directory,
-    }
-}
-
-/// A cache of recently read Git trees, since every path lookup starts again at the root.
-pub(crate) struct Trees(Mutex<quick_cache::unsync::Cache<TreeKey, Arc<[u8]>, BySize>>);
-
-type TreeKey = (crate::RemoteId, ObjectId);
-
-struct BySize;
-
-impl quick_cache::Weighter<TreeKey, Arc<[u8]>> for BySize {
-    fn weight(&self, _: &TreeKey, tree: &Arc<[u8]>) -> u64 {
-        tree.len() as u64 + 256
-    }
-}
-
-impl Default for Trees {
-    fn default() -> Self {
-        let capacity = MAX_TREE_BYTES as u64 * 3 / 2;
-        Self(Mutex::new(quick_cache::unsync::Cache::with_weighter(
-            capacity, BySize,
-        )))
     }
 }
