@@ -56,10 +56,14 @@ pub async fn run(options: Options) -> Result<()> {
     exercise(&root).await
 }
 
-/// Packages the workspace, and returns a folder of the unpacked crates.
+/// Packages the operators and their libraries, and returns a folder of the unpacked crates.
 async fn package(scratch: &Scratch, target: &Path) -> Result<PathBuf> {
     // Installing them builds the crates, which is all that verifying would do.
-    let mut cargo = cargo::command(&["package", "--workspace", "--allow-dirty", "--no-verify"]);
+    let mut cargo = cargo::command(&["package", "--allow-dirty", "--no-verify"]);
+    let operators = Operator::ALL.iter().map(|operator| operator.binary_name());
+    for name in operators.chain(libraries()?) {
+        cargo.args(["--package", &name]);
+    }
     cargo.arg("--target-dir").arg(target);
     run_visibly(cargo).await?;
     let dir = scratch.unique("unpacked");
